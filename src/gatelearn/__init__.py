@@ -1,0 +1,1 @@
+"""Machine learning as logic, for devices too small for anything else."""

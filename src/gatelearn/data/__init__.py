@@ -1,0 +1,1 @@
+"""Tables, and the coding of their readings as integers and bits."""
