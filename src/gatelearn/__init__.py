@@ -1,1 +1,45 @@
 """Machine learning as logic, for devices too small for anything else."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gatelearn.circuit.circuit import Circuit as Circuit
+    from gatelearn.circuit.verdict import Verdict as Verdict
+    from gatelearn.data.booleanizer import Booleanizer as Booleanizer
+    from gatelearn.data.box import Box as Box
+    from gatelearn.errors import GatelearnError as GatelearnError
+    from gatelearn.flow.compile import compile as compile
+    from gatelearn.flow.export import export as export
+    from gatelearn.flow.verify import verify as verify
+    from gatelearn.store.glz import load as load
+    from gatelearn.store.glz import save as save
+    from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
+
+__version__ = "0.1.0"
+
+# Names load on first use, which keeps Numba and scikit-learn out of programs that need neither.
+_HOMES = {
+    "Booleanizer": "data.booleanizer",
+    "Box": "data.box",
+    "Circuit": "circuit.circuit",
+    "GatelearnError": "errors",
+    "TsetlinClassifier": "tsetlin.classifier",
+    "Verdict": "circuit.verdict",
+    "compile": "flow.compile",
+    "export": "flow.export",
+    "load": "store.glz",
+    "save": "store.glz",
+    "verify": "flow.verify",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gatelearn' has no attribute {name!r}")
+    return getattr(import_module(f"gatelearn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,99 @@
+"""One input of a circuit: its grid of readings, and the wire that carries it."""
+
+import re
+from dataclasses import dataclass
+
+from gatelearn.errors import InputError
+
+_WIRE_WIDTHS = (8, 16, 32)
+
+
+@dataclass(frozen=True)
+class Wire:
+    """An integer type: a Verilog port and a C field."""
+
+    bits: int
+    signed: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Wire":
+        match = re.fullmatch(r"(u?)int(8|16|32)", text.lower())
+        if not match:
+            raise InputError(f"expected a wire type such as uint8, int16 or int32, got {text!r}")
+        return cls(int(match[2]), signed=not match[1])
+
+    @classmethod
+    def holding(cls, low: int, high: int, missing: bool = False) -> "Wire":
+        """The smallest wire with room to spare, so that a reading past the range clamps and does not wrap."""
+        room = (high - low) // 4 + 1
+        # A range that starts at 0 or above is taken for a count or a level, which has no sign.
+        wires = [cls(bits, signed=low < 0) for bits in _WIRE_WIDTHS]
+        is_byte = low >= 0 and high == 255 and not missing  # it came from a byte, and cannot grow
+        for wire in wires:
+            if is_byte or wire.holds(low - room if wire.signed else low, high + room, missing):
+                return wire
+        return wires[-1]
+
+    @property
+    def low(self) -> int:
+        return -(1 << (self.bits - 1)) if self.signed else 0
+
+    @property
+    def high(self) -> int:
+        return self.low + (1 << self.bits) - 1
+
+    @property
+    def gap_value(self) -> int:
+        """The value that stands for *missing*, on a feature that may be."""
+        return self.low if self.signed else self.high
+
+    def holds(self, low: int, high: int, missing: bool) -> bool:
+        return self.low <= low and high <= self.high and not (missing and low <= self.gap_value <= high)
+
+    def __str__(self) -> str:
+        return f"{'' if self.signed else 'u'}int{self.bits}"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """The *points* `low..high`, which stand for the readings `origin + step * point`.
+
+    With `missing`, the point `high + 1` stands for a gap. With `categories`, a point is an index into them.
+    A `whole` feature's readings are its points, so a device needs no floating point for it.
+    """
+
+    name: str
+    low: int
+    high: int
+    wire: Wire
+    step: float = 1.0
+    origin: float = 0.0
+    missing: bool = False
+    categories: tuple[str, ...] = ()
+    whole: bool = True
+
+    def __post_init__(self) -> None:
+        if self.low > self.high:
+            raise InputError(f"{self.name!r}: expected low <= high, got {self.low}..{self.high}")
+        if not 0 < self.step < float("inf"):
+            raise InputError(f"{self.name!r}: expected a step above 0, got {self.step}")
+        if not self.wire.holds(self.low, self.high, self.missing):
+            raise InputError(
+                f"{self.name!r} needs the wire values {self.low}..{self.high}"
+                f"{' and one for gaps' if self.missing else ''}, but {self.wire} holds "
+                f"{self.wire.low}..{self.wire.high}; use a wider type or a coarser scale"
+            )
+
+    @property
+    def top(self) -> int:
+        """The highest point, the gap's included."""
+        return self.high + self.missing
+
+    @property
+    def size(self) -> int:
+        return self.top - self.low + 1
+
+    @property
+    def bits(self) -> int:
+        """The width of the core's code, `point - low`."""
+        return max(1, (self.size - 1).bit_length())

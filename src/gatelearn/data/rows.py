@@ -1,0 +1,49 @@
+"""Checks on the rows that users hand to a box, a model or a circuit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.errors import InputError
+
+
+def column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def as_rows(X: Any, count: int | None = None, names: Sequence[str] | None = None) -> NDArray[Any]:
+    """`X` as a 2-D array of `count` columns. A DataFrame's must be `names`, in order."""
+    rows = np.asarray(X)
+    if rows.dtype.kind == "U":  # NumPy makes text of the numbers in a mixed list
+        rows = np.asarray(X, dtype=object)
+    if rows.ndim != 2:
+        raise InputError(f"expected a 2-D array of rows, got shape {rows.shape}; write one row as [row]")
+    if count is not None and rows.shape[1] != count:
+        raise InputError(f"expected {count} features in each row, got {rows.shape[1]}")
+    given = column_names(X)
+    if names is not None and given is not None and given != list(names):
+        raise InputError(f"expected the columns {list(names)}, in that order, got {given}")
+    return rows
+
+
+def refuse_gaps(
+    rows: NDArray[Any], allowed: NDArray[np.bool_], names: Sequence[str] | None
+) -> NDArray[np.bool_] | None:
+    """Where the gaps are, or None if there is none. A gap that is not allowed, or infinity, is an error."""
+    if rows.dtype.kind != "f" or np.isfinite(rows).all():
+        return None
+    gaps = np.isnan(rows)
+    wrong = np.isinf(rows) | (gaps & ~allowed)
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        place = f"row {row + 1}, column {names[column] if names else int(column) + 1!r}"
+        if gaps[row, column]:
+            raise InputError(
+                f"{place}: expected a reading, got a gap (NaN), and training had none in this column; "
+                "fill the gap, or train on rows that have such gaps"
+            )
+        raise InputError(f"{place}: expected a finite reading, got infinity; correct that cell")
+    return gaps

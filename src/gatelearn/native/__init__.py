@@ -1,0 +1,1 @@
+"""The ground that the kernels stand on: compilation, vectors and threads."""

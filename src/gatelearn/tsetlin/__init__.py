@@ -1,0 +1,1 @@
+"""Tsetlin machines: estimators, vector kernels and clause sets."""

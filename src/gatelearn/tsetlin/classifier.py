@@ -1,0 +1,239 @@
+"""The Tsetlin machine as a scikit-learn classifier."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils.extmath import softmax
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gatelearn.data.booleanizer import Booleanizer, is_binary, validated_rows
+from gatelearn.data.box import Box
+from gatelearn.data.rows import as_rows
+from gatelearn.errors import InputError
+from gatelearn.native.threads import map_in_threads
+from gatelearn.tsetlin import settings
+from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.training import train
+
+_ROWS_PER_TASK = 4096
+_LOG_ODDS_PER_T = 2.5
+
+
+class TsetlinClassifier(ClassifierMixin, BaseEstimator):
+    """Each class gets clauses, ANDs of conditions on the features, that vote for it or against it.
+
+    Parameters
+    ----------
+    n_clauses : clauses per class. Even positions vote for the class, odd ones against.
+    T : the vote sum at which a class stops learning from an example. None follows `n_clauses`.
+    s : a literal is forgotten with probability `1 / s`, so a higher `s` gives longer clauses.
+        None follows the number of input bits.
+    n_epochs : passes that `fit` makes. None follows the number of rows.
+    n_states : states per action of each automaton.
+    boost : whether a true literal of a clause that fired is always rewarded.
+    encoder : how readings become bits: a `Booleanizer`, fitted or not, or a `Box` to quantise them to first.
+        None fits a default `Booleanizer`.
+    n_jobs : threads; -1 for all cores. The model does not depend on it.
+    random_state : the seed. It gives the same model on any CPU.
+    verbose : show a progress bar on standard error.
+
+    Attributes
+    ----------
+    classes_, encoder_, automata_, and `T_` and `s_` as they were used.
+    """
+
+    def __init__(
+        self,
+        n_clauses: int = 100,
+        T: int | None = None,
+        s: float | None = None,
+        *,
+        n_epochs: int | None = None,
+        n_states: int = 128,
+        boost: bool = True,
+        encoder: Booleanizer | Box | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clauses = n_clauses
+        self.T = T
+        self.s = s
+        self.n_epochs = n_epochs
+        self.n_states = n_states
+        self.boost = boost
+        self.encoder = encoder
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "automata_")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn afresh. If it fails or is interrupted, the estimator stays as it was."""
+        with self._all_or_nothing():
+            rows, y = self._validated(X, y, reset=True)
+            self._start(np.unique(y), self._fit_encoder(rows, y))
+            self._learn(rows, y, self.n_epochs or settings.default_epochs(len(rows)))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Make one pass over a batch. Give `classes` if the first batch may lack one.
+
+        One batch cannot fix the coding of others, so a stream of anything but 0/1 columns needs an `encoder`.
+        Without one, a later batch must stay inside the readings of the first.
+        """
+        with self._all_or_nothing():
+            first = not self.__sklearn_is_fitted__()
+            rows, y = self._validated(X, y, reset=first)
+            if first:
+                self._start_stream(rows, y, np.unique(y if classes is None else classes))
+            elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise InputError(f"expected the classes of the first call, {self.classes_}, got {classes}")
+            elif not self._coding_covers(rows):
+                raise InputError(
+                    "expected readings like those of the first batch, which fixed the coding, got others; "
+                    "start again with encoder=Box(...) or a fitted Booleanizer"
+                )
+            self._learn(rows, y, epochs=1)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the most votes; the lowest wins a tie."""
+        winners = self._map_votes(X, lambda votes: votes.argmax(axis=1))
+        return self.classes_[winners]
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Each class's vote sum; for two classes, the second's minus the first's."""
+        votes = self._map_votes(X, lambda votes: votes.astype(np.float64))
+        return votes[:, 1] - votes[:, 0] if len(self.classes_) == 2 else votes
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """A softmax of the vote sums. It ranks as they do, and is not calibrated."""
+        return self._map_votes(X, lambda votes: softmax(votes * (_LOG_ODDS_PER_T / self.T_)))
+
+    @property
+    def _box(self) -> Box | None:
+        return self.encoder if isinstance(self.encoder, Box) else getattr(self.encoder, "box", None)
+
+    def _rows(self, X: Any, reset: bool) -> NDArray[Any]:
+        box = self._box
+        if box is not None and box.named:
+            X = as_rows(X, len(box), box.names)  # the box holds the names, and arrays need none
+        return validated_rows(self, X, box, reset)
+
+    def _validated(self, X: Any, y: Any, reset: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+        settings.check_settings(self.get_params(deep=False))
+        y = validate_data(TsetlinClassifier(), y=y)  # on `self` it would drop the feature names
+        rows = self._rows(X, reset)
+        check_consistent_length(rows, y)
+        check_classification_targets(y)
+        return rows, y
+
+    def _fit_encoder(self, rows: NDArray[Any], y: NDArray[Any]) -> Booleanizer:
+        if not isinstance(self.encoder, Booleanizer | Box | None):
+            raise InputError(f"expected encoder to be a Booleanizer, a Box or None, got {self.encoder!r}")
+        if not isinstance(self.encoder, Booleanizer):
+            return Booleanizer(box=self.encoder).fit(rows, y)
+        if not hasattr(self.encoder, "thresholds_"):
+            return clone(self.encoder).fit(rows, y)
+        if self.encoder.n_features_in_ != rows.shape[1]:
+            raise InputError(f"the encoder expects {self.encoder.n_features_in_} features, got {rows.shape[1]}")
+        return copy.deepcopy(self.encoder)
+
+    def _start_stream(self, rows: NDArray[Any], y: NDArray[Any], classes: NDArray[Any]) -> None:
+        is_fitted = hasattr(self.encoder, "thresholds_")
+        if self._box is not None and not is_fitted:
+            encoder = Booleanizer(box=self._box) if isinstance(self.encoder, Box) else clone(self.encoder)
+            self._start(classes, encoder.fit_box())
+            return
+        self._start(classes, self._fit_encoder(rows, y))
+        if not is_fitted:
+            self.first_batch_range_ = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)], np.float64)
+
+    def _coding_covers(self, rows: NDArray[Any]) -> bool:
+        if self.first_batch_range_ is None:
+            return True
+        if self.encoder_.passes_through:
+            return is_binary(rows)
+        low, high = self.first_batch_range_
+        return not ((rows < low) | (rows > high)).any()
+
+    def _start(self, classes: NDArray[Any], encoder: Booleanizer) -> None:
+        shape = len(classes), int(self.n_clauses), len(encoder.columns_)
+        settings.check_size(*shape)
+        seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+        self.classes_, self.encoder_ = classes, encoder
+        self.first_batch_range_: NDArray[np.float64] | None = None
+        self.automata_ = Automata.untrained(*shape, int(self.n_states), seed)
+
+    def _learn(self, rows: NDArray[Any], y: NDArray[Any], epochs: int) -> None:
+        if len(unknown := np.setdiff1d(y, self.classes_)):
+            raise InputError(
+                f"expected labels among {self.classes_.tolist()}, got {unknown.tolist()}; "
+                "name every class in the first call, with classes="
+            )
+        _, clauses, _, bits = self.automata_.states.shape
+        self.T_ = int(self.T or settings.default_T(clauses))
+        self.s_ = float(self.s or settings.default_s(bits))
+        with _progress_bar(epochs, self.verbose) as advance:
+            self.automata_ = train(
+                self.automata_,
+                self.encoder_.pack(self._comparable(rows)),
+                np.searchsorted(self.classes_, y),
+                T=self.T_,
+                s=self.s_,
+                boost=bool(self.boost),
+                epochs=epochs,
+                threads=effective_n_jobs(self.n_jobs),
+                on_epoch=advance,
+            )
+
+    def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return self.encoder_.comparable(rows, getattr(self, "feature_names_in_", None))
+
+    def _map_votes(self, X: Any, finish: Callable[[NDArray[np.int32]], NDArray[Any]]) -> NDArray[Any]:
+        check_is_fitted(self)
+        rows, clauses = self._comparable(self._rows(X, reset=False)), self.automata_.clauses
+
+        def run(start: int) -> NDArray[Any]:
+            return finish(clauses.votes(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK])))
+
+        starts = range(0, len(rows), _ROWS_PER_TASK)
+        return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+
+@contextmanager
+def _progress_bar(epochs: int, shown: bool) -> Iterator[Callable[[], None]]:
+    if not shown:
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as progress:
+        task = progress.add_task("training", total=epochs)
+        yield lambda: progress.advance(task)

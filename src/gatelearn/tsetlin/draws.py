@@ -1,0 +1,66 @@
+"""The random numbers of training. This is all that the learning rule knows of their source.
+
+A source is a sequence that was compared with its probabilities once, beforehand. A decision about many
+clauses or literals is then one *window* of that sequence, and `next_window` says where it starts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.native.jit import step
+from gatelearn.native.vectors import as_word, load
+
+# Both tables fit the first-level cache, and accuracy shows no gain from longer ones.
+_LEAST_RANKS = 1024
+_LEAST_CHANCE_BYTES = 4096
+
+
+class Draws(NamedTuple):
+    """Each table repeats its start after its period, so that no window has to wrap."""
+
+    ranks: NDArray[np.uint32]  # 1..2T, each as often: `rank <= k` has probability k / 2T
+    rank_period: int
+    chances: NDArray[np.uint8]  # bits that are set with probability 1 / s
+    chance_period: int
+
+
+def tabulate_draws(
+    generator: np.random.Generator, T: int, s: float, clause_words: int, feature_words: int
+) -> Draws:
+    """Shuffle tables that hold each outcome in its exact share."""
+    rank_window, chance_window = 64 * clause_words, 16 * feature_words
+    repeats = -(-max(_LEAST_RANKS, 2 * rank_window) // (2 * T))
+    ranks = generator.permutation(np.tile(np.arange(1, 2 * T + 1, dtype=np.uint32), repeats))
+
+    # A literal only ever meets one bit position of the bytes, so each position gets the exact share.
+    period = max(_LEAST_CHANCE_BYTES, 4 * chance_window, round(64 * s))
+    share = np.arange(period) < round(period / s)
+    planes = np.column_stack([generator.permutation(share) for _ in range(8)])
+    chances = np.packbits(planes, axis=1).ravel()
+    return Draws(
+        np.resize(ranks, len(ranks) + rank_window),
+        len(ranks),
+        np.resize(chances, period + chance_window),
+        period,
+    )
+
+
+@step
+def next_window(cursor: NDArray[np.uint64], period: int) -> int:
+    """A random start below `period`, from the high half of Knuth's 64-bit congruential generator."""
+    cursor[0] = cursor[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return np.int64(((cursor[0] >> np.uint64(32)) * np.uint64(period)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@step
+def selected_clauses(draws: Draws, window: int, word: int, odds: int) -> np.uint64:
+    """A mask over 64 clauses, each set with probability `odds / 2T`."""
+    return load(draws.ranks, (window + 64 * word,), 64) <= odds
+
+
+@step
+def rare_literals(draws: Draws, window: int, word: int) -> np.uint64:
+    """A mask over 64 literals, each set with probability `1 / s`."""
+    return as_word(load(draws.chances, (window + 8 * word,), 8))

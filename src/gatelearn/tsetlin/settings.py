@@ -1,0 +1,52 @@
+"""The limits of a machine's settings, and the defaults that follow its size."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+from gatelearn.errors import InputError
+from gatelearn.tsetlin.automata import MOST_STATES
+
+MOST_AUTOMATA = 2**32
+_RANGES: dict[str, tuple[type, float, float]] = {
+    "n_clauses": (Integral, 2, 2**20),
+    "T": (Integral, 1, 2**20),
+    "s": (Real, 1, 10_000),
+    "n_epochs": (Integral, 1, 2**31),
+    "n_states": (Integral, 1, MOST_STATES),
+}
+_MAY_BE_NONE = ("T", "s", "n_epochs")
+
+
+def check_settings(settings: dict[str, Any]) -> None:
+    for name, (kind, least, most) in _RANGES.items():
+        value: Any = settings[name]
+        if value is None and name in _MAY_BE_NONE:
+            continue
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        if not (is_number and least <= value <= most):
+            number = "a whole number" if kind is Integral else "a number"
+            raise InputError(f"expected {name} to be {number} from {least} to {most:,}, got {value!r}")
+
+
+def check_size(classes: int, clauses: int, bits: int) -> None:
+    if classes < 2:
+        raise InputError("expected labels of at least two classes, got one class; add rows of another")
+    if (automata := classes * clauses * 2 * bits) > MOST_AUTOMATA:
+        raise InputError(
+            f"expected at most {MOST_AUTOMATA:,} automata, but {classes:,} classes of {clauses:,} clauses on "
+            f"{bits:,} bits need {automata:,}; use fewer clauses or thresholds"
+        )
+
+
+def default_T(clauses: int) -> int:
+    return max(2, round(math.sqrt(clauses)))
+
+
+def default_s(bits: int) -> float:
+    return 5.0
+
+
+def default_epochs(rows: int) -> int:
+    """Enough passes to see about half a million examples."""
+    return min(200, max(10, 500_000 // rows))
