@@ -1,0 +1,112 @@
+"""One column of a table, and what its cells can mean."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gatelearn.errors import InputError
+
+GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"})
+# Among numbers these are gaps too, but among words they are ordinary values: a fault of kind "none".
+NUMBER_GAPS = GAPS | {"none", "-", "--", "."}
+
+_NUMBER = re.compile(r"[-+\u2212]?((\d+\.?|\d*[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number, with a decimal point or a decimal comma."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def folded(name: str) -> str:
+    """The name without its letter case, its padding or its way of composing accents."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def name_words(name: str) -> str:
+    """`sampleID`, `Sample_id` and `sample (id)` all as `sample id`."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def case_twins(values: Iterable[str]) -> list[str]:
+    """Of distinct values, those that differ from another only in letter case or spacing."""
+    keys = {value: folded(value) for value in values}
+    counts = Counter(keys.values())
+    return sorted(value for value, key in keys.items() if counts[key] > 1)
+
+
+def quoted(text: str) -> str:
+    """Text from the file, short enough for a one-line message."""
+    line = text.replace("\n", " ")
+    return f'"{line}"' if len(line) <= 60 else f'"{line[:57]}..."'
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(quoted(name) for name in names[:12])
+    return shown if len(names) <= 12 else f"{shown} and {len(names) - 12} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column both as numbers and as text. Which of the two it is, the caller decides."""
+
+    name: str
+    named: bool  # False where the file gives no name, and `name` is made from the position
+    file: str
+    lines: np.ndarray  # the line of the file on which each row starts
+    numbers: np.ndarray  # float64; NaN where the cell is not a number
+    load_cells: Callable[[], np.ndarray] = field(repr=False)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """The cells as written, less their padding. A column of clean numbers never needs them."""
+        return self.load_cells()
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The rows that have no value, if this is a column of text."""
+        return self._spelled(GAPS)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        """The rows that hold neither a number nor a gap, if this is a column of numbers."""
+        return np.isnan(self.numbers) & ~self._spelled(NUMBER_GAPS)
+
+    def _spelled(self, spellings: frozenset[str]) -> np.ndarray:
+        found = np.isnan(self.numbers)
+        if found.any():
+            found[found] = [cell.lower() in spellings for cell in self.cells[found]]
+        return found
+
+    def as_numbers(self) -> np.ndarray:
+        """Finite float64 readings, with NaN for gaps."""
+        if self.words.any():
+            raise self.error(self.words, "a number", "Correct the cell, or empty it if there is no reading.")
+        if (infinite := np.isinf(self.numbers)).any():
+            raise self.error(infinite, "a finite number", "Correct the cell, or empty it to mark a gap.")
+        return self.numbers
+
+    def as_categories(self) -> np.ndarray:
+        """An object array of `str`, with NaN for gaps."""
+        categories = self.cells.copy()
+        categories[self.gaps] = np.nan
+        return categories
+
+    def error(self, bad: np.ndarray, expected: str, remedy: str) -> InputError:
+        """An error about the first of the rows that the mask `bad` marks."""
+        row, count = int(np.argmax(bad)), int(np.count_nonzero(bad))
+        found = quoted(self.cells[row]) if self.cells[row] else "an empty cell"
+        others = f" (and {counted(count - 1, 'more such cell')})" if count > 1 else ""
+        return InputError(
+            f"{self.file}, line {self.lines[row]} (row {row + 1}), column {quoted(self.name)}: "
+            f"expected {expected}, found {found}{others}. {remedy}"
+        )

@@ -1,0 +1,152 @@
+"""Tell titles, the header and the data apart.
+
+DuckDB's sniffer can do this too, but it skips uneven leading rows without a word, and may take a
+row of data for the header. Here every record is a title that a note quotes, the header, or data.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gatelearn.data.cells import NUMBER_GAPS, counted, folded, is_number, quoted
+from gatelearn.data.layout import Layout
+from gatelearn.data.records import SAMPLE_SIZE, Records, usual_width
+from gatelearn.data.times import is_time
+from gatelearn.errors import InputError
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Head:
+    width: int
+    names: Row | None  # one for each column, empty where the header gives none
+    first_row: int  # the index of the first record of data
+    notes: tuple[str, ...]
+
+
+def read_head(records: Records, layout: Layout | None, header: bool | None) -> Head:
+    rows = [records.cells(index) for index in range(min(len(records.texts), SAMPLE_SIZE))]
+    width = usual_width(rows)
+    start = next((index for index in range(len(rows)) if _opens_table(rows, index, width)), 0)
+    first, body = rows[start], [row for row in rows[start + 1 :] if len(row) == width]
+    names, notes = _aligned_names(first, body, width)
+
+    if header is None:
+        header, doubt = _is_header(names, body, layout) if len(names) == width else (False, False)
+        if doubt:
+            reading, option = ("the header", "--no-header") if header else ("data", "--header")
+            notes.append(f"Took line {records.lines[start]} for {reading}. If it is not, pass {option}.")
+    if header and len(names) != width:
+        raise ragged_row(records, start, width)
+    if not header:
+        # With no header to mark where the table starts, a short line may as well be damaged data.
+        start = next(index for index, row in enumerate(rows) if index == start or not _is_remark(row))
+    if start:
+        title = quoted(" ".join(rows[0]).strip())
+        notes.append(f"Skipped {counted(start, 'line')} above the table, starting with {title}.")
+    return Head(width, names if header else None, start + header, tuple(notes))
+
+
+def ragged_row(records: Records, index: int, width: int) -> InputError:
+    cells = records.cells(index)
+    return InputError(
+        f"{records.file}, line {records.lines[index]}: expected {counted(width, 'cell')} like the other "
+        f"rows, found {len(cells)}: {quoted(records.separator.join(cells))}. Complete or remove the line, "
+        "and quote any cell that contains the separator."
+    )
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_time(cell)
+
+
+def _filled(cells: Row) -> Row:
+    return [cell for cell in cells if cell.lower() not in NUMBER_GAPS]
+
+
+def _mostly_values(cells: Row) -> bool:
+    filled = _filled(cells)
+    return 2 * sum(map(_is_value, filled)) > len(filled)
+
+
+def _is_remark(row: Row) -> bool:
+    alone = len(row) == 1 or (len(row) > 2 and not any(row[1:]))  # spreadsheets pad a title with separators
+    return row[0].startswith(("#", "sep=")) or (alone and not _is_value(row[0]))
+
+
+def _opens_table(rows: list[Row], index: int, width: int) -> bool:
+    """Whether this row is the header or data, and not a title or a `key,value` line above them."""
+    row = rows[index]
+    if _mostly_values(row) and not _is_remark(row):
+        return True
+    if len(row) == width:
+        return 2 * sum(map(bool, row)) > width or row[-1] != ""
+    if _is_remark(row) and len(row) < width:
+        return False
+    # A header of the wrong length is known by the data right below it.
+    return index + 1 < len(rows) and _mostly_values(rows[index + 1])
+
+
+def _aligned_names(first: Row, body: list[Row], width: int) -> tuple[Row, list[str]]:
+    """The row as a name for each column, where a known habit explains a cell too few or too many."""
+    names = [first[0].removeprefix("# "), *first[1:]]
+    if len(names) == width + 1 and names[0] == "#":  # numpy.savetxt
+        return names[1:], []
+    if len(names) == width + 1 and not names[-1]:
+        return names[:-1], []
+    if len(names) == width - 1 and not any(map(_is_value, names)):
+        if not any(row[-1] for row in body):
+            return [*names, ""], []
+        row_names = {row[0] for row in body if row[0].isdigit() or not is_number(row[0])}
+        if len(row_names) == len(body):  # R's write.table
+            return ["", *names], ["The header is one name short: took the first column for row names."]
+    return names, []
+
+
+def _is_header(first: Row, body: list[Row], layout: Layout | None) -> tuple[bool, bool]:
+    """Whether `first` holds names, and whether the user should hear that this was a guess."""
+    known = {folded(name) for name in layout.features} if layout and layout.has_header else set()
+    given = {folded(cell) for cell in first}
+    if known and known <= given:
+        return True, False
+
+    like_names = like_data = new_words = 0
+    for position, cell in enumerate(first):
+        below = [row[position] for row in body]
+        if cell.lower() in NUMBER_GAPS:
+            continue
+        if _is_value(cell):
+            like_data += 1
+        elif _mostly_values(below):
+            like_names += 1
+        elif cell in below:
+            like_data += 1
+        else:
+            new_words += 1
+
+    if like_names > like_data:
+        return True, False
+    if like_data:
+        numbered = _has_numbers_for_names(first, body, has_word=like_names + new_words > 0)
+        # A word that is new in a few rows proves little, and a model's own names were tried above.
+        header = numbered and (layout is None or like_names > 0)
+        return header, header
+    if layout is not None:
+        all_text = len(layout.text_features) == len(layout.features)
+        return bool(known & given) if all_text else new_words > 0, False
+    return new_words > 0, bool(body)
+
+
+def _has_numbers_for_names(first: Row, body: list[Row], has_word: bool) -> bool:
+    """pandas numbers its columns from 0, and a spectrum names them by wavelength."""
+    positions = [position for position, cell in enumerate(first) if is_number(cell)]
+    if len(positions) < 2 or len(body) < 5 or not all(first[at].isdecimal() for at in positions):
+        return False
+    names = [float(first[at]) for at in positions]
+    steps = {after - before for before, after in pairwise(names)}
+    if len(steps) > 1 or min(steps) <= 0:
+        return False
+    fractions_below = all(not row[positions[0]].lstrip("-").isdecimal() for row in body[:5])
+    if has_word:
+        return len(names) > 2 or (names == [0, 1] and fractions_below)
+    return len(names) > 2 and names[:2] == [0, 1] and fractions_below

@@ -1,0 +1,100 @@
+"""The columns that a model was trained on, and how another table's columns are matched to them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gatelearn.data.cells import Column, counted, folded, listed, quoted
+from gatelearn.data.labels import labels_like
+from gatelearn.errors import InputError
+
+if TYPE_CHECKING:
+    from gatelearn.data.table import Table
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`features`, `text_features` and `target` are names out of `columns`, which are all different."""
+
+    columns: tuple[str, ...]
+    features: tuple[str, ...]
+    target: str | None
+    has_header: bool
+    text_features: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # JSON gives lists back.
+        for name in ("columns", "features", "text_features"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    def readings(self) -> dict[tuple[str, ...], str]:
+        """The column orders that a table without names may have, each with its description."""
+        unlabelled = tuple(name for name in self.columns if name != self.target)
+        readings = {self.features: "the features alone"}
+        readings.setdefault(self.columns, "all columns of the training table")
+        readings.setdefault(unlabelled, "the training table's columns without the label")
+        return readings
+
+
+def feature_rows(table: "Table", layout: Layout) -> tuple[np.ndarray, tuple[str, ...]]:
+    """One row for each row of the table, in the order of `layout.features`, and notes for the user."""
+    matched, notes = _match(table, layout)
+    text = {matched[name].name for name in layout.text_features}
+    return stack_features([matched[name] for name in layout.features], text), notes
+
+
+def label_column(table: "Table", layout: Layout, like: np.ndarray) -> np.ndarray:
+    """One label for each row of the table, comparable with the training labels `like`."""
+    matched, _ = _match(table, layout)
+    if layout.target is None:
+        raise InputError(f"This model names no label column, so the labels in {table.file} cannot be found.")
+    if layout.target not in matched:
+        raise InputError(
+            f"Expected the label column {quoted(layout.target)} in {table.file}, found only "
+            f"{listed(table.names)}. Give a test table with the columns of the training table."
+        )
+    return labels_like(matched[layout.target], np.asarray(like))
+
+
+def stack_features(columns: Sequence[Column], text: Collection[str]) -> np.ndarray:
+    """Rows of float64, or of objects if any column is named in `text`. NaN marks a gap."""
+    return np.column_stack(
+        [column.as_categories() if column.name in text else column.as_numbers() for column in columns]
+    )
+
+
+def _match(table: "Table", layout: Layout) -> tuple[dict[str, Column], tuple[str, ...]]:
+    """The table's columns under their names in the layout. Every feature is among them."""
+    if table.has_header and layout.has_header:
+        return _match_names(table, layout)
+    readings = layout.readings()
+    for names, description in readings.items():
+        if len(names) == len(table.columns):
+            note = f"Matched the columns of {table.file} by position, as {description}."
+            return dict(zip(names, table.columns, strict=True)), (note,)
+    options = " or ".join(f"{len(names)} ({description})" for names, description in readings.items())
+    raise InputError(
+        f"The model takes {counted(len(layout.features), 'feature')}, but {table.file} has "
+        f"{counted(len(table.columns), 'column')}. Give it {options}, in the order used for training."
+    )
+
+
+def _match_names(table: "Table", layout: Layout) -> tuple[dict[str, Column], tuple[str, ...]]:
+    spare = {column.name: column for column in table.columns}
+    matched = {name: spare.pop(name) for name in layout.columns if name in spare}
+    unmatched = [name for name in layout.columns if name not in matched]
+    wanted = [folded(name) for name in unmatched]
+    offered = {name: folded(name) for name in spare}
+    for name, key in zip(unmatched, wanted, strict=True):
+        alike = [other for other, other_key in offered.items() if other_key == key]
+        if len(alike) == 1 and wanted.count(key) == 1:
+            matched[name] = spare.pop(alike[0])
+    if missing := [name for name in layout.features if name not in matched]:
+        raise InputError(
+            f"The model takes {counted(len(layout.features), 'feature')}, and {table.file} lacks "
+            f"{listed(missing)}; its columns are {listed(table.names)}. Add or rename the missing ones."
+        )
+    unused = f"Did not use the columns of {table.file} that the model does not know: {listed(list(spare))}."
+    return matched, (unused,) if spare else ()

@@ -1,0 +1,147 @@
+"""From a file to its records: the text, the separator, and the line on which each record starts."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from gatelearn.data.cells import counted, is_number
+from gatelearn.errors import InputError
+
+SAMPLE_SIZE = 200  # records that decide the separator and the header
+_SEPARATORS = "\t;|,"  # the comma loses a tie, since it may be a decimal comma
+_QUOTED_CELL = re.compile(r'(?<![^\s;|,])"((?:[^"]|"")*+)"')
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The non-empty records of a file, each as strict CSV."""
+
+    file: str
+    separator: str
+    texts: list[str]
+    lines: np.ndarray
+    notes: tuple[str, ...]
+
+    def cells(self, index: int) -> list[str]:
+        return _split(self.texts[index], self.separator)
+
+
+def read_records(path: Path) -> Records:
+    text = _read_text(path).rstrip("\n ")
+    lines = text.split("\n")
+    separator = _find_separator("\n".join(lines[: 2 * SAMPLE_SIZE]))
+    notes = []
+    if separator == " " or '"' in text:
+        texts, starts = _requote(lines, separator, path.name)
+        if (spanning := np.diff(starts, append=len(lines) + 1) > 1).any():
+            notes.append(f"A quoted cell on line {starts[spanning][0]} runs over several lines.")
+    else:
+        texts, starts = lines, np.arange(1, len(lines) + 1)
+
+    filler = f'{separator} \t"'
+    empty = [index for index, record in enumerate(texts) if not record.strip(filler)]
+    if len(empty) == len(texts):
+        raise InputError(f"Expected a table in {path.name}, but the file is empty. Check how it was saved.")
+    if empty:
+        notes.append(f"Skipped {counted(len(empty), 'empty row')} (first on line {starts[empty[0]]}).")
+        texts, starts = [record for record in texts if record.strip(filler)], np.delete(starts, empty)
+    return Records(path.name, separator, texts, starts, tuple(notes))
+
+
+def usual_width(rows: Iterable[list[str]]) -> int:
+    """The commonest number of cells. Later rows win a tie, because titles and headers come first."""
+    widths = [len(row) for row in rows]
+    return Counter(reversed(widths)).most_common(1)[0][0]
+
+
+def _read_text(path: Path) -> str:
+    remedy = "Save the table as CSV in UTF-8."
+    try:
+        data = path.read_bytes()
+        text = (gzip.decompress(data) if data.startswith(_GZIP_MAGIC) else data).decode("utf-8-sig")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path.name} is a damaged or cut-off gzip file. Copy it again.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a table.") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path.name}, line {line}: expected UTF-8 text, "
+            f"found the byte 0x{error.object[error.start]:02x}. {remedy}"
+        ) from error
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise InputError(f"{path.name}, line {line}: expected UTF-8 text, found a zero byte. {remedy}")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _split(record: str, separator: str) -> list[str]:
+    if separator == " ":
+        record = record.replace("\t", " ").strip()
+    try:
+        cells = next(csv.reader([record], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a cell beyond the module's size limit: this separator does not split the line
+        cells = [record]
+    return [cell.strip() for cell in cells]
+
+
+def _find_separator(opening: str) -> str:
+    """The separator that uncovers the most numbers, and then gives the most rows of one width."""
+    # What stands between quotes separates nothing.
+    opening = _QUOTED_CELL.sub(lambda cell: "0" if is_number(cell[1]) else "x", opening)
+    sample = [line for line in opening.split("\n") if line.strip()]
+    splits = {mark: [_split(line, mark) for line in sample] for mark in _SEPARATORS + " "}
+
+    def splits_most(mark: str) -> bool:
+        return bool(sample) and usual_width(splits[mark]) > 1
+
+    def even_rows(mark: str) -> int:
+        width = usual_width(splits[mark])
+        return sum(len(row) == width for row in splits[mark])
+
+    def score(mark: str) -> tuple[int, int]:
+        return sum(is_number(cell) for row in splits[mark][-20:] for cell in row), even_rows(mark)
+
+    # Spaces also occur inside dates and names, so they separate only where nothing else does.
+    candidates = [mark for mark in _SEPARATORS if splits_most(mark)]
+    if not candidates:
+        return " " if splits_most(" ") else ","
+    best = max(candidates, key=score)
+    aligned_by_tabs = best == "\t" and even_rows("\t") < even_rows(" ") == len(sample)
+    return " " if aligned_by_tabs else best
+
+
+def _requote(lines: list[str], separator: str, file: str) -> tuple[list[str], np.ndarray]:
+    """Join the lines of quoted cells, and drop the padding around quotes that strict CSV forbids."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    else:
+        padding = re.compile(f'" +(?=[{separator}]|$)')
+        lines = [padding.sub('"', line) if '" ' in line else line for line in lines]
+    texts: list[str] = []
+    starts = [1]
+    reader = csv.reader(
+        (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    writer = csv.writer(
+        SimpleNamespace(write=texts.append), delimiter=separator, quoting=csv.QUOTE_ALL, lineterminator=""
+    )
+    try:
+        for row in reader:
+            writer.writerow(row)
+            starts.append(reader.line_num + 1)
+    except csv.Error as error:
+        raise InputError(
+            f"{file}, line {starts[-1]}: expected a quoted cell to end with a quote and a separator "
+            f'({error}). Close the quote, and write a quote inside a cell as "".'
+        ) from error
+    return texts, np.array(starts[:-1])
