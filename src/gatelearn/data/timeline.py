@@ -1,0 +1,105 @@
+"""Find the columns that say when a row was recorded, and the order that they give."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatelearn.data.cells import Column, name_words, quoted
+from gatelearn.data.times import DAY, clock_seconds, date_seconds, is_time
+
+_ALWAYS_TIME = re.compile(r"(time ?stamp|date ?time|date|unix ?time)( (s|ms|us|ns|utc))?")
+# These also name measured durations, so the values have to rise with the rows as well.
+_TIME_IF_RISING = re.compile(r"(time|elapsed( time)?|uptime|millis|micros)( (s|sec|seconds|ms|us|ns))?")
+_UNIX_WORDS = {"time", "timestamp", "stamp", "date", "datetime", "epoch", "unix", "utc", "ts", "t", "at"}
+_UNIX_SECONDS = (6e8, 2.5e9)  # 1989 to 2049
+
+
+@dataclass(frozen=True, eq=False)
+class Stamps:
+    """A time column."""
+
+    name: str
+    values: np.ndarray | None  # NaN for gaps; None if day and month cannot be told apart
+    clock_only: bool = False
+
+
+def read_stamps(column: Column, strict: bool) -> Stamps | None:
+    """The column's times, if it has them. Other text among them is an error if `strict`, else a gap."""
+    if not column.words.any():
+        return Stamps(column.name, column.numbers) if _holds_numeric_times(column) else None
+    filled = np.flatnonzero(~np.isnan(column.numbers) | column.words)
+    sample = column.cells[filled[:: max(1, len(filled) // 50)]]
+    if 2 * sum(map(is_time, sample)) <= len(sample):
+        return None
+
+    clock_only = 2 * np.count_nonzero(~np.isnan(clock_seconds(sample))) > len(sample)
+    if clock_only:
+        readings = [clock_seconds(column.cells)]
+    else:
+        readings = [date_seconds(column.cells, day_first) for day_first in (True, False)]
+    failures = [np.count_nonzero(np.isnan(reading)) for reading in readings]
+    readings = [reading for reading, count in zip(readings, failures, strict=True) if count == min(failures)]
+    stray = np.isnan(readings[0]) & (column.words | ~np.isnan(column.numbers))
+    if strict and stray.any():
+        raise column.error(stray, "a date or time", "Correct the cell, or pass the column to --ignore.")
+    return Stamps(column.name, _agreed_reading(readings), bool(clock_only))
+
+
+def row_times(found: Sequence[Stamps]) -> tuple[np.ndarray | None, str | None, list[str]]:
+    """A sortable time for each row, the name of the column that it comes from, and notes."""
+    notes = [
+        f"The dates in {quoted(stamps.name)} can be read day first or month first, so they do not order "
+        "the rows. Write them as 2024-02-01 to test on the latest rows."
+        for stamps in found
+        if stamps.values is None
+    ]
+    usable = [(stamps, _without_gaps(stamps.values)) for stamps in found if stamps.values is not None]
+    dates = [(stamps.name, values) for stamps, values in usable if not stamps.clock_only]
+    clocks = [(stamps.name, values) for stamps, values in usable if stamps.clock_only]
+    if dates:
+        name, times = dates[0]
+        if clocks and not (times % DAY).any():
+            times = times + clocks[0][1]
+    elif clocks and not notes:
+        name, times = clocks[0]
+        midnights = np.diff(times, prepend=times[0]) < 0
+        if midnights.mean() < 0.1:  # a log that runs through several days, not shuffled rows
+            times = times + DAY * np.cumsum(midnights)
+    else:
+        return None, None, notes
+    return (times, name, notes) if times.min() < times.max() else (None, None, notes)
+
+
+def _rises(values: np.ndarray) -> bool:
+    return bool((np.diff(values[~np.isnan(values)]) >= 0).all())
+
+
+def _agreed_reading(readings: list[np.ndarray]) -> np.ndarray | None:
+    """Only the order matters, so day first and month first conflict only where they sort differently."""
+    if np.array_equal(np.argsort(readings[0], kind="stable"), np.argsort(readings[-1], kind="stable")):
+        return readings[0]
+    return next((reading for reading in readings if _rises(reading) or _rises(-reading)), None)
+
+
+def _without_gaps(values: np.ndarray) -> np.ndarray:
+    """A row without a time takes that of the row above."""
+    known = ~np.isnan(values)
+    return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), np.argmax(known)))]
+
+
+def _holds_numeric_times(column: Column) -> bool:
+    values = column.numbers[~np.isnan(column.numbers)]
+    if not len(values) or np.isinf(values).any():
+        return False
+    low, high = values.min(), values.max()
+    unix = any(
+        _UNIX_SECONDS[0] * unit <= low and high < _UNIX_SECONDS[1] * unit for unit in (1, 1e3, 1e6, 1e9)
+    )
+    if not column.named:
+        return unix and low < high and _rises(values)
+    name = name_words(column.name)
+    if _ALWAYS_TIME.fullmatch(name) or (unix and not _UNIX_WORDS.isdisjoint(name.split())):
+        return True
+    return _TIME_IF_RISING.fullmatch(name) is not None and low < high and _rises(values)
