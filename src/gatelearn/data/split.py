@@ -1,0 +1,76 @@
+"""Set rows aside to test on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatelearn.data.cells import counted
+from gatelearn.data.columns import Dataset
+from gatelearn.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rising row indices. Each row is in one part, neither is empty, and every class is in `train`."""
+
+    train: np.ndarray
+    test: np.ndarray
+    description: str
+
+
+def split_rows(dataset: Dataset, seed: int, test_share: float = 0.2) -> Split:
+    """Test on the latest rows if the table has times, else on a random share of each class."""
+    if not 0 < test_share < 1:
+        raise InputError(f"Expected a test share between 0 and 1, found {test_share}. Try 0.2.")
+    if seed < 0:
+        raise InputError(f"Expected a seed of 0 or more, found {seed}.")
+    classes = np.unique(dataset.y, return_inverse=True)[1]
+    share = f"{100 * test_share:.3g}%"
+    if dataset.times is None:
+        # Unlike Generator's methods, the raw stream is the same in every NumPy version.
+        order = np.argsort(np.random.PCG64(seed).random_raw(len(classes)), kind="stable")
+        held_out = _last_of_each_class(order, classes, test_share)
+        description = f"random {share} of each class, seed {seed}"
+    else:
+        order = np.argsort(dataset.times, kind="stable")
+        held_out = _latest(order, dataset.times, test_share)
+        description = f'latest {100 * held_out.mean():.0f}% by "{dataset.time_column}"'
+        if flaw := _flaw(classes, held_out):
+            held_out = _last_of_each_class(order, classes, test_share)
+            description = f'latest {share} of each class by "{dataset.time_column}", as one cut would {flaw}'
+    return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out), description)
+
+
+def _latest(order: np.ndarray, times: np.ndarray, share: float) -> np.ndarray:
+    wanted = max(1, round(share * len(order)))
+    held_out = times >= times[order[-wanted]]
+    # Rows of one moment stay together, unless the times are so coarse that training would starve.
+    if np.count_nonzero(held_out) > 1.5 * wanted:
+        held_out[order[:-wanted]] = False
+    return held_out
+
+
+def _flaw(classes: np.ndarray, held_out: np.ndarray) -> str | None:
+    """Recordings made class by class cannot be cut at one moment."""
+    if len(np.unique(classes[~held_out])) <= classes.max():
+        return "leave a class out of training"
+    if len(np.unique(classes[held_out])) == 1:
+        return "test only one class"
+    return None
+
+
+def _last_of_each_class(order: np.ndarray, classes: np.ndarray, share: float) -> np.ndarray:
+    sizes = np.bincount(classes)
+    if sizes.max() == 1:
+        raise InputError(
+            f"Expected a class with at least two rows, to test on one of them, found "
+            f"{counted(len(classes), 'row')} of different classes. Add rows, or give test rows with --test."
+        )
+    quotas = np.minimum(np.round(share * sizes).astype(np.intp), sizes - 1)
+    if not quotas.any():
+        quotas[np.argmax(sizes)] = 1
+    by_class = order[np.argsort(classes[order], kind="stable")]
+    held_out = np.zeros(len(classes), dtype=bool)
+    for end, quota in zip(np.cumsum(sizes), quotas, strict=True):
+        held_out[by_class[end - quota : end]] = True
+    return held_out
