@@ -1,0 +1,1 @@
+"""The one intermediate form, its lowering to gates, and its simulator."""

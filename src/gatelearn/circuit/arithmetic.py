@@ -1,0 +1,91 @@
+"""Unsigned arithmetic in gates. A *word* is a list of literals, lowest bit first."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from gatelearn.circuit.netlist import FALSE, TRUE, GateBuilder
+
+Word = list[int]
+
+
+def constant_word(value: int, width: int) -> Word:
+    return [TRUE if value >> bit & 1 else FALSE for bit in range(width)]
+
+
+def at_least(gates: GateBuilder, word: Word, bound: int) -> int:
+    if bound <= 0 or bound >> len(word):
+        return TRUE if bound <= 0 else FALSE
+    reached = TRUE
+    for position, bit in enumerate(word):
+        reached = gates.both(bit, reached) if bound >> position & 1 else gates.either(bit, reached)
+    return reached
+
+
+def greater(gates: GateBuilder, first: Word, second: Word) -> int:
+    ahead = FALSE
+    for a, b in zip_longest(first, second, fillvalue=FALSE):
+        ahead = gates.either(gates.both(a, b ^ 1), gates.both(gates.either(a, b ^ 1), ahead))
+    return ahead
+
+
+def choose_word(gates: GateBuilder, condition: int, chosen: Word, other: Word) -> Word:
+    return [gates.choose(condition, a, b) for a, b in zip_longest(chosen, other, fillvalue=FALSE)]
+
+
+def weighted_sum(gates: GateBuilder, terms: Iterable[tuple[int, Word]], offset: int, width: int) -> Word:
+    """`offset` plus `weight * word` for each term, modulo `2 ** width`."""
+    columns: list[list[int]] = [[] for _ in range(width)]
+    for weight, word in terms:
+        for shift, sign in _signed_digits(weight):
+            for position, bit in enumerate(word[: max(0, width - shift)], shift):
+                columns[position].append(bit if sign > 0 else bit ^ 1)  # -bit is (not bit) - 1
+                offset -= (sign < 0) << position
+    total, carries = [], list[int]()
+    for column, constant in zip(columns, constant_word(offset, width), strict=True):
+        bit, carries = _compress(gates, [*column, *carries], constant)
+        total.append(bit)
+    return total
+
+
+def _signed_digits(weight: int) -> list[tuple[int, int]]:
+    """The fewest (shift, sign) whose powers of two add up to the weight: 7 is 8 - 1."""
+    sign, rest, shift, digits = (1 if weight > 0 else -1), abs(weight), 0, []
+    while rest:
+        if rest & 1:
+            digit = -1 if rest & 3 == 3 and rest != 3 else 1
+            digits.append((shift, sign * digit))
+            rest -= digit
+        rest, shift = rest >> 1, shift + 1
+    return digits
+
+
+def _compress(gates: GateBuilder, bits: Sequence[int], constant: int) -> tuple[int, list[int]]:
+    """One column's sum bit and its carries. The earliest bits are added first, which keeps it shallow."""
+    queue = sorted((gates.level(bit), bit) for bit in (*bits, constant) if bit != FALSE) or [(0, FALSE)]
+    if len(queue) % 2 == 0:
+        queue.insert(0, (0, FALSE))  # makes the first adder a half adder
+    carries = []
+    while len(queue) > 1:
+        a, b, c = (heapq.heappop(queue)[1] for _ in range(3))
+        if a == TRUE:
+            total, carry = gates.differ(b, c) ^ 1, gates.either(b, c)
+        else:
+            half = gates.differ(a, b)
+            total, carry = gates.differ(half, c), gates.either(gates.both(a, b), gates.both(half, c))
+        carries.append(carry)
+        heapq.heappush(queue, (gates.level(total), total))
+    return queue[0][1], carries
+
+
+def argmax(gates: GateBuilder, scores: Sequence[Word]) -> Word:
+    """The position of the first greatest score, by a knockout in which each round adds one bit of it."""
+    field: list[tuple[Word, Word]] = [(score, []) for score in scores]
+    while len(field) > 1:
+        winners = []
+        for (early, early_place), (late, late_place) in zip(field[::2], field[1::2], strict=False):
+            late_wins = greater(gates, late, early)
+            place = [*choose_word(gates, late_wins, late_place, early_place), late_wins]
+            winners.append((choose_word(gates, late_wins, late, early), place))
+        field = winners + [(score, [*place, FALSE]) for score, place in field[2 * len(winners) :]]
+    return field[0][1]

@@ -1,0 +1,33 @@
+"""The wrapper in gates: from any wire values to the core's code."""
+
+from gatelearn.circuit import arithmetic
+from gatelearn.circuit.arithmetic import Word, choose_word, constant_word
+from gatelearn.circuit.lowering import split_word
+from gatelearn.circuit.netlist import GateBuilder, Netlist
+from gatelearn.data.box import Box
+from gatelearn.data.feature import Feature
+
+
+def clamp_netlist(box: Box) -> Netlist:
+    """Its inputs are the wires in two's complement, and its outputs are the core's inputs."""
+    widths = [feature.wire.bits for feature in box]
+    gates = GateBuilder(sum(widths))
+    wires = zip(box, split_word(gates.inputs, widths), strict=True)
+    return gates.finish([bit for feature, wire in wires for bit in _clamp(gates, feature, wire)])
+
+
+def _clamp(gates: GateBuilder, feature: Feature, wire: Word) -> Word:
+    def code_of(point: int) -> Word:
+        return constant_word(point - feature.low, feature.bits)
+
+    def reaches(value: int) -> int:
+        unsigned = [*wire[:-1], wire[-1] ^ feature.wire.signed]
+        return arithmetic.at_least(gates, unsigned, value - feature.wire.low)
+
+    code = arithmetic.weighted_sum(gates, [(1, wire)], -feature.low, feature.bits)
+    code = choose_word(gates, reaches(feature.low), code, code_of(feature.low))
+    code = choose_word(gates, reaches(feature.high + 1), code_of(feature.high), code)
+    if not feature.missing:
+        return code
+    present = gates.any_differ(wire, constant_word(feature.wire.gap_value, len(wire)))
+    return choose_word(gates, present, code, code_of(feature.top))
