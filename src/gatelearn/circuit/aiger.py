@@ -42,7 +42,9 @@ def read_aiger(content: bytes) -> Netlist:
         longer = lengths > place
         deltas[longer] |= (body[(ends - lengths)[longer] + place] & 127).astype(np.int64) << shift
     fanins = _gate_literals(n_inputs, n_gates)[:, None] - np.cumsum(deltas.reshape(-1, 2), axis=1)
-    return Netlist(n_inputs, np.maximum(fanins, -1).astype(np.int32), np.array(list(map(int, lines)), np.int32))
+    return Netlist(
+        n_inputs, np.maximum(fanins, -1).astype(np.int32), np.array(list(map(int, lines)), np.int32)
+    )
 
 
 def _gate_literals(n_inputs: int, n_gates: int) -> NDArray[np.int64]:

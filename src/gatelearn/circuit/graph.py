@@ -67,7 +67,9 @@ class GraphBuilder:
 
     def invert(self, bit: int) -> int:
         node = self._nodes[bit]
-        return node.args[0] if node.op is Op.NOT else self._add(Op.NOT, (bit,), (), 1 - node.high, 1 - node.low)
+        return (
+            node.args[0] if node.op is Op.NOT else self._add(Op.NOT, (bit,), (), 1 - node.high, 1 - node.low)
+        )
 
     def all_of(self, bits: Iterable[int]) -> int:
         """Of the comparisons on one operand, only the tightest from each side stays."""

@@ -29,8 +29,12 @@ def _in_stages(graph: Graph) -> list[tuple[int, Op, int]]:
     stages: list[int] = []
     for node in graph:
         # An inverter is free, and must not put like ANDs in different stages.
-        stages.append(max((stages[arg] // 2 * 2 + 1 for arg in node.args), default=0) + (node.op is not Op.NOT))
-    return sorted((stage, node.op, index) for index, (stage, node) in enumerate(zip(stages, graph, strict=True)))
+        stages.append(
+            max((stages[arg] // 2 * 2 + 1 for arg in node.args), default=0) + (node.op is not Op.NOT)
+        )
+    return sorted(
+        (stage, node.op, index) for index, (stage, node) in enumerate(zip(stages, graph, strict=True))
+    )
 
 
 class _Lowering:

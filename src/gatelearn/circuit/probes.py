@@ -41,7 +41,10 @@ def beyond_the_edges(box: Box, points: Points) -> Points:
     wires = box.to_wires(points)
     near = np.maximum(low - 1, least), np.minimum(high + 1, most)
     return np.concatenate(
-        [np.where(points == low, below, np.where(points == high, above, wires)) for below, above in (near, (least, most))]
+        [
+            np.where(points == low, below, np.where(points == high, above, wires))
+            for below, above in (near, (least, most))
+        ]
     )
 
 

@@ -14,7 +14,9 @@ from gatelearn.tsetlin.classifier import TsetlinClassifier
 def translate(model: TsetlinClassifier, box: Box) -> Graph:
     graph, clauses = GraphBuilder(box), model.automata_.clauses
     literals = []
-    for feature, bound in zip(model.encoder_.columns_.tolist(), _bounds(model.encoder_, box).tolist(), strict=True):
+    for feature, bound in zip(
+        model.encoder_.columns_.tolist(), _bounds(model.encoder_, box).tolist(), strict=True
+    ):
         bit = graph.at_least(graph.input(feature), bound)
         literals += [bit, graph.invert(bit)]
     votes = [
@@ -41,7 +43,9 @@ def _bounds(encoder: Booleanizer, box: Box) -> NDArray[np.int64]:
     """
     if (unexpected := box.each("missing") & ~encoder.gaps_).any():
         name = box.names[int(unexpected.argmax())]
-        raise InputError(f"the box allows gaps in {name!r}, but the model saw none there; train it on such rows")
+        raise InputError(
+            f"the box allows gaps in {name!r}, but the model saw none there; train it on such rows"
+        )
 
     def per_bit(of: Box, *attributes: str) -> list[NDArray[np.int64]]:
         return [of.each(attribute)[encoder.columns_] for attribute in attributes]

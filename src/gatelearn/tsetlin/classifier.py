@@ -152,7 +152,9 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(self.encoder, "thresholds_"):
             return clone(self.encoder).fit(rows, y)
         if self.encoder.n_features_in_ != rows.shape[1]:
-            raise InputError(f"the encoder expects {self.encoder.n_features_in_} features, got {rows.shape[1]}")
+            raise InputError(
+                f"the encoder expects {self.encoder.n_features_in_} features, got {rows.shape[1]}"
+            )
         return copy.deepcopy(self.encoder)
 
     def _start_stream(self, rows: NDArray[Any], y: NDArray[Any], classes: NDArray[Any]) -> None:

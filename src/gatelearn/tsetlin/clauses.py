@@ -62,7 +62,9 @@ def _count_votes(
 
 
 @step
-def _evaluate(clauses: ClauseSet, clause: int, slices: NDArray[np.uint64], output: NDArray[np.uint64]) -> None:
+def _evaluate(
+    clauses: ClauseSet, clause: int, slices: NDArray[np.uint64], output: NDArray[np.uint64]
+) -> None:
     fired = load(slices, (0, 0), SLICE_WORDS) | -1
     for literal in clauses.literals[clauses.clause_starts[clause] : clauses.clause_starts[clause + 1]]:
         fired = fired & (load(slices, (literal >> 1, 0), SLICE_WORDS) ^ -(np.int64(literal) & 1))
