@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from gatelearn.data.box import Box
-from gatelearn.data.rows import refuse_gaps
+from gatelearn.data.rows import as_rows, refuse_gaps
 from gatelearn.data.thresholds import label_thresholds, quantile_thresholds
 from gatelearn.errors import InputError
 from gatelearn.native.arrays import pack_words, row_chunks, words_for
@@ -37,12 +37,13 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        if not isinstance(self.n_thresholds, int | np.integer) or self.n_thresholds < 1:
-            raise InputError(f"expected n_thresholds of 1 or more, got {self.n_thresholds!r}")
+        self._check_settings()
         rows = validated_rows(self, X, self.box, reset=True)
+        labels = None if y is None else np.asarray(y)
+        check_consistent_length(rows, labels)
         if self.box is None and is_binary(rows):
             return self._adopt([np.array([_BINARY_THRESHOLD])] * rows.shape[1])
-        classes = None if y is None else np.unique(np.asarray(y), return_inverse=True)[1].ravel()
+        classes = None if labels is None else np.unique(labels, return_inverse=True)[1].ravel()
         if self.box is None:
             refuse_gaps(rows, np.ones(rows.shape[1], bool), self._names)
             return self._adopt([self._cut(column, column != column, classes) for column in rows.T])
@@ -53,6 +54,7 @@ class Booleanizer(TransformerMixin, BaseEstimator):
 
     def fit_box(self) -> Self:
         """Space the thresholds evenly over the box, without seeing data."""
+        self._check_settings()
         if self.box is None:
             raise InputError("expected a Booleanizer with a box, got one without")
         cuts = []
@@ -67,6 +69,17 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         rows = self.comparable(validated_rows(self, X, self.box, reset=False))
         return self._bits(rows).view(np.uint8)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Each bit's condition, on the readings or, with a box, on its points."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        is_gap = np.isinf(self.thresholds_)
+        if self.box is not None:
+            names = self.box.names if self.box.named else names
+            is_gap = self.gaps_[self.columns_] & (self.thresholds_ > self.box.each("high")[self.columns_])
+        bits = zip(self.columns_, self.thresholds_, is_gap, strict=True)
+        conditions = [f"{names[at]} is missing" if gap else f"{names[at]} >= {cut}" for at, cut, gap in bits]
+        return np.array(conditions, object)
 
     def comparable(self, rows: NDArray[Any], names: Any = None) -> NDArray[Any]:
         """Validated rows as the numbers that the thresholds apply to."""
@@ -99,6 +112,10 @@ class Booleanizer(TransformerMixin, BaseEstimator):
     def _names(self) -> list[str] | None:
         return list(getattr(self, "feature_names_in_", ())) or None
 
+    def _check_settings(self) -> None:
+        if not isinstance(self.n_thresholds, int | np.integer) or self.n_thresholds < 1:
+            raise InputError(f"expected n_thresholds of 1 or more, got {self.n_thresholds!r}")
+
     def _cut(
         self, column: NDArray[Any], gaps: NDArray[np.bool_], classes: Any, gap_threshold: float = np.inf
     ) -> NDArray[np.float64]:
@@ -128,6 +145,8 @@ class Booleanizer(TransformerMixin, BaseEstimator):
 
 def validated_rows(estimator: Any, X: Any, box: Box | None, reset: bool) -> NDArray[Any]:
     """scikit-learn's checks of shape and names. Text passes only to a box, which knows its categories."""
+    if box is not None and box.named:
+        X = as_rows(X, len(box), box.names)  # the box holds the names, and arrays need none
     dtype = "numeric" if box is None else None
     return validate_data(estimator, X, reset=reset, dtype=dtype, ensure_all_finite=False)
 

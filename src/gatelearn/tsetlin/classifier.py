@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gatelearn.data.booleanizer import Booleanizer, is_binary, validated_rows
 from gatelearn.data.box import Box
-from gatelearn.data.rows import as_rows
 from gatelearn.errors import InputError
 from gatelearn.native.threads import map_in_threads
 from gatelearn.tsetlin import settings
@@ -130,16 +129,10 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
     def _box(self) -> Box | None:
         return self.encoder if isinstance(self.encoder, Box) else getattr(self.encoder, "box", None)
 
-    def _rows(self, X: Any, reset: bool) -> NDArray[Any]:
-        box = self._box
-        if box is not None and box.named:
-            X = as_rows(X, len(box), box.names)  # the box holds the names, and arrays need none
-        return validated_rows(self, X, box, reset)
-
     def _validated(self, X: Any, y: Any, reset: bool) -> tuple[NDArray[Any], NDArray[Any]]:
         settings.check_settings(self.get_params(deep=False))
         y = validate_data(TsetlinClassifier(), y=y)  # on `self` it would drop the feature names
-        rows = self._rows(X, reset)
+        rows = validated_rows(self, X, self._box, reset)
         check_consistent_length(rows, y)
         check_classification_targets(y)
         return rows, y
@@ -210,7 +203,8 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
 
     def _map_votes(self, X: Any, finish: Callable[[NDArray[np.int32]], NDArray[Any]]) -> NDArray[Any]:
         check_is_fitted(self)
-        rows, clauses = self._comparable(self._rows(X, reset=False)), self.automata_.clauses
+        rows = self._comparable(validated_rows(self, X, self.encoder_.box, reset=False))
+        clauses = self.automata_.clauses
 
         def run(start: int) -> NDArray[Any]:
             return finish(clauses.votes(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK])))
