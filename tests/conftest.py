@@ -18,7 +18,9 @@ def _kernel_digest():
 
 
 # Set before Numba is imported, and in the environment so that subprocesses share it.
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / _kernel_digest())
+# The cache does not tell code with bounds checks from code without, so each has its own folder.
+_CHECKED = "-checked" if os.environ.get("NUMBA_BOUNDSCHECK") else ""
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / f"{_kernel_digest()}{_CHECKED}")
 
 # No deadline or speed check: the first example of a test may have to compile a kernel.
 settings.register_profile(

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gatelearn import Box
+from gatelearn.data.feature import Wire
+from gatelearn.errors import InputError
+
+SHAPES = st.tuples(st.integers(1, 30), st.integers(1, 3))
+READINGS = st.floats(-1e12, 1e12, width=64) | st.integers(-300, 300).map(lambda n: n / 10)
+TABLES = arrays(np.float64, SHAPES, elements=READINGS)
+BITS = st.sampled_from([None, 1, 4, 8, 30])
+
+
+def test_a_box_counts_its_points():
+    box = Box([(-2, 4), (-2, 2), (7, 7)])
+    assert (len(box), box.size, box.bits) == (3, 7 * 5, 3 + 3 + 1)
+    assert box == Box([(-2, 4), (-2, 2), (7, 7)])
+    assert repr(Box([(0, 1)], names=["a"])) == "Box([(0, 1)], names=['a'])"
+
+
+def test_halves_round_up_and_the_edges_clamp():
+    readings = [-1e308, -2.5, -1.5, -0.5, 0.49, 0.5, 3.5, 1e308]
+    assert Box([(-2, 4)]).quantize(np.c_[readings]).ravel().tolist() == [-2, -2, -1, 0, 0, 1, 4, 4]
+
+
+@given(TABLES, BITS)
+def test_a_fitted_box_holds_its_rows_to_half_a_step(rows, bits):
+    box = Box.from_data(rows, bits)
+    error = np.abs(box.readings(box.quantize(rows)) - rows)
+    assert (error <= 0.5001 * box.each("step") + 4 * np.spacing(np.abs(rows).max(axis=0))).all()
+    assert bits is None or box.each("bits").max() <= bits
+
+
+@given(TABLES, BITS, st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
+def test_quantising_keeps_the_order_and_stays_inside(rows, bits, readings):
+    box = Box.from_data(rows[:, :1], bits)
+    points = box.quantize(np.c_[sorted(readings)]).ravel()
+    assert (np.diff([box.features[0].low, *points, box.features[0].high]) >= 0).all()
+
+
+@given(arrays(np.int64, SHAPES, elements=st.integers(-(2**30), 2**30)))
+def test_whole_numbers_are_their_own_points(rows):
+    box = Box.from_data(rows, bits=None)
+    np.testing.assert_array_equal(box.quantize(rows), rows)
+    assert box.each("whole").all()
+
+
+@given(TABLES, BITS)
+def test_points_and_gaps_survive_the_wires(rows, bits):
+    rows = np.vstack([rows, np.full(rows.shape[1], np.nan)])
+    box = Box.from_data(rows, bits)
+    points = box.quantize(rows)
+    values = box.to_wires(points)
+    assert ((box.each("wire.low") <= values) & (values <= box.each("wire.high"))).all()
+    np.testing.assert_array_equal(box.from_wires(values), points)
+    np.testing.assert_array_equal(np.isnan(box.readings(points)), np.isnan(rows))
+
+
+def test_a_wire_value_outside_clamps():
+    assert Box([(-2, 4)]).from_wires(np.array([[-128], [3], [127]])).ravel().tolist() == [-2, 3, 4]
+
+
+def test_decimals_keep_their_own_grid():
+    box = Box.from_data([[0.1], [0.3], [2.5]])
+    assert box.quantize([[0.3], [2.5]]).ravel().tolist() == [3, 25]
+
+
+def test_a_given_wire_and_scale_are_kept():
+    rows = pd.DataFrame({"temp": [-3.25, 21.5]})
+    box = Box.from_data(rows, wires={"temp": (Wire.parse("int16"), 0.01)})
+    assert box.quantize(rows).ravel().tolist() == [-325, 2150]
+    with pytest.raises(InputError, match="wider type"):
+        Box.from_data(rows, wires={"temp": (Wire.parse("int8"), 0.01)})
+
+
+def test_text_becomes_categories():
+    box = Box.from_data([["red", 1], ["blue", 2]])
+    assert box.quantize([["blue", 2], ["red", 1]]).tolist() == [[0, 2], [1, 1]]
+    with pytest.raises(InputError, match=r"one of \['blue', 'red'\], got 'green'"):
+        box.quantize([["green", 1]])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Box([]), "got none"),
+        (lambda: Box([(2, 1)]), "low <= high"),
+        (lambda: Box([(0.5, 1)]), "pair of integers"),
+        (lambda: Box([(0, 2**40)]), "wider type"),
+        (lambda: Box([(0, 1), (0, 1)], names=["a", "a"]), "different names"),
+        (lambda: Box.from_data([[1]], bits=0), "bits from 1 to 30"),
+        (lambda: Box.from_data([[np.nan]]), "only gaps"),
+        (lambda: Box.from_data([[np.inf]]), "finite"),
+        (lambda: Box.from_data([[1]], wires={"b": (Wire(8, True), None)}), "not a feature"),
+        (lambda: Box([(0, 1)]).quantize([0]), "2-D"),
+        (lambda: Box([(0, 1)]).quantize([[0, 1]]), "expected 1 features"),
+        (lambda: Box([(0, 1)]).quantize([[np.nan]]), "training had none"),
+        (lambda: Box([(0, 1)], names=["a"]).quantize(pd.DataFrame({"b": [0]})), "expected the columns"),
+    ],
+)
+def test_bad_input_is_named(make, message):
+    with pytest.raises(InputError, match=message):
+        make()

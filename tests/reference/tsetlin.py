@@ -1,0 +1,100 @@
+"""The slow twin of the Tsetlin kernels: one example, one clause and one automaton at a time.
+
+A machine is `states[class][clause][literal]`, from 1 to 2N. The literals are every feature, then every
+negation. It shares only its random numbers with the product: the draw tables and the plan of each epoch.
+"""
+
+import math
+
+from gatelearn.tsetlin.draws import tabulate_draws
+from gatelearn.tsetlin.schedule import generator_for, plan_epoch
+
+
+def literals_of(row):
+    return [bool(bit) for bit in row] + [not bit for bit in row]
+
+
+def clause_output(clause, literals, N, training):
+    included = [literal for literal, state in zip(literals, clause, strict=True) if state > N]
+    return all(included) if included else training
+
+
+def vote_sum(outputs):
+    return sum(outputs[0::2]) - sum(outputs[1::2])
+
+
+def votes(states, row, N):
+    literals = literals_of(row)
+    return [vote_sum([clause_output(clause, literals, N, False) for clause in bank]) for bank in states]
+
+
+def predict(states, row, N):
+    sums = votes(states, row, N)
+    return sums.index(max(sums))
+
+
+class Source:
+    """One class's reader of the draw tables."""
+
+    def __init__(self, draws, cursor, features):
+        self.draws, self.cursor, self.features = draws, int(cursor), features
+
+    def _window(self, period):
+        self.cursor = (self.cursor * 6364136223846793005 + 1442695040888963407) % 2**64
+        return (self.cursor >> 32) * period >> 32
+
+    def select(self, clauses, odds):
+        """For each clause, True with probability `odds / 2T`. No draw is taken where that is 0."""
+        if odds == 0:
+            return [False] * clauses
+        start = self._window(self.draws.rank_period)
+        return [self.draws.ranks[(start + j) % self.draws.rank_period] <= odds for j in range(clauses)]
+
+    def rare(self):
+        """For each literal, True with probability `1 / s`. The negations start on a 64-bit word."""
+        start = self._window(self.draws.chance_period)
+        halves = (0, 64 * math.ceil(self.features / 64))
+        bits = [half + feature for half in halves for feature in range(self.features)]
+        table, period = self.draws.chances, self.draws.chance_period
+        return [int(table[(start + bit // 8) % period]) >> bit % 8 & 1 == 1 for bit in bits]
+
+
+def type_i(clause, output, literals, rare, N, boost):
+    for k, literal in enumerate(literals):
+        if output and literal:
+            if boost or not rare[k]:
+                clause[k] = min(clause[k] + 1, 2 * N)
+        elif rare[k]:
+            clause[k] = max(clause[k] - 1, 1)
+
+
+def type_ii(clause, output, literals, N):
+    for k, literal in enumerate(literals):
+        if output and not literal and clause[k] <= N:
+            clause[k] += 1
+
+
+def update_bank(bank, literals, own_class, source, T, N, boost):
+    outputs = [clause_output(clause, literals, N, True) for clause in bank]
+    v = max(-T, min(T, vote_sum(outputs)))
+    selected = source.select(len(bank), T - v if own_class else T + v)
+    for j, clause in enumerate(bank):
+        votes_for = j % 2 == 0
+        if selected[j] and votes_for == own_class:
+            type_i(clause, outputs[j], literals, source.rare(), N, boost)
+        elif selected[j]:
+            type_ii(clause, outputs[j], literals, N)
+
+
+def train(states, rows, classes, *, T, s, N, boost, seed, epochs):
+    """Updates `states` in place, through the epochs that `epochs` numbers."""
+    features = len(rows[0])
+    words = math.ceil(len(states[0]) / 64), math.ceil(features / 64)
+    draws = tabulate_draws(generator_for(seed, None), T, s, *words)
+    for epoch in epochs:
+        plan = plan_epoch(seed, epoch, classes, len(states))
+        sources = [Source(draws, cursor, features) for cursor in plan.cursors]
+        for row, (other, _) in zip(plan.order, plan.banks, strict=True):
+            literals, own = literals_of(rows[row]), classes[row]
+            update_bank(states[own], literals, True, sources[own], T, N, boost)
+            update_bank(states[other], literals, False, sources[other], T, N, boost)
