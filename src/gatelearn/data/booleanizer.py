@@ -26,7 +26,7 @@ class Booleanizer(TransformerMixin, BaseEstimator):
     Bit `i` is `row[columns_[i]] >= thresholds_[i]`.
     """
 
-    def __init__(self, n_thresholds: int = 16, box: Box | None = None) -> None:
+    def __init__(self, n_thresholds: int = 32, box: Box | None = None) -> None:
         self.n_thresholds = n_thresholds
         self.box = box
 

@@ -34,7 +34,7 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
     n_clauses : clauses per class. Even positions vote for the class, odd ones against.
     T : the vote sum at which a class stops learning from an example. None follows `n_clauses`.
     s : a literal is forgotten with probability `1 / s`, so a higher `s` gives longer clauses.
-        None follows the number of input bits.
+        None follows `n_clauses`.
     n_epochs : passes that `fit` makes. None follows the number of rows.
     n_states : states per action of each automaton.
     boost : whether a true literal of a clause that fired is always rewarded.
@@ -182,9 +182,9 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
                 f"expected labels among {self.classes_.tolist()}, got {unknown.tolist()}; "
                 "name every class in the first call, with classes="
             )
-        _, clauses, _, bits = self.automata_.states.shape
+        clauses = self.automata_.states.shape[1]
         self.T_ = int(self.T or settings.default_T(clauses))
-        self.s_ = float(self.s or settings.default_s(bits))
+        self.s_ = float(self.s or settings.default_s(clauses))
         with _progress_bar(epochs, self.verbose) as advance:
             self.automata_ = train(
                 self.automata_,

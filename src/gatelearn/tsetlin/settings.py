@@ -43,8 +43,9 @@ def default_T(clauses: int) -> int:
     return max(2, round(math.sqrt(clauses)))
 
 
-def default_s(bits: int) -> float:
-    return 5.0
+def default_s(clauses: int) -> float:
+    """A clause covers about `1 / s` of its class, so only many clauses can afford to be narrow."""
+    return round(4 * (clauses / 100) ** 0.3, 1)
 
 
 def default_epochs(rows: int) -> int:
