@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gatelearn.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from gatelearn.circuit.circuit import Circuit as Circuit
     from gatelearn.circuit.verdict import Verdict as Verdict
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
     from gatelearn.store.glz import load as load
     from gatelearn.store.glz import save as save
     from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
-
-__version__ = "0.1.0"
 
 # Names load on first use, which keeps Numba and scikit-learn out of programs that need neither.
 _HOMES = {

@@ -25,6 +25,11 @@ def write_aiger(netlist: Netlist, input_names: Sequence[str] = (), output_names:
 
 def read_aiger(content: bytes) -> Netlist:
     """Raises ValueError for anything but a whole combinational netlist."""
+    return read_named_aiger(content)[0]
+
+
+def read_named_aiger(content: bytes) -> tuple[Netlist, dict[str, str]]:
+    """The netlist, and the names of those ports that have one, under keys such as `i0` and `o3`."""
     header = re.match(rb"aig (\d{1,9}) (\d{1,9}) 0 (\d{1,9}) (\d{1,9})(?: 0){0,4}\n", content)
     if not header:
         raise ValueError("expected binary AIGER without latches")
@@ -42,9 +47,10 @@ def read_aiger(content: bytes) -> Netlist:
         longer = lengths > place
         deltas[longer] |= (body[(ends - lengths)[longer] + place] & 127).astype(np.int64) << shift
     fanins = _gate_literals(n_inputs, n_gates)[:, None] - np.cumsum(deltas.reshape(-1, 2), axis=1)
-    return Netlist(
-        n_inputs, np.maximum(fanins, -1).astype(np.int32), np.array(list(map(int, lines)), np.int32)
-    )
+    outputs = np.array(list(map(int, lines)), np.int32)
+    symbols = ("\n" + rest[ends.max(initial=0) :].decode(errors="replace")).split("\nc\n")[0]
+    names = dict(re.findall(r"^([io]\d+) (.*)$", symbols, re.MULTILINE))
+    return Netlist(n_inputs, np.maximum(fanins, -1).astype(np.int32), outputs), names
 
 
 def _gate_literals(n_inputs: int, n_gates: int) -> NDArray[np.int64]:

@@ -1,5 +1,8 @@
 """The wrapper in gates: from any wire values to the core's code."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gatelearn.circuit import arithmetic
 from gatelearn.circuit.arithmetic import Word, choose_word, constant_word
 from gatelearn.circuit.lowering import split_word
@@ -14,6 +17,21 @@ def clamp_netlist(box: Box) -> Netlist:
     gates = GateBuilder(sum(widths))
     wires = zip(box, split_word(gates.inputs, widths), strict=True)
     return gates.finish([bit for feature, wire in wires for bit in _clamp(gates, feature, wire)])
+
+
+def wrap(core: Netlist, box: Box, show_code: bool = False) -> Netlist:
+    """The core behind its clamp. With `show_code`, what the core reads follows as more outputs."""
+    clamp = clamp_netlist(box)
+    gates = GateBuilder(clamp.n_inputs)
+    code = gates.embed(clamp, gates.inputs)
+    return gates.finish(gates.embed(core, code) + code * show_code)
+
+
+def wire_values(box: Box, bits: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The numbers that the clamp's input bits spell."""
+    words = split_word(bits.tolist(), box.each("wire.bits").tolist())
+    unsigned = np.array([sum(bit << place for place, bit in enumerate(word)) for word in words])
+    return np.where(unsigned > box.each("wire.high"), unsigned - 2 ** box.each("wire.bits"), unsigned)
 
 
 def _clamp(gates: GateBuilder, feature: Feature, wire: Word) -> Word:

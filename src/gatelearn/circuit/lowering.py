@@ -16,7 +16,7 @@ def split_word(bits: Sequence[int], widths: Sequence[int]) -> list[Word]:
 
 
 def lower(graph: Graph, box: Box, output_bits: int) -> Netlist:
-    """The core: its inputs are each feature's `point - low`, and its outputs the last node, lowest bits first."""
+    """The core: it reads each feature's `point - low` and gives the last node, lowest bits first."""
     lowering = _Lowering(graph, box)
     for (_, op), stage in groupby(_in_stages(graph), key=lambda entry: entry[:2]):
         lowering.add(op, [index for *_, index in stage])

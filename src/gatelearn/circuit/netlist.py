@@ -1,7 +1,7 @@
 """Gates: a graph of two-input ANDs and inverters."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,13 +95,18 @@ class GateBuilder:
     def any_differ(self, first: Sequence[int], second: Sequence[int]) -> int:
         return self.all_of(self.differ(a, b) ^ 1 for a, b in zip(first, second, strict=True)) ^ 1
 
-    def embed(self, netlist: Netlist, inputs: Sequence[int]) -> list[int]:
-        """The outputs of a copy of `netlist` that reads `inputs`."""
+    def embed(
+        self, netlist: Netlist, inputs: Sequence[int], known: Mapping[int, int] | None = None
+    ) -> list[int]:
+        """The outputs of a copy of `netlist` that reads `inputs`, and has `known` literals for some gates."""
         if len(inputs) != netlist.n_inputs:
             raise ValueError(f"expected {netlist.n_inputs} inputs, got {len(inputs)}")
         signals = [FALSE, *inputs]
         for a, b in netlist.fanins.tolist():
-            signals.append(self.both(signals[a >> 1] ^ (a & 1), signals[b >> 1] ^ (b & 1)))
+            if known and len(signals) in known:
+                signals.append(known[len(signals)])
+            else:
+                signals.append(self.both(signals[a >> 1] ^ (a & 1), signals[b >> 1] ^ (b & 1)))
         return [signals[literal >> 1] ^ (literal & 1) for literal in netlist.outputs.tolist()]
 
     def finish(self, outputs: Sequence[int]) -> Netlist:

@@ -12,7 +12,7 @@ PART_GATES = 2500
 
 
 class Part(NamedTuple):
-    """Parts meet on *pins*: 0 is the constant, then come the whole's inputs, then each part's outputs in turn.
+    """Parts meet on *pins*: 0 is the constant, then come the whole's inputs, then each part's outputs.
 
     The last part's outputs are those of the whole.
     """

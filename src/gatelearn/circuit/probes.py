@@ -33,19 +33,19 @@ def every_point(box: Box) -> Iterator[Points]:
         yield points + box.each("low")
 
 
-def beyond_the_edges(box: Box, points: Points) -> Points:
-    """Wire values that must clamp to the points on an edge: just past it, and as far as the wire goes."""
+def wires_around(box: Box, points: Points) -> Points:
+    """The points as wire values; and those on an edge again, just past it and as far as the wire goes."""
     low, high, gaps, signed = (box.each(name) for name in ("low", "high", "missing", "wire.signed"))
     least, most = box.each("wire.low") + (gaps & signed), box.each("wire.high") - (gaps & ~signed)
-    points = points[((points == low) | (points == high)).any(axis=1)]
     wires = box.to_wires(points)
+    movable = ((points == low) & (least < low)) | ((points == high) & (most > high))
+    edge = movable.any(axis=1)
     near = np.maximum(low - 1, least), np.minimum(high + 1, most)
-    return np.concatenate(
-        [
-            np.where(points == low, below, np.where(points == high, above, wires))
-            for below, above in (near, (least, most))
-        ]
-    )
+    beyond = [
+        np.where(movable[edge], np.where((points[edge] == low) & (least < low), below, above), wires[edge])
+        for below, above in (near, (least, most))
+    ]
+    return np.concatenate([wires, *beyond])
 
 
 class _Faces(NamedTuple):

@@ -8,7 +8,7 @@ from gatelearn.circuit.netlist import GateBuilder
 
 
 def shared_ands(gates: GateBuilder, groups: Sequence[Sequence[int]]) -> list[int]:
-    """The AND of each group. A pair of literals that several groups hold becomes one gate, commonest first."""
+    """The AND of each group. A pair of literals that several hold becomes one gate, commonest first."""
     members = [set(group) for group in groups]
     holders: defaultdict[int, set[int]] = defaultdict(set)
     for index, group in enumerate(members):

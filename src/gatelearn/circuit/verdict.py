@@ -1,9 +1,13 @@
 """What a check found, and how."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
+
+from numpy.typing import NDArray
+
+from gatelearn.data.box import Box, Points
 
 
 class Finding(StrEnum):
@@ -31,6 +35,9 @@ class Verdict:
         """No fault was found, and the check ran to its end. Only `equivalent` is a proof."""
         return self.finding in (Finding.EQUIVALENT, Finding.TESTED)
 
+    def record(self) -> dict[str, Any]:
+        return asdict(self) | {"finding": self.finding.value}
+
     def __bool__(self) -> bool:
         return self.equivalent
 
@@ -42,3 +49,16 @@ class Verdict:
 def weakest(verdicts: Iterable[Verdict]) -> Verdict:
     """A chain is as strong as this link."""
     return max(verdicts, key=lambda verdict: list(Finding).index(verdict.finding))
+
+
+def first_difference(
+    box: Box, wires: Points, name: str, given: NDArray[Any], other_name: str, expected: NDArray[Any]
+) -> Verdict | None:
+    differs = given != expected
+    if not differs.any():
+        return None
+    row = differs.argmax()
+    method = f"{name} gives {given[row]} where {other_name} gives {expected[row]}"
+    return Verdict(
+        Finding.COUNTEREXAMPLE, method, None, dict(zip(box.names, wires[row].tolist(), strict=True))
+    )

@@ -139,5 +139,6 @@ def _numbers(feature: Feature, column: NDArray[Any]) -> NDArray[np.float64]:
     except KeyError as unknown:
         expected = f"one of {list(feature.categories)}" if feature.categories else "a number"
         raise InputError(
-            f"{feature.name!r}: expected {expected}, got {str(unknown.args[0])!r}; correct that cell or train again"
+            f"{feature.name!r}: expected {expected}, got {str(unknown.args[0])!r}; "
+            "correct that cell or train again"
         ) from None

@@ -1,5 +1,8 @@
 """A Tsetlin machine is logic already: comparators, clauses, counts and an argmax."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,11 +32,26 @@ def translate(model: TsetlinClassifier, box: Box) -> Graph:
     return graph.finish(graph.argmax(votes))
 
 
-def own_box(model: TsetlinClassifier) -> Box | None:
-    """The box that the model was given, or the one that 0/1 columns imply."""
-    if model.encoder_.box is None and model.encoder_.passes_through:
-        return Box([(0, 1)] * model.n_features_in_)
-    return model.encoder_.box
+def box_for(model: Any, box: Box | None) -> Box:
+    """The given box, checked against the model and with its names; else the model's own."""
+    if not isinstance(model, TsetlinClassifier):
+        raise InputError(f"expected a TsetlinClassifier, got {type(model).__name__}")
+    if not model.__sklearn_is_fitted__():
+        raise InputError("expected a fitted model, got an unfitted TsetlinClassifier; call fit first")
+    own = model.encoder_.box
+    box = box or own or (Box([(0, 1)] * model.n_features_in_) if model.encoder_.passes_through else None)
+    if box is None:
+        raise InputError("expected a box for a model of real-valued columns; pass gatelearn.Box.from_data(X)")
+    if len(box) != model.n_features_in_:
+        raise InputError(
+            f"expected a box of {model.n_features_in_} features, as the model has, got {len(box)}"
+        )
+    names = own.names if own and own.named else tuple(getattr(model, "feature_names_in_", box.names))
+    if box.named and box.names != names:
+        raise InputError(
+            f"expected a box of the features {list(names)}, in that order, got {list(box.names)}"
+        )
+    return Box(replace(feature, name=name) for feature, name in zip(box, names, strict=True))
 
 
 def _bounds(encoder: Booleanizer, box: Box) -> NDArray[np.int64]:

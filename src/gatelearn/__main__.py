@@ -1,0 +1,5 @@
+"""`python -m gatelearn`."""
+
+from gatelearn.cli.main import main
+
+main()

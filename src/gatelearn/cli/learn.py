@@ -1,0 +1,72 @@
+"""`build` and `train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from gatelearn.cli import options
+from gatelearn.cli.output import progress, show
+
+
+def build(
+    data: options.Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the bundle.")],
+    target: options.Target = None,
+    test: Annotated[Path | None, Option(metavar="DATA", help="Test on this, not on a fifth of DATA.")] = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    header: options.Header = None,
+    inputs: options.Inputs = None,
+    model: Annotated[Literal["tsetlin"], Option(help="What to learn.")] = "tsetlin",
+    clauses: options.Clauses = None,
+    T: options.VoteTarget = None,
+    s: options.Specificity = None,
+    epochs: options.Epochs = None,
+    thresholds: options.Thresholds = None,
+    effort: options.Effort = 0,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Learn from a table, and write checked Verilog and C."""
+    with progress() as announce:
+        from gatelearn.flow import build as flow
+        from gatelearn.flow.examples import Source
+        from gatelearn.flow.learners import tsetlin_learner
+
+        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs))
+        learn = tsetlin_learner(
+            thresholds, n_clauses=clauses, T=T, s=s, n_epochs=epochs, random_state=seed, n_jobs=-1
+        )
+        report = flow.build(source, output, learn, test=test, seed=seed, effort=effort, announce=announce)
+    show(report, as_json)
+
+
+def train(
+    data: options.Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .glz file to write.")],
+    target: options.Target = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    header: options.Header = None,
+    inputs: options.Inputs = None,
+    clauses: options.Clauses = None,
+    T: options.VoteTarget = None,
+    s: options.Specificity = None,
+    epochs: options.Epochs = None,
+    thresholds: options.Thresholds = None,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Learn a Tsetlin machine from every row of a table, and save it."""
+    with progress() as announce:
+        from gatelearn.flow import build as flow
+        from gatelearn.flow.examples import Source
+        from gatelearn.flow.learners import tsetlin_learner
+
+        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs))
+        learn = tsetlin_learner(
+            thresholds, n_clauses=clauses, T=T, s=s, n_epochs=epochs, random_state=seed, n_jobs=-1
+        )
+        report = flow.train(source, output, learn, announce)
+    show(report, as_json)

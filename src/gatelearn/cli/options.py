@@ -1,0 +1,55 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from gatelearn.errors import InputError
+
+if TYPE_CHECKING:
+    from gatelearn.data.feature import Wire
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A table: CSV or the like, plain or gzipped.")]
+Target = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The label column, by name or number from 1. Default: the last."),
+]
+Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Use a column that looks like row numbers or times.")
+]
+Header = Annotated[
+    bool | None,
+    Option("--header/--no-header", help="Whether the first row names the columns. Default: found."),
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option("--input", metavar="NAME:TYPE[:SCALE]", help="A feature's wire, such as temp:int16:0.01."),
+]
+Clauses = Annotated[int | None, Option(help="Clauses per class. Fewer give a smaller circuit.")]
+VoteTarget = Annotated[int | None, Option("-T", help="The vote sum at which a class stops learning.")]
+Specificity = Annotated[float | None, Option("-s", help="Higher gives longer clauses.")]
+Epochs = Annotated[int | None, Option(help="Passes over the training rows.")]
+Thresholds = Annotated[int | None, Option(help="At most so many thresholds for each feature.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same table and seed give the same files.")]
+Effort = Annotated[float, Option(min=0, metavar="SECONDS", help="Search this long for fewer gates.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def parse_inputs(texts: list[str] | None) -> "dict[str, tuple[Wire, float | None]]":
+    """It splits from the right, since a name may hold colons."""
+    from gatelearn.data.feature import Wire
+
+    wires = {}
+    for text in texts or ():
+        rest, _, last = text.rpartition(":")
+        name, _, kind = (text if "int" in last.lower() else rest).rpartition(":")
+        try:
+            scale = None if "int" in last.lower() else float(last)
+        except ValueError:
+            name = ""
+        if not name or not (scale is None or 0 < scale < float("inf")):
+            raise InputError(f"expected --input NAME:TYPE[:SCALE], such as temp:int16:0.01, got {text!r}")
+        wires[name] = Wire.parse(kind), scale
+    return wires

@@ -1,0 +1,63 @@
+"""The jobs that start from a table."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gatelearn.data.box import Box
+from gatelearn.flow.compile import compile
+from gatelearn.flow.examples import Rows, Source, read_examples, read_test_part, set_aside
+from gatelearn.flow.export import FILES, export
+from gatelearn.flow.scoring import score
+from gatelearn.store import bundle, glz
+
+Learner = Callable[[Box, Rows], Any]  # gives a fitted model that takes raw rows
+Announce = Callable[[str], None]
+
+
+def build(
+    source: Source,
+    folder: Path,
+    learn: Learner,
+    *,
+    test: Path | None = None,
+    seed: int = 0,
+    effort: float = 0,
+    announce: Announce = lambda _: None,
+) -> dict[str, Any]:
+    """Write the bundle of a model learned from the table, and give its report."""
+    bundle.check_writable(folder, FILES)
+    announce("reading")
+    examples = read_examples(source)
+    parts = set_aside(examples, seed) if test is None else read_test_part(examples, test, source.header)
+    announce("training")
+    model = learn(examples.box, parts.train)
+    announce("compiling")
+    circuit = compile(model, examples.box, effort=effort)
+    examples = examples._replace(notes=(*examples.notes, *parts.notes))
+    facts = {**score(circuit, parts), **examples.description(), "model": describe(model), "seed": seed}
+    announce("writing and checking")
+    return export(circuit, folder, model, layout=examples.dataset.layout, facts=facts)
+
+
+def train(source: Source, file: Path, learn: Learner, announce: Announce = lambda _: None) -> dict[str, Any]:
+    """Save a model learned from every row of the table."""
+    glz.check_replaceable(file)
+    announce("reading")
+    examples = read_examples(source)
+    announce("training")
+    model = learn(examples.box, Rows(examples.dataset.X, examples.dataset.y))
+    glz.save(model, file, examples.dataset.layout)
+    return {"train_rows": len(examples.dataset.y), **examples.description(), "model": describe(model)}
+
+
+def describe(model: Any) -> dict[str, Any]:
+    classes, clauses, _, bits = model.automata_.states.shape
+    settings = {"T": model.T_, "s": model.s_, "epochs": model.automata_.epochs}
+    return {
+        "kind": "tsetlin",
+        "classes": classes,
+        "clauses per class": clauses,
+        "conditions": bits,
+        **settings,
+    }

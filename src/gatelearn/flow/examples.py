@@ -1,0 +1,79 @@
+"""From a user's table to rows, labels and the box around them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from gatelearn.data.box import Box
+from gatelearn.data.columns import Dataset, choose_columns
+from gatelearn.data.feature import Wire
+from gatelearn.data.layout import feature_rows, label_column
+from gatelearn.data.split import split_rows
+from gatelearn.data.table import read_table
+from gatelearn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, and the user's choices about its columns."""
+
+    path: Path
+    target: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    header: bool | None = None
+    wires: Mapping[str, tuple[Wire, float | None]] = field(default_factory=dict)
+
+
+class Rows(NamedTuple):
+    X: NDArray[Any]
+    y: NDArray[Any]
+
+
+class Examples(NamedTuple):
+    dataset: Dataset
+    box: Box
+    notes: tuple[str, ...]
+
+    def description(self) -> dict[str, Any]:
+        layout = self.dataset.layout
+        columns = {"target": layout.target, "features": layout.features, "left_out": self.dataset.left_out}
+        return {"columns": columns, "notes": self.notes}
+
+
+class Parts(NamedTuple):
+    train: Rows
+    test: Rows
+    description: str
+    notes: tuple[str, ...] = ()
+
+
+def read_examples(source: Source) -> Examples:
+    table = read_table(source.path, header=source.header)
+    dataset = choose_columns(table, source.target, source.ignore, source.keep)
+    box = Box.from_data(dataset.X, bits=None, names=dataset.layout.features, wires=source.wires)
+    return Examples(dataset, box, (*table.notes, *dataset.notes))
+
+
+def set_aside(examples: Examples, seed: int) -> Parts:
+    dataset = examples.dataset
+    split = split_rows(dataset, seed)
+    train, test = (Rows(dataset.X[rows], dataset.y[rows]) for rows in (split.train, split.test))
+    return Parts(train, test, split.description)
+
+
+def read_test_part(examples: Examples, path: Path, header: bool | None) -> Parts:
+    dataset = examples.dataset
+    table = read_table(path, dataset.layout, header)
+    X, notes = feature_rows(table, dataset.layout)
+    if not len(X):
+        raise InputError(f"expected rows to test on in {table.file}, got only a header")
+    test = Rows(X, label_column(table, dataset.layout, dataset.y))
+    try:
+        examples.box.quantize(X)  # a bad cell should show now, not after training
+    except InputError as error:
+        raise InputError(f"{table.file}: {error}") from None
+    return Parts(Rows(dataset.X, dataset.y), test, f"all of {path.name}", (*table.notes, *notes))

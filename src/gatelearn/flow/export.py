@@ -1,0 +1,69 @@
+"""From a circuit to a bundle that has passed its checks."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.clamp import clamp_netlist
+from gatelearn.circuit.probes import telling_points, wires_around
+from gatelearn.data.layout import Layout
+from gatelearn.errors import InputError, ProofError
+from gatelearn.flow.links import check_links, summary
+from gatelearn.store import bundle, glz
+from gatelearn.store.circuits import box_record
+from gatelearn.targets import aig, c, verilog
+from gatelearn.targets.text import port_names
+from gatelearn.version import __version__
+
+FILES = ("model.v", "model_tb.v", "model.c", "model.h", "model.aig", bundle.CIRCUIT, bundle.MODEL)
+
+
+def export(
+    circuit: Circuit,
+    folder: str | PathLike[str],
+    model: Any = None,
+    *,
+    layout: Layout | None = None,
+    facts: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Write the bundle, check the files as written, and give its report. If a check fails, nothing changes.
+
+    A `model` is saved too, and checked against the gates. `facts` go into the report.
+    """
+    if not isinstance(circuit, Circuit):
+        raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
+    points = telling_points(circuit)
+    texts = {
+        "model.v": verilog.write_verilog(circuit),
+        "model_tb.v": verilog.write_testbench(circuit, wires_around(circuit.box, points)),
+        "model.c": c.write_source(circuit),
+        "model.h": c.write_header(circuit),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    files |= {"model.aig": aig.write_core(circuit), bundle.CIRCUIT: glz.encode(circuit, layout)}
+    if model is not None:
+        files[bundle.MODEL] = glz.encode(model, layout)
+
+    with bundle.drafted(Path(folder), files) as draft:
+        saved_model = None if model is None else glz.load(draft / bundle.MODEL)
+        links = check_links(draft, glz.load(draft / bundle.CIRCUIT), saved_model, points)
+        if failed := [f"{name}: {verdict}" for name, verdict in links.items() if not verdict.passed]:
+            raise ProofError(f"a check failed, so {folder} is left as it was. {'; '.join(failed)}")
+        return bundle.commit(draft, {**(facts or {}), **_description(circuit), **summary(links)})
+
+
+def _description(circuit: Circuit) -> dict[str, Any]:
+    features = zip(port_names(circuit.box), box_record(circuit.box), strict=True)
+    return {
+        "version": __version__,
+        "gates": circuit.gates,
+        "depth": circuit.depth,
+        "wrapper_gates": clamp_netlist(circuit.box).gates,
+        "input_bits": circuit.box.bits,
+        "labels": [
+            label if isinstance(label, int | float) else str(label) for label in circuit.labels.tolist()
+        ],
+        "features": [{"port": port, **feature} for port, feature in features],
+    }

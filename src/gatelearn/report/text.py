@@ -1,0 +1,74 @@
+"""Result records as lines for a terminal."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Record = Mapping[str, Any]
+
+_MOST_NAMES = 24
+_LINKS = {
+    "model": "model > gates",
+    "verilog": "gates > Verilog",
+    "c": "circuit > C",
+    "aiger": "gates > AIGER",
+}
+
+
+def describe(record: Record) -> str:
+    """Whichever of data, accuracy, size and verdicts the record holds."""
+    rows = [row for part in (_data, _accuracy, _size, _verdicts) for row in part(record)]
+    width = max(len(title) for title, _ in rows)
+    return "\n".join(f"{title:{width}}  {printable(text)}" for title, text in rows)
+
+
+def printable(text: str) -> str:
+    """Users' text must neither break a line nor steer the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def _data(record: Record) -> Iterator[tuple[str, str]]:
+    if columns := record.get("columns"):
+        names = columns["features"]
+        more = f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        yield "label", columns["target"]
+        yield "features", ", ".join(names[:_MOST_NAMES]) + more
+        yield from (("left out", f"{name} ({reason})") for name, reason in columns["left_out"].items())
+    yield from (("note", note) for note in record.get("notes", ()))
+    if "train_rows" in record:
+        tested = f", {record['test_rows']:,} to test: {record['split']}" if "split" in record else ""
+        yield "rows", f"{record['train_rows']:,} to train{tested}"
+    if model := dict(record.get("model", ())):
+        kind = model.pop("kind")
+        yield "model", ", ".join([kind, *(f"{name} {_brief(value)}" for name, value in model.items())])
+
+
+def _accuracy(record: Record) -> Iterator[tuple[str, str]]:
+    if "accuracy" not in record:
+        return
+    yield "accuracy", f"{_share(record)}; always the commonest class: {record['baseline']:.1%}"
+    if new := record["without_duplicates"]:
+        yield "", f"{_share(new)} on the {new['test_rows']:,} test rows with no duplicate in training"
+    else:
+        yield "", "every test row has a duplicate in training"
+
+
+def _size(record: Record) -> Iterator[tuple[str, str]]:
+    if "gates" in record:
+        core = f"{record['gates']:,} gates, depth {record['depth']}, on {record['input_bits']:,} input bits"
+        yield "circuit", f"{core}; {record['wrapper_gates']:,} more gates clamp the wires"
+
+
+def _verdicts(record: Record) -> Iterator[tuple[str, str]]:
+    for name, link in record.get("links", {}).items():
+        yield _LINKS[name], f"{link['finding']}: {link['method']}"
+        if link["counterexample"]:
+            yield "", "at " + ", ".join(f"{name}={value}" for name, value in link["counterexample"].items())
+
+
+def _share(record: Record) -> str:
+    low, high = record["interval"]
+    return f"{record['accuracy']:.2%} (95% interval {low:.1%} to {high:.1%})"
+
+
+def _brief(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

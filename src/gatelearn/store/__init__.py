@@ -1,0 +1,1 @@
+"""Models, circuits and bundles on disk."""

@@ -1,0 +1,105 @@
+"""A bundle is a folder of files that change together. Its report lists them, with their hashes.
+
+New files are written to a draft folder and checked there. Renaming that folder commits them. They are then
+moved into place, and if that is cut short, the next run that opens the bundle finishes it.
+"""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from gatelearn.errors import InputError
+from gatelearn.store.files import write_durably
+
+REPORT = "report.json"
+CIRCUIT, MODEL = "circuit.glz", "model.glz"
+_COMMITTED = ".gatelearn-committed"
+
+
+def check_writable(folder: Path, names: Iterable[str]) -> None:
+    """Refuse if one of the names belongs to a file that an earlier bundle did not leave as it is."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"expected a folder for the bundle, but {folder} is a file; choose another name")
+    _move_in(folder)
+    ours = _untouched_files(folder)
+    taken = (name for name in (*names, REPORT) if (folder / name).exists() or (folder / name).is_symlink())
+    if foreign := [name for name in taken if name not in ours]:
+        raise InputError(
+            f"{folder} holds {', '.join(foreign)}, which gatelearn did not write or which changed since; "
+            "move or delete that, or choose another folder"
+        )
+
+
+def open_bundle(folder: Path) -> Path:
+    _move_in(folder)
+    if not (folder / CIRCUIT).is_file():
+        raise InputError(f"expected a bundle, but {folder} has no {CIRCUIT}; make one with `gatelearn build`")
+    return folder
+
+
+@contextmanager
+def drafted(folder: Path, files: Mapping[str, bytes]) -> Iterator[Path]:
+    """A folder that holds the files until `commit`. Without that, nothing of them stays."""
+    check_writable(folder, files)
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    draft = folder / f".gatelearn-draft-{uuid.uuid4().hex}"
+    try:
+        draft.mkdir(parents=True)
+        for name, content in files.items():
+            write_durably(draft / name, content)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        _move_in(folder)
+        with suppress(OSError):  # they are not empty, so the bundle is in them
+            for path in created:
+                path.rmdir()
+
+
+def commit(draft: Path, report: Mapping[str, Any]) -> dict[str, Any]:
+    hashes = {path.name: _hash(path) for path in sorted(draft.iterdir())}
+    whole = {**report, "written_by": "gatelearn", "files": hashes}
+    write_durably(draft / REPORT, (json.dumps(whole, indent=2) + "\n").encode())
+    check_writable(draft.parent, hashes)
+    draft.rename(draft.with_name(_COMMITTED))
+    _move_in(draft.parent)
+    return whole
+
+
+def _move_in(folder: Path) -> None:
+    committed = folder / _COMMITTED
+    if not committed.is_dir():
+        return
+    if names := listed_files(committed):
+        for stale in _untouched_files(folder) - {*names, REPORT}:
+            (folder / stale).unlink()
+    for path in sorted(committed.iterdir(), key=lambda path: path.name == REPORT):
+        path.replace(folder / path.name)
+    committed.rmdir()
+
+
+def listed_files(folder: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        report = json.loads((folder / REPORT).read_bytes())
+        if report["written_by"] == "gatelearn":
+            return dict(report["files"])
+    return {}
+
+
+def _untouched_files(folder: Path) -> set[str]:
+    if not (hashes := listed_files(folder)):
+        return set()
+    files = (path for path in folder.iterdir() if path.name in hashes and path.is_file())
+    return {
+        REPORT,
+        *(path.name for path in files if not path.is_symlink() and _hash(path) == hashes[path.name]),
+    }
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

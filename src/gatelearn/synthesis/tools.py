@@ -1,0 +1,99 @@
+"""Finds and runs outside programs. Each gets a folder of its own, so no user's path enters a script."""
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from gatelearn.errors import ToolError
+
+# A syntax error makes Yosys end its process, so it gets one of its own.
+_RUN_YOSYS = "import sys; from pyosys import libyosys as y; y.run_pass(sys.argv[1], y.Design())"
+
+
+class Outcome(NamedTuple):
+    status: int | None  # None if the time ran out
+    log: str
+
+    @property
+    def complaint(self) -> str:
+        """The line of the log that says most about a failure."""
+        if self.status is None:
+            return "it ran out of time"
+        lines = self.log.strip().splitlines() or [f"it ended with status {self.status}"]
+        return next((line for line in lines if "error" in line.lower()), lines[-1]).strip()[:300]
+
+
+@contextmanager
+def workspace(files: Mapping[str, bytes]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="gatelearn-") as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        yield Path(folder)
+
+
+def run(command: Sequence[str], folder: Path, seconds: float) -> Outcome:
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=seconds,
+            text=True,
+            errors="replace",
+        )
+    except subprocess.TimeoutExpired:
+        return Outcome(None, "")
+    except OSError as error:
+        raise ToolError(f"cannot start {command[0]}: {error.strerror}") from error
+    return Outcome(done.returncode, done.stdout)
+
+
+def run_abc(script: str, folder: Path, seconds: float) -> Outcome:
+    """ABC exits with 0 after most errors, so callers look for the result that they asked for."""
+    program = _setting("GATELEARN_ABC") or [str(_pyosys("GATELEARN_ABC") / "yosys-abc")]
+    return run([*program, "-s", "-q", script], folder, seconds)
+
+
+def run_yosys(script: str, folder: Path, seconds: float) -> Outcome:
+    if program := _setting("GATELEARN_YOSYS"):
+        return run([*program, "-p", script], folder, seconds)
+    _pyosys("GATELEARN_YOSYS")
+    return run([sys.executable, "-c", _RUN_YOSYS, script], folder, seconds)
+
+
+def c_compiler() -> list[str]:
+    if program := _setting("CC"):
+        return program
+    if found := next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None):
+        return [found]
+    if importlib.util.find_spec("ziglang"):
+        return [sys.executable, "-m", "ziglang", "cc"]
+    raise ToolError("expected a C compiler, found none; run `pip install ziglang`, or set CC")
+
+
+def _setting(name: str) -> list[str]:
+    program, *options = shlex.split(os.environ.get(name, "")) or [""]
+    if not program:
+        return []
+    if not (found := shutil.which(program)):
+        raise ToolError(f"expected {name} to name a program, got {program!r}; correct or unset it")
+    return [str(Path(found).absolute()), *options]
+
+
+def _pyosys(setting: str) -> Path:
+    spec = importlib.util.find_spec("pyosys")
+    if spec is None or spec.origin is None:
+        raise ToolError(
+            f"expected ABC and Yosys, found no pyosys; run `pip install pyosys`, or set {setting}"
+        )
+    return Path(spec.origin).parent

@@ -1,0 +1,90 @@
+"""The written C, run against the circuit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.probes import every_point, is_listable, wires_around
+from gatelearn.circuit.verdict import Finding, Verdict, first_difference
+from gatelearn.data.box import Box, Points
+from gatelearn.targets.c import has_quantiser
+from gatelearn.targets.c_program import Program, ProgramFailed, compiled
+
+_STEPS_WORTH_OPTIMISING = 10**9
+_READING_CELLS = 2**20
+
+
+def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points) -> Verdict:
+    """On every point if the box can be listed, and else on the rows of `wires`."""
+    box, listed = circuit.box, is_listable(circuit.box)
+    batches = (wires_around(box, points) for points in every_point(box)) if listed else [wires]
+    steps = len(circuit.graph) * (box.size if listed else len(wires))
+    count = 0
+    try:
+        with compiled(circuit, source, header, optimised=steps > _STEPS_WORTH_OPTIMISING) as program:
+            for rows in batches:
+                given, expected = program.run("predict", rows), circuit.evaluate(box.from_wires(rows))
+                if len(given) != len(rows):
+                    raise ProgramFailed("model.c ends the program")
+                if (
+                    fault := first_difference(box, rows, "model.c", given, "the circuit", expected)
+                ) is not None:
+                    return fault
+                count += len(rows)
+            if (fault := next(_other_faults(circuit, program), None)) is not None:
+                return fault
+    except ProgramFailed as error:
+        return Verdict(Finding.UNDECIDED, str(error))
+    if listed:
+        return Verdict(Finding.EQUIVALENT, f"compiled, and run on every point ({box.size:,})", count)
+    return Verdict(
+        Finding.TESTED, f"compiled, and run on {count:,} inputs chosen to tip each condition", count
+    )
+
+
+def _other_faults(circuit: Circuit, program: Program) -> Iterator[Verdict]:
+    written = program.run("labels", np.empty(0)).astype(np.uint8).tobytes().split(b"\0")[:-1]
+    labels = [str(label).encode() for label in circuit.labels]
+    if written != labels:
+        index = next(
+            at
+            for at, pair in enumerate(zip([*written, None], [*labels, 0], strict=False))
+            if pair[0] != pair[1]
+        )
+        yield Verdict(Finding.COUNTEREXAMPLE, "model.c has another label", None, {"class_index": index})
+    if has_quantiser(circuit):
+        box = circuit.box
+        readings, expected = _quantiser_cases(box)
+        given = program.run("quantize", readings)
+        if given.size != expected.size:
+            raise ProgramFailed("model.c ends the program")
+        for row in readings[(given.reshape(expected.shape) != expected).any(axis=1)]:
+            at = dict(zip(box.names, map(str, row.tolist()), strict=True))
+            yield Verdict(Finding.COUNTEREXAMPLE, "model_quantize rounds these readings otherwise", None, at)
+
+
+def _quantiser_cases(box: Box) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Readings on, and next to, the halfway marks; and for each row its status and wire values."""
+    low, high, origin, step = (box.each(name) for name in ("low", "high", "origin", "step"))
+    count = min(4096, max(8, _READING_CELLS // (4 * len(box))))
+    spread = np.round(np.linspace(low, high, count))
+    marks = origin + step * np.concatenate([spread - 0.5, [high + 0.5, high + 9, low - 9]])
+    largest = np.full((1, len(box)), np.finfo(float).max)
+    readings = np.concatenate(
+        [
+            marks,
+            np.nextafter(marks, np.inf),
+            np.nextafter(marks, -np.inf),
+            origin + step * spread,
+            largest,
+            -largest,
+        ]
+    )
+    odd = np.concatenate([np.where(np.eye(len(box)), value, origin) for value in (np.nan, np.inf, -np.inf)])
+    readings = np.concatenate([readings, odd])
+    refused = np.isinf(readings) | (np.isnan(readings) & ~box.each("missing"))
+    status = np.where(refused.any(axis=1), refused.argmax(axis=1) + 1, 0)
+    wires = box.to_wires(box.quantize(np.where(refused, origin, readings)))
+    return readings, np.column_stack([status, wires * (status == 0)[:, None]])

@@ -1,0 +1,45 @@
+"""The written C, compiled and run on this machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.synthesis.tools import c_compiler, run, workspace
+from gatelearn.targets.c import write_harness
+
+_COMPILE_SECONDS = 900.0
+_RUN_SECONDS = 300.0
+
+
+class ProgramFailed(Exception):
+    """The C does not compile, or does not run to its end."""
+
+
+@dataclass(frozen=True)
+class Program:
+    folder: Path
+
+    def run(self, job: str, rows: NDArray[Any]) -> NDArray[np.int64]:
+        """`predict` takes int64 wire values, `quantize` takes doubles, and `labels` takes no rows."""
+        rows.tofile(self.folder / "rows.bin")
+        outcome = run([str(self.folder / "harness.exe"), job], self.folder, _RUN_SECONDS)
+        if outcome.status != 0:
+            raise ProgramFailed(f"model.c does not run: {outcome.complaint}")
+        return np.fromfile(self.folder / "answers.bin", np.int64)
+
+
+@contextmanager
+def compiled(circuit: Circuit, source: bytes, header: bytes, optimised: bool = False) -> Iterator[Program]:
+    files = {"model.c": source, "model.h": header, "harness.c": write_harness(circuit).encode()}
+    options = ["-std=c99", "-O1" if optimised else "-O0", "-o", "harness.exe", "harness.c", "model.c"]
+    with workspace(files) as folder:
+        outcome = run([*c_compiler(), *options], folder, _COMPILE_SECONDS)
+        if outcome.status != 0:
+            raise ProgramFailed(f"model.c does not compile: {outcome.complaint}")
+        yield Program(folder)

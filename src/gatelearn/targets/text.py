@@ -1,0 +1,66 @@
+"""Users' names and labels inside source files, where they must stay text."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gatelearn.data.box import Box
+from gatelearn.data.feature import Feature
+from gatelearn.version import __version__
+
+_LONGEST_NAME = 48  # C99 tells identifiers apart by their first 63 characters
+
+
+def port_names(box: Box) -> list[str]:
+    """One identifier for each feature. The prefix keeps it clear of every keyword, macro and inner name."""
+    taken: dict[str, str] = {}
+    for number, name in enumerate(box.names, 1):
+        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        stem = "_".join(re.findall("[A-Za-z0-9]+", plain))[:_LONGEST_NAME].rstrip("_") or f"feature{number}"
+        while stem.lower() in taken:
+            stem = f"{stem}_{number}"
+        taken[stem.lower()] = f"in_{stem}"
+    return list(taken.values())
+
+
+def in_comment(text: Any) -> str:
+    """In quotes, with every character escaped that could end a comment, join lines or start a directive."""
+    unsafe = r"[^A-Za-z0-9 _\-.,:;()\[\]%+=<>#'/]"
+    return '"' + re.sub(unsafe, lambda found: f"\\u{{{ord(found[0]):x}}}", str(text)) + '"'
+
+
+def c_string(text: Any) -> str:
+    escaped = re.sub(rb"[^A-Za-z0-9 _\-.,:+]", lambda found: b"\\%03o" % ord(found[0]), str(text).encode())
+    return f'"{escaped.decode()}"'
+
+
+def describe(feature: Feature) -> str:
+    """What a wire's values mean."""
+    parts = [f"{in_comment(feature.name)}: {feature.low}..{feature.high}"]
+    parts += [f"{point} is {in_comment(category)}" for point, category in enumerate(feature.categories)]
+    if (feature.origin, feature.step) != (0, 1):
+        origin = f"{feature.origin!r} + " if feature.origin else ""
+        parts.append(f"reading = {origin}{feature.step!r} * value")
+    if feature.missing:
+        parts.append(f"{feature.wire.gap_value} is a gap")
+    return ", ".join(parts)
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(f"{template}.jinja").render(version=__version__, **values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("gatelearn.targets"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(in_comment=in_comment, c_string=c_string, describe=describe)
+    return environment

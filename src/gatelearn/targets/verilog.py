@@ -1,0 +1,91 @@
+"""Verilog-2005: the core gate by gate, a top module that clamps its ports, and a testbench."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.netlist import Netlist
+from gatelearn.data.box import Box, Points
+from gatelearn.data.feature import Feature, Wire
+from gatelearn.targets.text import port_names, render
+
+_VECTORS_PER_CLASS = 16
+_MOST_VECTORS = 512
+
+
+class Port(NamedTuple):
+    name: str
+    feature: Feature
+    wire_bits: str  # where it lies among all ports, as a part-select
+    code_bits: str  # where its code lies among the core's inputs
+
+    @property
+    def kind(self) -> str:
+        return f"{'signed ' if self.feature.wire.signed else ''}[{self.feature.wire.bits - 1}:0]"
+
+    @property
+    def code(self) -> str:
+        """The expression for `clamped value - low`."""
+        feature, wire = self.feature, self.feature.wire
+        edges = [
+            (feature.missing, "==", wire.gap_value, feature.top),
+            (feature.low > wire.low, "<", feature.low, feature.low),
+            (feature.high < wire.high, ">", feature.high, feature.high),
+        ]
+        choices = "".join(
+            f"{self.name} {relation} {_number(value, wire)} ? {feature.bits}'d{point - feature.low} : "
+            for needed, relation, value, point in edges
+            if needed
+        )
+        shift = feature.low % 2**feature.bits
+        return f"{choices}{self.name}[{feature.bits - 1}:0]" + (
+            f" - {feature.bits}'d{shift}" if shift else ""
+        )
+
+
+def ports_of(box: Box) -> list[Port]:
+    def selects(attribute: str) -> list[str]:
+        widths = box.each(attribute).tolist()
+        return [
+            f"[{stop - 1}:{stop - width}]" for width, stop in zip(widths, accumulate(widths), strict=True)
+        ]
+
+    return list(map(Port, port_names(box), box, selects("wire.bits"), selects("bits")))
+
+
+def write_verilog(circuit: Circuit) -> str:
+    gates, outputs = _core_lines(circuit.netlist)
+    return render("model.v", circuit=circuit, ports=ports_of(circuit.box), gates=gates, outputs=outputs)
+
+
+def write_testbench(circuit: Circuit, wires: Points) -> str:
+    """It checks a few of the rows of wire values for each class."""
+    box, generator = circuit.box, np.random.default_rng(0)
+    wires = wires[generator.permutation(len(wires))]
+    answers = circuit.evaluate(box.from_wires(wires))
+    order = np.argsort(answers, kind="stable")
+    rank = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
+    chosen = np.sort(order[rank < max(_VECTORS_PER_CLASS, 128 // len(circuit.labels))])[:_MOST_VECTORS]
+    digits = (box.each("wire.bits") // 4).tolist()
+    vectors = [
+        ([f"{4 * n}'h{value % 16**n:0{n}x}" for value, n in zip(row, digits, strict=True)], answer)
+        for row, answer in zip(wires[chosen].tolist(), answers[chosen].tolist(), strict=True)
+    ]
+    return render("model_tb.v", circuit=circuit, ports=ports_of(box), vectors=vectors)
+
+
+def _number(value: int, wire: Wire) -> str:
+    return f"{'-' if value < 0 else ''}{wire.bits}'{'s' if wire.signed else ''}d{abs(value)}"
+
+
+def _core_lines(netlist: Netlist) -> tuple[str, list[str]]:
+    signals = ["1'b0", *(f"code[{bit}]" for bit in range(netlist.n_inputs))]
+    signals += [f"g{gate}" for gate in range(netlist.gates)]
+    literals = [text for signal in signals for text in (signal, f"~{signal}")]
+    lines = (
+        f"  wire g{gate} = {literals[a]} & {literals[b]};\n"
+        for gate, (a, b) in enumerate(netlist.fanins.tolist())
+    )
+    return "".join(lines), [literals[output] for output in netlist.outputs.tolist()]
