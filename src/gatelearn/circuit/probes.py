@@ -34,18 +34,15 @@ def every_point(box: Box) -> Iterator[Points]:
 
 
 def wires_around(box: Box, points: Points) -> Points:
-    """The points as wire values; and those on an edge again, just past it and as far as the wire goes."""
+    """The points as wire values; and those on an edge again: just past it, at the wire's end, and between."""
     low, high, gaps, signed = (box.each(name) for name in ("low", "high", "missing", "wire.signed"))
     least, most = box.each("wire.low") + (gaps & signed), box.each("wire.high") - (gaps & ~signed)
     wires = box.to_wires(points)
-    movable = ((points == low) & (least < low)) | ((points == high) & (most > high))
-    edge = movable.any(axis=1)
-    near = np.maximum(low - 1, least), np.minimum(high + 1, most)
-    beyond = [
-        np.where(movable[edge], np.where((points[edge] == low) & (least < low), below, above), wires[edge])
-        for below, above in (near, (least, most))
-    ]
-    return np.concatenate([wires, *beyond])
+    room = np.where(points == high, most - high, 0)
+    room = np.where((points == low) & (least < low), least - low, room)
+    edges, room = wires[room.any(axis=1)], room[room.any(axis=1)]
+    between = (room * np.random.default_rng(0).random(room.shape)).astype(np.int64)
+    return np.concatenate([wires, edges + np.sign(room), edges + room, edges + between])
 
 
 class _Faces(NamedTuple):

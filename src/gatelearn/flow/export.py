@@ -35,9 +35,10 @@ def export(
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
     points = telling_points(circuit)
+    vectors = verilog.choose_vectors(circuit, wires_around(circuit.box, points))
     texts = {
         "model.v": verilog.write_verilog(circuit),
-        "model_tb.v": verilog.write_testbench(circuit, wires_around(circuit.box, points)),
+        "model_tb.v": verilog.write_testbench(circuit, *vectors),
         "model.c": c.write_source(circuit),
         "model.h": c.write_header(circuit),
     }

@@ -4,6 +4,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.netlist import Netlist
@@ -60,18 +61,22 @@ def write_verilog(circuit: Circuit) -> str:
     return render("model.v", circuit=circuit, ports=ports_of(circuit.box), gates=gates, outputs=outputs)
 
 
-def write_testbench(circuit: Circuit, wires: Points) -> str:
-    """It checks a few of the rows of wire values for each class."""
-    box, generator = circuit.box, np.random.default_rng(0)
-    wires = wires[generator.permutation(len(wires))]
-    answers = circuit.evaluate(box.from_wires(wires))
+def choose_vectors(circuit: Circuit, wires: Points) -> tuple[Points, NDArray[np.int64]]:
+    """A few of the rows of wire values for each class, with the circuit's answers."""
+    wires = wires[np.random.default_rng(0).permutation(len(wires))]
+    answers = circuit.evaluate(circuit.box.from_wires(wires))
     order = np.argsort(answers, kind="stable")
     rank = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
     chosen = np.sort(order[rank < max(_VECTORS_PER_CLASS, 128 // len(circuit.labels))])[:_MOST_VECTORS]
+    return wires[chosen], answers[chosen]
+
+
+def write_testbench(circuit: Circuit, wires: Points, answers: NDArray[np.int64]) -> str:
+    box = circuit.box
     digits = (box.each("wire.bits") // 4).tolist()
     vectors = [
         ([f"{4 * n}'h{value % 16**n:0{n}x}" for value, n in zip(row, digits, strict=True)], answer)
-        for row, answer in zip(wires[chosen].tolist(), answers[chosen].tolist(), strict=True)
+        for row, answer in zip(wires.tolist(), answers.tolist(), strict=True)
     ]
     return render("model_tb.v", circuit=circuit, ports=ports_of(box), vectors=vectors)
 

@@ -1,0 +1,69 @@
+"""What `verify` makes of seeded one-token changes to a bundle's Verilog or C.
+
+    python -m benchmarks.mutations BUNDLE model.v|model.c [COUNT]
+
+A change that no longer compiles fails `verify` too, but no input can show it, so another is drawn.
+"""
+
+import random
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import gatelearn as gl
+from gatelearn.circuit.probes import telling_points, wires_around
+from gatelearn.targets.c_check import check_c
+from gatelearn.targets.gate_check import check_verilog
+
+TOKEN = re.compile(r"//.*|/\*[\s\S]*?\*/|#.*|\d+'s?[db]|[A-Za-z_]\w*|\d+\.\d+|\d+|->|[-+<>=!]=|&&|[-+&~<>]")
+ALIKE = [
+    ("&", "|", "^"),
+    ("&&", "||"),
+    ("<", "<=", ">", ">=", "==", "!="),
+    ("+=", "-="),
+    ("+", "-"),
+    ("~", ""),
+]
+NUMBERED = re.compile(r"(g|in_|sum|clause).*")
+
+
+def mutants(text: str, generator: random.Random) -> Iterator[tuple[str, str]]:
+    """An operator becomes a like one, a number its neighbour, and a name another of its kind."""
+    tokens = list(TOKEN.finditer(text))
+    names = sorted({token[0] for token in tokens if NUMBERED.fullmatch(token[0])})
+    while True:
+        token = generator.choice(tokens)
+        choices = [other for group in ALIKE if token[0] in group for other in group]
+        if token[0].isdigit():
+            choices = [str(int(token[0]) + 1), str(abs(int(token[0]) - 1))]
+        elif kind := NUMBERED.fullmatch(token[0]):
+            choices = [name for name in names if name.startswith(kind[1])]
+        if choices := [choice for choice in choices if choice != token[0]]:
+            new, line = generator.choice(choices), text.count("\n", 0, token.start()) + 1
+            yield f"line {line}: {token[0]!r} to {new!r}", text[: token.start()] + new + text[token.end() :]
+
+
+def main(folder: Path, name: str, count: int = 100) -> None:
+    circuit = gl.load(folder / "circuit.glz")
+    wires = wires_around(circuit.box, telling_points(circuit))
+    findings: Counter[str] = Counter()
+    invalid = 0
+    for change, text in mutants((folder / name).read_text(), random.Random(0)):
+        if name == "model.v":
+            verdict = check_verilog(circuit, text.encode(), wires)
+        else:
+            verdict = check_c(circuit, text.encode(), (folder / "model.h").read_bytes(), wires)
+        if "cannot read" in verdict.method or "does not compile" in verdict.method:
+            invalid += 1
+            continue
+        print(f"{change}: {verdict.finding}", file=sys.stderr)
+        findings[verdict.finding.value] += 1
+        if findings.total() == count:
+            break
+    print(f"{name}: {dict(findings)}; {invalid} more were refused as invalid")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], *map(int, sys.argv[3:]))

@@ -1,0 +1,43 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gatelearn.circuit.clamp import clamp_netlist
+from gatelearn.circuit.lowering import lower
+from gatelearn.circuit.probes import every_point, wires_around
+from gatelearn.circuit.simulator import simulate
+from tests.reference.logic import node_values
+from tests.samples import random_box, random_graph
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@given(seeds, st.integers(2, 7))
+def test_gates_give_the_graphs_value_and_no_node_leaves_its_range(seed, n_classes):
+    box = random_box(seed, longest=6)
+    graph = random_graph(seed, box, n_classes)
+    (points,) = every_point(box)
+    values = np.array([node_values(graph, point) for point in points])
+    assert len(np.unique(points, axis=0)) == box.size
+    assert (values >= [node.low for node in graph]).all()
+    assert (values <= [node.high for node in graph]).all()
+    answers = simulate(lower(graph, box, 3), points - box.each("low"), box.each("bits"))
+    assert answers.tolist() == values[:, -1].tolist()
+
+
+@given(seeds)
+def test_the_clamp_never_wraps(seed):
+    box = random_box(seed, n_features=1, longest=120)
+    (feature,), (points,) = box, every_point(box)
+    anywhere = np.random.default_rng(seed).integers(
+        feature.wire.low, feature.wire.high, (50, 1), endpoint=True
+    )
+    wires = np.concatenate([wires_around(box, points), anywhere])
+    expected = [
+        feature.top
+        if feature.missing and value == feature.wire.gap_value
+        else min(max(value, feature.low), feature.high)
+        for value in wires[:, 0].tolist()
+    ]
+    assert (simulate(clamp_netlist(box), wires, box.each("wire.bits")) + feature.low).tolist() == expected
+    assert box.from_wires(wires)[:, 0].tolist() == expected

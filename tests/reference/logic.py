@@ -1,0 +1,39 @@
+"""Slow twins of the word-level form and of the gate simulator: one point, one node at a time."""
+
+from gatelearn.circuit.graph import Op
+
+
+def node_values(graph, point):
+    values = []
+    for node in graph:
+        args = [values[arg] for arg in node.args]
+        match node.op:
+            case Op.INPUT:
+                value = int(point[node.values[0]])
+            case Op.CONSTANT:
+                value = node.low
+            case Op.AT_LEAST:
+                value = int(args[0] >= node.values[0])
+            case Op.NOT:
+                value = 1 - args[0]
+            case Op.ALL:
+                value = int(all(args))
+            case Op.SUM:
+                value = node.values[0] + sum(w * a for w, a in zip(node.values[1:], args, strict=True))
+            case Op.ARGMAX:
+                value = args.index(max(args))
+        values.append(value)
+    return values
+
+
+def run_gates(netlist, values, widths):
+    signals = [0] + [
+        int(value) >> bit & 1 for value, width in zip(values, widths, strict=True) for bit in range(width)
+    ]
+
+    def read(literal):
+        return signals[literal // 2] ^ (literal % 2)
+
+    for left, right in netlist.fanins.tolist():
+        signals.append(read(left) & read(right))
+    return sum(read(literal) << place for place, literal in enumerate(netlist.outputs.tolist()))

@@ -1,0 +1,76 @@
+"""Seeded things to test on."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import gatelearn as gl
+from gatelearn.circuit.graph import GraphBuilder
+from gatelearn.circuit.netlist import GateBuilder
+from gatelearn.data.feature import Feature, Wire
+
+ROOT = Path(__file__).parents[1]
+MOTOR = ROOT / "examples" / "motor.csv"
+
+
+def gatelearn(*arguments, **options):
+    command = [sys.executable, "-m", "gatelearn", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def random_netlist(seed, n_inputs, n_gates, n_outputs=3):
+    generator, gates = np.random.default_rng(seed), GateBuilder(n_inputs)
+    literals = [0, *gates.inputs]
+    for _ in range(n_gates):
+        a, b = (literals[at] ^ int(generator.integers(2)) for at in generator.integers(len(literals), size=2))
+        literals.append(gates.differ(a, b) if generator.random() < 0.4 else gates.both(a, b))
+    return gates.finish(literals[-n_outputs:])
+
+
+def random_box(seed, n_features=3, longest=9):
+    """Negative, offset and one-point ranges, gaps, and ranges that touch an end of their wire."""
+    generator, features = np.random.default_rng(seed), []
+    for number in range(n_features):
+        wire = Wire(int(generator.choice([8, 16, 32])), bool(generator.integers(2)))
+        span, missing = int(generator.integers(longest)), bool(generator.random() < 0.3)
+        least, most = wire.low + (missing and wire.signed), wire.high - span - (missing and not wire.signed)
+        low = int(generator.choice([least, most, max(least, -3), 5]))
+        features.append(Feature(f"f{number}", low, low + span, wire, missing=missing))
+    return gl.Box(features)
+
+
+def random_graph(seed, box, n_classes=3):
+    generator, graph = np.random.default_rng(seed), GraphBuilder(box)
+
+    def some(items, most):
+        return [items[at] for at in generator.integers(len(items), size=generator.integers(1, most + 1))]
+
+    words = [graph.input(index) for index in range(len(box))]
+    bits = [
+        graph.at_least(word, int(generator.integers(feature.low, feature.top + 2)))
+        for word, feature in zip(words * 4, box.features * 4, strict=True)
+    ]
+    bits += [graph.invert(bit) for bit in bits]
+    bits += [graph.all_of(some(bits, 4)) for _ in range(12)]
+    offsets = [graph.sum([(1, word)], -feature.low) for word, feature in zip(words, box, strict=True)]
+    scores = [
+        graph.sum((int(generator.integers(-9, 10)), term) for term in some(bits, 8) + some(offsets, 2))
+        for _ in range(n_classes)
+    ]
+    return graph.finish(graph.argmax(scores))
+
+
+def small_machine(box, seed=0, labels=(0, 1, 2), rows=300, **settings):
+    """Trained on a rule that uses every feature."""
+    generator = np.random.default_rng(seed)
+    points = generator.integers(box.each("low"), box.each("top"), (rows, len(box)), endpoint=True)
+    shares = (points - box.each("low")) / box.each("size")
+    classes = (shares @ generator.normal(size=len(box))).argsort().argsort() * len(labels) // rows
+    settings = {"n_clauses": 10, "n_epochs": 10, "random_state": seed, "encoder": box} | settings
+    return gl.TsetlinClassifier(**settings).fit(box.readings(points), np.array(labels)[classes])

@@ -1,0 +1,98 @@
+"""The checks must be able to fail."""
+
+import numpy as np
+import pytest
+
+import gatelearn as gl
+from gatelearn.circuit.verdict import Finding
+from gatelearn.data.feature import Feature, Wire
+from gatelearn.targets import aig, c, verilog
+from gatelearn.targets.c_check import check_c
+from gatelearn.targets.gate_check import check_aiger, check_verilog
+from tests.samples import small_machine
+
+BOX = gl.Box(
+    [
+        Feature("a", -5, 9, Wire(8, True)),
+        Feature("b", 3, 20, Wire(16, False), step=0.1, whole=False),
+        Feature("c", 0, 6, Wire(8, True), missing=True),
+    ]
+)
+NO_ROWS = np.zeros((0, 3), np.int64)  # which leaves the search to the solver
+
+
+@pytest.fixture(scope="module")
+def circuit():
+    return gl.compile(small_machine(BOX, labels=["x", "y", "z"]))
+
+
+def changed(text, old, new):
+    assert old in text
+    return text.replace(old, new, 1).encode()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("in_a > 8'sd9", "in_a > 8'sd19"),
+        ("input wire signed [7:0] in_a", "input wire [7:0] in_a"),
+        ("input wire [15:0] in_b", "input wire [14:0] in_b"),
+        ("in_c == -8'sd128", "in_c == -8'sd127"),
+        ("output wire [1:0]", "output wire signed [1:0]"),
+        ("class_index[1] = ", "class_index[1] = (code[8:0] == 9'd77) ^ "),
+    ],
+)
+def test_a_fault_in_the_verilog_comes_with_its_input(circuit, old, new):
+    source = changed(verilog.write_verilog(circuit), old, new)
+    verdict = check_verilog(circuit, source, NO_ROWS)
+    assert verdict.finding is Finding.COUNTEREXAMPLE
+    assert list(verdict.counterexample) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("in_a > 8'sd9", "in_a >= 8'sd9"), ("code", "renamed")])
+def test_a_harmless_change_to_the_verilog_is_proved_so(circuit, old, new):
+    assert check_verilog(
+        circuit, verilog.write_verilog(circuit).replace(old, new).encode(), NO_ROWS
+    ).equivalent
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("endmodule", ""),
+        ("assign class_index[1] =", "wire spare ="),
+        ("assign class_index[1] =", "assign class_index[1] = class_index[1] ^"),
+        ("assign class_index[1] =", "assign class_index[1] = 1'bx &"),
+        ("assign class_index[1] =", "assign class_index[1] = code[0]; assign class_index[1] ="),
+        ("module model (", "module model (input wire extra,"),
+    ],
+)
+def test_verilog_that_is_no_plain_logic_never_passes(circuit, old, new):
+    source = changed(verilog.write_verilog(circuit), old, new).replace(
+        b"in_a > 8", b"extra + in_a > 8", "extra" in new
+    )
+    assert not check_verilog(circuit, source, NO_ROWS).passed
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "finding"),
+    [
+        ("return winner", "return !winner", Finding.COUNTEREXAMPLE),
+        ("= input->in_b", "= (uint8_t)input->in_b", Finding.COUNTEREXAMPLE),
+        ("== -128", "== -127", Finding.COUNTEREXAMPLE),
+        ('"y"', '"Y"', Finding.COUNTEREXAMPLE),
+        ("steps + 0.5", "steps + 0.4999", Finding.COUNTEREXAMPLE),
+        ("else return 2", "else return 0", Finding.COUNTEREXAMPLE),
+        ("return winner", "return unknown", Finding.UNDECIDED),
+        ("return winner", "return 0 + winner", Finding.EQUIVALENT),
+    ],
+)
+def test_a_change_to_the_c(circuit, old, new, finding):
+    source, header = changed(c.write_source(circuit), old, new), c.write_header(circuit).encode()
+    assert check_c(circuit, source, header, NO_ROWS).finding is finding
+
+
+def test_another_or_a_cut_off_aiger_file_fails(circuit):
+    other = aig.write_core(gl.compile(small_machine(BOX, seed=1)))
+    assert check_aiger(circuit, other, NO_ROWS).finding is Finding.COUNTEREXAMPLE
+    assert check_aiger(circuit, other[:40], NO_ROWS).finding is Finding.UNDECIDED
