@@ -1,6 +1,6 @@
 """What `verify` makes of seeded one-token changes to a bundle's Verilog or C.
 
-    python -m benchmarks.mutations BUNDLE model.v|model.c [COUNT]
+    python benchmarks/mutations.py BUNDLE model.v|model.c [COUNT]
 
 A change that no longer compiles fails `verify` too, but no input can show it, so another is drawn.
 """

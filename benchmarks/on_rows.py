@@ -1,6 +1,6 @@
 """Runs a bundle's Verilog in Icarus, and its C compiled, on each row of a table, against its model.
 
-python -m benchmarks.on_rows BUNDLE DATA
+python benchmarks/on_rows.py BUNDLE DATA
 """
 
 import subprocess

@@ -1,6 +1,6 @@
 """Default `gatelearn build` against a default random forest, on the same rows.
 
-python -m benchmarks.tables TRAIN[:TEST] ...
+python benchmarks/tables.py TRAIN[:TEST] ...
 """
 
 import json
