@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from gatelearn.native.arrays import pack_words
 from gatelearn.native.bitslices import SLICE_ROWS, SLICE_WORDS, slice_rows
 from gatelearn.native.jit import kernel
-from gatelearn.native.vectors import as_word, count_bits, load, lowest_bit, store, where
+from gatelearn.native.vectors import add_saturating, count_bits, load, lowest_bit, store, where
 
 
 @kernel
@@ -22,9 +22,13 @@ def operate(left, right, results, masks):
 
 
 @kernel
-def inspect_word(data, start):
-    word = as_word(load(data, (start,), 8))
-    return word, count_bits(word), lowest_bit(word | np.uint64(1 << 63))
+def add_steps(values, steps):
+    store(values, (0,), add_saturating(load(values, (0,), 64), load(steps, (0,), 64)))
+
+
+@kernel
+def inspect_mask(mask):
+    return count_bits(mask), lowest_bit(mask)
 
 
 @kernel
@@ -53,11 +57,19 @@ def test_lanes_compute_as_numpy_does(dtype, data):
     np.testing.assert_array_equal(masks, pack_words(np.array([a == b, a < b, a <= b, a >= 0]))[:, 0])
 
 
-@given(st.binary(min_size=16, max_size=16), st.integers(0, 8))
-def test_a_word_may_start_at_any_byte(data, start):
-    word = int.from_bytes(data[start : start + 8], "little")
-    lowest = next((bit for bit in range(63) if word >> bit & 1), 63)
-    assert inspect_word(np.frombuffer(data, np.uint8), start) == (word, word.bit_count(), lowest)
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+def test_a_saturating_sum_stops_at_the_limits(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    values = np.resize(np.array([least, least + 1, 0, most - 1, most], dtype), 64)
+    steps = np.resize(np.array([-2, -1, 0, 1], np.int8), 64) * np.repeat(np.int8([1, -1]), 32)
+    expected = np.clip(values.astype(int) + steps, least, most)
+    add_steps(values, steps)
+    np.testing.assert_array_equal(values, expected)
+
+
+@given(st.integers(1, 2**64 - 1))
+def test_bits_are_counted_and_found(mask):
+    assert inspect_mask(np.uint64(mask)) == (mask.bit_count(), (mask & -mask).bit_length() - 1)
 
 
 @pytest.mark.parametrize(("count", "start"), [(1, 0), (65, 0), (512, 0), (513, 512), (1100, 512)])

@@ -54,9 +54,8 @@ class Source:
         """For each literal, True with probability `1 / s`. The negations start on a 64-bit word."""
         start = self._window(self.draws.chance_period)
         halves = (0, 64 * math.ceil(self.features / 64))
-        bits = [half + feature for half in halves for feature in range(self.features)]
-        table, period = self.draws.chances, self.draws.chance_period
-        return [int(table[(start + bit // 8) % period]) >> bit % 8 & 1 == 1 for bit in bits]
+        places = [start + half + feature for half in halves for feature in range(self.features)]
+        return [self.draws.chances[place % self.draws.chance_period] != 0 for place in places]
 
 
 def type_i(clause, output, literals, rare, N, boost):

@@ -9,14 +9,13 @@ from gatelearn.tsetlin.draws import tabulate_draws
 from gatelearn.tsetlin.schedule import plan_epoch
 
 
-@given(st.integers(1, 3000), st.floats(1, 500), st.integers(1, 40), st.integers(1, 100))
+@given(st.integers(1, 3000), st.floats(1, 10_000), st.integers(1, 40), st.integers(1, 100))
 def test_tables_hold_each_outcome_in_its_share(T, s, clause_words, feature_words):
     draws = tabulate_draws(np.random.default_rng(0), T, s, clause_words, feature_words)
     ranks, counts = np.unique(draws.ranks[: draws.rank_period], return_counts=True)
     assert ranks.tolist() == list(range(1, 2 * T + 1))
     assert len(set(counts)) == 1
-    shares = np.unpackbits(draws.chances[: draws.chance_period, None], axis=1).mean(axis=0)
-    assert shares == pytest.approx([1 / s] * 8, rel=0.01)
+    assert draws.chances[: draws.chance_period].mean() == pytest.approx(-1 / s, rel=0.01)
 
 
 @given(st.sampled_from([2, 3, 10, 256, 257]), st.integers(1, 300), st.integers(0, 2**32 - 1))

@@ -42,7 +42,7 @@ def random_bits(count, bits, seed):
     clauses=CLAUSES,
     bits=BITS,
     N=STATES,
-    count=st.integers(1, 40),
+    count=st.sampled_from([1, 2, 9, 30, 65]),
     T=st.sampled_from([1, 2, 15, 700]),
     s=st.sampled_from([1.0, 1.5, 3.9, 10.0, 200.0]),
     boost=st.booleans(),
@@ -83,10 +83,10 @@ def test_empty_clauses_do_not_vote():
     np.testing.assert_array_equal(votes, np.zeros((9, 3)))
 
 
-@pytest.mark.parametrize("boost", [False, True])
-def test_the_estimator_matches_from_the_first_state_to_the_label(boost, monkeypatch):
-    monkeypatch.setattr(training, "_WORDS_PER_CALL", 11 * 6 * 2)  # calls of 11 visits, which split blocks
-    rows = random_bits(150, 5, 0)
+@pytest.mark.parametrize(("boost", "visits_per_call"), [(False, 11), (True, 10_000)])
+def test_the_estimator_matches_from_the_first_state_to_the_label(boost, visits_per_call, monkeypatch):
+    monkeypatch.setattr(training, "_WORDS_PER_CALL", visits_per_call * 6 * 2)
+    rows = random_bits(1000, 5, 0)  # over a batch of visits for each class
     labels = rows[:, 0] + 1 * (rows[:, 1] & rows[:, 2])
     model = TsetlinClassifier(6, 4, 3.0, n_epochs=3, n_states=8, boost=boost, random_state=0)
     model.fit(rows, labels).partial_fit(rows, labels)

@@ -142,9 +142,16 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def as_word(_: Any, eight_bytes: Any) -> Any:
-    """A 64-bit vector as one uint64, which lets a word be read at any byte."""
-    return types.uint64(eight_bytes), lambda context, builder, _, args: builder.bitcast(args[0], _MASK)
+def add_saturating(_: Any, vector: Any, steps: Any) -> Any:
+    """The sum of signed vectors, held at the limits of the first one's type. `steps` may be narrower."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        name = f"llvm.sadd.sat.v{vector.lanes}i{vector.dtype.bitwidth}"
+        add = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, kind]), name)
+        return builder.call(add, [args[0], builder.sext(args[1], kind)])
+
+    return vector(vector, steps), emit
 
 
 @intrinsic

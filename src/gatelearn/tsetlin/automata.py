@@ -31,15 +31,20 @@ class Automata:
 
     @cached_property
     def clauses(self) -> ClauseSet:
-        classes, per_class, _, bits = self.states.shape
-        found = [np.flatnonzero(bank >= 0) + index * bank.size for index, bank in enumerate(self.states)]
-        clause, literal = np.divmod(np.concatenate(found), 2 * bits)
-        negated, bit = np.divmod(literal, bits)
-        # An empty clause gives 0 in prediction, so it is left out.
-        kept, starts = np.unique(clause, return_index=True)
+        classes, per_class = self.states.shape[:2]
+        # One class at a time, as a barely trained machine includes half its literals.
+        literals, lengths = zip(*map(_included, self.states), strict=True)
+        kept = np.flatnonzero(lengths)  # an empty clause gives 0 in prediction, so it is left out
         return ClauseSet(
-            literals=(2 * bit + negated).astype(np.uint32),
-            clause_starts=np.append(starts, len(clause)),
+            literals=np.concatenate(literals),
+            clause_starts=np.append(0, np.cumsum(np.ravel(lengths)[kept])),
             weights=np.where(kept % per_class % 2 == 0, 1, -1).astype(np.int32),
             class_starts=np.searchsorted(kept, per_class * np.arange(classes + 1)),
         )
+
+
+def _included(bank: NDArray[np.signedinteger]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
+    """The literals of one clause after another, and how many each has."""
+    includes = bank >= 0
+    codes = 2 * np.arange(bank.shape[2], dtype=np.uint32) + np.array([[0], [1]], np.uint32)
+    return np.broadcast_to(codes, bank.shape)[includes], np.count_nonzero(includes, axis=(1, 2))

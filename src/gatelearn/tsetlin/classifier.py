@@ -49,6 +49,8 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
     classes_, encoder_, automata_, and `T_` and `s_` as they were used.
     """
 
+    first_batch_range_: NDArray[np.float64] | None  # [low or high, feature], where one batch fixed the coding
+
     def __init__(
         self,
         n_clauses: int = 100,
@@ -173,7 +175,7 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         settings.check_size(*shape)
         seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
         self.classes_, self.encoder_ = classes, encoder
-        self.first_batch_range_: NDArray[np.float64] | None = None
+        self.first_batch_range_ = None
         self.automata_ = Automata.untrained(*shape, int(self.n_states), seed)
 
     def _learn(self, rows: NDArray[Any], y: NDArray[Any], epochs: int) -> None:

@@ -4,17 +4,17 @@ A source is a sequence that was compared with its probabilities once, beforehand
 clauses or literals is then one *window* of that sequence, and `next_window` says where it starts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.native.jit import step
-from gatelearn.native.vectors import as_word, load
+from gatelearn.native.vectors import load
 
 # Both tables fit the first-level cache, and accuracy shows no gain from longer ones.
 _LEAST_RANKS = 1024
-_LEAST_CHANCE_BYTES = 4096
+_LEAST_CHANCES = 4096
 
 
 class Draws(NamedTuple):
@@ -22,7 +22,7 @@ class Draws(NamedTuple):
 
     ranks: NDArray[np.uint32]  # 1..2T, each as often: `rank <= k` has probability k / 2T
     rank_period: int
-    chances: NDArray[np.uint8]  # bits that are set with probability 1 / s
+    chances: NDArray[np.int8]  # -1 with probability 1 / s, else 0; bytes, as AVX2 and NEON expand bits slowly
     chance_period: int
 
 
@@ -30,15 +30,12 @@ def tabulate_draws(
     generator: np.random.Generator, T: int, s: float, clause_words: int, feature_words: int
 ) -> Draws:
     """Shuffle tables that hold each outcome in its exact share."""
-    rank_window, chance_window = 64 * clause_words, 16 * feature_words
+    rank_window, chance_window = 64 * clause_words, 128 * feature_words
     repeats = -(-max(_LEAST_RANKS, 2 * rank_window) // (2 * T))
     ranks = generator.permutation(np.tile(np.arange(1, 2 * T + 1, dtype=np.uint32), repeats))
 
-    # A literal only ever meets one bit position of the bytes, so each position gets the exact share.
-    period = max(_LEAST_CHANCE_BYTES, 4 * chance_window, round(64 * s))
-    share = np.arange(period) < round(period / s)
-    planes = np.column_stack([generator.permutation(share) for _ in range(8)])
-    chances = np.packbits(planes, axis=1).ravel()
+    period = max(_LEAST_CHANCES, 2 * chance_window, round(64 * s))
+    chances = generator.permutation(np.where(np.arange(period) < round(period / s), np.int8(-1), np.int8(0)))
     return Draws(
         np.resize(ranks, len(ranks) + rank_window),
         len(ranks),
@@ -61,6 +58,6 @@ def selected_clauses(draws: Draws, window: int, word: int, odds: int) -> np.uint
 
 
 @step
-def rare_literals(draws: Draws, window: int, word: int) -> np.uint64:
-    """A mask over 64 literals, each set with probability `1 / s`."""
-    return as_word(load(draws.chances, (window + 8 * word,), 8))
+def rare_steps(draws: Draws, window: int, word: int) -> Any:
+    """A vector over 64 literals, each -1 with probability `1 / s` and otherwise 0."""
+    return load(draws.chances, (window + 64 * word,), 64)

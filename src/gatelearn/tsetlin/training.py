@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.native.arrays import aligned_zeros, pack_words, words_for
+from gatelearn.native.arrays import aligned_zeros, words_for
 from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.bank import Bank
 from gatelearn.tsetlin.draws import tabulate_draws
-from gatelearn.tsetlin.learning import BLOCK, TILE, Bank, Rule, train_bank
+from gatelearn.tsetlin.learning import Rule, train_bank
 from gatelearn.tsetlin.schedule import generator_for, plan_epoch
 
 _WORDS_PER_CALL = 30_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
@@ -35,14 +36,21 @@ def train(
     words = words_for(bits)
     states = aligned_zeros((n_classes, clauses, 2, 64 * words), automata.states.dtype)
     states[..., :bits], states[..., bits:] = automata.states, -1
-    banks = [_bank(bank_states, bits) for bank_states in states]
+    banks = list(states.reshape(n_classes, clauses, -1))
     rule = Rule(T, automata.n_states, boost)
     draws = tabulate_draws(generator_for(automata.seed, None), T, s, words_for(clauses), words)
-    visits_per_call = max(BLOCK, _WORDS_PER_CALL // (clauses * 2 * words))
-    stopped = threading.Event()
+    visits_per_call = max(8, _WORDS_PER_CALL // (clauses * 2 * words))
+    stopped, local = threading.Event(), threading.local()
 
-    def task(bank: Bank, cursor: np.uint64, visits: NDArray[np.int64]) -> _Task:
+    def borrow(bank_states: NDArray[np.signedinteger]) -> Bank:
+        """The working memory is larger than the states, so each thread has one for all its classes."""
+        if not hasattr(local, "bank"):
+            local.bank = Bank.around(bank_states, bits)
+        return local.bank._replace(states=bank_states)
+
+    def task(bank_states: NDArray[np.signedinteger], cursor: np.uint64, visits: NDArray[np.int64]) -> _Task:
         def run() -> None:
+            bank = borrow(bank_states)
             bank.cursor[0] = cursor
             for start in range(0, len(visits), visits_per_call):
                 if not stopped.is_set():
@@ -61,13 +69,14 @@ def train(
                 run()
             on_epoch()
     else:
-        train_bank(banks[0], rule, draws, rows, np.zeros(0, np.int64))  # compile here, where Ctrl-C arrives
+        # Compile here, where Ctrl-C arrives.
+        train_bank(borrow(banks[0]), rule, draws, rows, np.zeros(0, np.int64))
         with ThreadPoolExecutor(threads) as pool:
             try:
                 _run_overlapped(pool, tasks_by_epoch(), on_epoch)
             finally:
                 stopped.set()
-    return replace(automata, states=np.ascontiguousarray(states[..., :bits]), epochs=automata.epochs + epochs)
+    return replace(automata, states=states[..., :bits], epochs=automata.epochs + epochs)
 
 
 def _run_overlapped(
@@ -87,19 +96,3 @@ def _run_overlapped(
             future.result()
         on_epoch()
         running = following
-
-
-def _bank(states: NDArray[np.signedinteger], bits: int) -> Bank:
-    clauses, literal_words = len(states), 2 * words_for(bits)
-    states = states.reshape(clauses, -1)
-    includes = aligned_zeros((-(-clauses // TILE) * TILE, literal_words), np.uint64)
-    includes[:clauses] = pack_words(states >= 0)
-    return Bank(
-        states,
-        includes,
-        real_literals=np.tile(pack_words(np.ones(bits, bool)), 2),
-        real_clauses=pack_words(np.ones(clauses, bool)),
-        false_literals=aligned_zeros((literal_words, BLOCK), np.uint64),
-        outputs=aligned_zeros((64 * words_for(clauses),), np.uint8),
-        cursor=aligned_zeros((1,), np.uint64),  # a cache line to itself, or threads would fight for it
-    )
