@@ -24,7 +24,14 @@ def python(*arguments, **environment):
 
 @pytest.mark.parametrize(("variable", "value"), [("NUMBA_BOUNDSCHECK", "1"), ("NUMBA_CPU_NAME", "generic")])
 def test_the_kernels_match_their_twin(variable, value):
-    run = python("-m", "pytest", "-q", TESTS / "tsetlin/test_twin.py", TESTS / "native", **{variable: value})
+    run = python(
+        "-m",
+        "pytest",
+        "-q",
+        TESTS / "tsetlin/test_twin.py",
+        TESTS / "native/test_vectors.py",
+        **{variable: value},
+    )
     assert run.returncode == 0, run.stdout + run.stderr
 
 

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numba
 
+from gatelearn.native.interrupts import interrupts_outside_llvm
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -14,6 +16,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each run compiles anew
         compiled.enable_caching()
+    compiled.compile = interrupts_outside_llvm()(compiled.compile)
     return compiled
 
 
