@@ -12,6 +12,7 @@ from gatelearn.data.rows import as_rows, refuse_gaps
 from gatelearn.data.thresholds import label_thresholds, quantile_thresholds
 from gatelearn.errors import InputError
 from gatelearn.native.arrays import pack_words, row_chunks, words_for
+from gatelearn.native.threads import map_in_threads
 
 _BINARY_THRESHOLD = 0.5
 
@@ -88,11 +89,15 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         refuse_gaps(rows, self.gaps_, self._names if names is None else list(names))
         return rows
 
-    def pack(self, comparable: NDArray[Any]) -> NDArray[np.uint64]:
+    def pack(self, comparable: NDArray[Any], threads: int = 1) -> NDArray[np.uint64]:
         """The bits of each row, 64 to a word, without ever holding a byte for each."""
         packed = np.empty((len(comparable), words_for(len(self.columns_))), np.uint64)
-        for chunk in row_chunks(len(comparable), len(self.columns_)):
-            packed[chunk] = pack_words(self._bits(comparable[chunk]))
+        are_bits = comparable.dtype.kind in "bu" and self.passes_through  # packing reads all but 0 as 1
+
+        def fill(chunk: slice) -> None:
+            packed[chunk] = pack_words(comparable[chunk] if are_bits else self._bits(comparable[chunk]))
+
+        map_in_threads(fill, row_chunks(len(comparable), len(self.columns_)), 1 if are_bits else threads)
         return packed
 
     @property
@@ -138,8 +143,6 @@ class Booleanizer(TransformerMixin, BaseEstimator):
     def _bits(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
         if not self.passes_through:
             return ~(rows[:, self.columns_] < self.thresholds_)  # not `>=`: a gap is above everything
-        if rows.dtype == bool:
-            return rows
         return rows >= _BINARY_THRESHOLD if rows.dtype.kind == "f" else rows > 0
 
 

@@ -23,7 +23,7 @@ from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.training import train
 
 _ROWS_PER_TASK = 4096
-_LOG_ODDS_PER_T = 2.5
+_LOG_ODDS_PER_T = 2.0  # the least log loss in cross-validation, from 20 to 400 clauses
 
 
 class TsetlinClassifier(ClassifierMixin, BaseEstimator):
@@ -184,19 +184,19 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
                 f"expected labels among {self.classes_.tolist()}, got {unknown.tolist()}; "
                 "name every class in the first call, with classes="
             )
-        clauses = self.automata_.states.shape[1]
+        clauses, threads = self.automata_.states.shape[1], effective_n_jobs(self.n_jobs)
         self.T_ = int(self.T or settings.default_T(clauses))
         self.s_ = float(self.s or settings.default_s(clauses))
         with _progress_bar(epochs, self.verbose) as advance:
             self.automata_ = train(
                 self.automata_,
-                self.encoder_.pack(self._comparable(rows)),
+                self.encoder_.pack(self._comparable(rows), threads),
                 np.searchsorted(self.classes_, y),
                 T=self.T_,
                 s=self.s_,
                 boost=bool(self.boost),
                 epochs=epochs,
-                threads=effective_n_jobs(self.n_jobs),
+                threads=threads,
                 on_epoch=advance,
             )
 

@@ -18,9 +18,11 @@ class Epoch(NamedTuple):
     def visits(self) -> list[NDArray[np.int64]]:
         """For each class, in order, `2 * row + 1` where the row is its own and `2 * row` where it is not."""
         banks = self.banks.ravel()
-        turns = np.argsort(banks, kind="stable")
-        visits = 2 * self.order[turns >> 1] + (turns & 1)
-        return np.split(visits, np.cumsum(np.bincount(banks, minlength=len(self.cursors)))[:-1])
+        ends = np.cumsum(np.bincount(banks, minlength=len(self.cursors)))
+        visits = np.split(np.argsort(banks, kind="stable"), ends[:-1])
+        for turns in visits:  # in place, as this is the peak of a fit's memory
+            turns[:] = 2 * self.order[turns >> 1] + (turns & 1)
+        return visits
 
 
 def generator_for(seed: int, epoch: int | None) -> np.random.Generator:
@@ -31,8 +33,9 @@ def generator_for(seed: int, epoch: int | None) -> np.random.Generator:
 def plan_epoch(seed: int, epoch: int, classes: NDArray[np.intp], n_classes: int) -> Epoch:
     generator = generator_for(seed, epoch)
     order = generator.permutation(len(classes))
-    own = classes[order]
-    other = generator.integers(n_classes - 1, size=len(classes))
     banks = np.empty((len(classes), 2), np.min_scalar_type(n_classes))  # narrow keys sort in linear time
-    banks[:, 0], banks[:, 1] = other + (other >= own), own
+    other, own = banks.T
+    other[:] = generator.integers(n_classes - 1, size=len(classes))
+    own[:] = classes[order]
+    other += other >= own
     return Epoch(order, banks, generator.integers(2**64, size=n_classes, dtype=np.uint64))
