@@ -25,7 +25,8 @@ def make(library: str, epochs: int, threads: int = 1) -> tuple[Any, Callable[...
     if library == "gatelearn":
         from gatelearn import TsetlinClassifier
 
-        ours = TsetlinClassifier(CLAUSES, T, S, n_epochs=epochs, n_jobs=threads, random_state=0)
+        # Boost is on, as it is in the peer.
+        ours = TsetlinClassifier(CLAUSES, T, S, n_epochs=epochs, boost=True, n_jobs=threads, random_state=0)
         return ours, ours.fit
     from pyTsetlinMachine.tm import MultiClassTsetlinMachine  # type: ignore[import-not-found]
 

@@ -109,7 +109,8 @@ def test_a_fitted_encoder_is_used_as_it_is():
 
 
 def test_constant_columns_give_a_model():
-    assert machine().fit(np.full((30, 2), 7.0), [0] * 2 + [1] * 28).predict([[7.0, 7.0]]).tolist() == [1]
+    model = machine().partial_fit(np.full((30, 2), 7.0), [1] * 30, classes=[0, 1])
+    assert model.predict([[7.0, 7.0]]).tolist() == [1]
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -37,7 +37,7 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         None follows `n_clauses`.
     n_epochs : passes that `fit` makes. None follows the number of rows.
     n_states : states per action of each automaton.
-    boost : whether a true literal of a clause that fired is always rewarded.
+    boost : whether a true literal of a clause that fired is always rewarded. It gives longer clauses.
     encoder : how readings become bits: a `Booleanizer`, fitted or not, or a `Box` to quantise them to first.
         None fits a default `Booleanizer`.
     n_jobs : threads; -1 for all cores. The model does not depend on it.
@@ -59,7 +59,7 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         *,
         n_epochs: int | None = None,
         n_states: int = 128,
-        boost: bool = True,
+        boost: bool = False,
         encoder: Booleanizer | Box | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -45,7 +45,7 @@ def default_T(clauses: int) -> int:
 
 def default_s(clauses: int) -> float:
     """A clause covers about `1 / s` of its class, so only many clauses can afford to be narrow."""
-    return round(4 * (clauses / 100) ** 0.3, 1)
+    return round(5 * (clauses / 100) ** 0.3, 1)
 
 
 def default_epochs(rows: int) -> int:
