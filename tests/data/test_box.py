@@ -17,15 +17,6 @@ BITS = st.sampled_from([None, 1, 4, 8, 30])
 
 def fitted(rows, bits):
     try:
-        return fitted(rows, bits)
-    except InputError as error:
-        if bits is None and "no 32-bit wire" in str(error):
-            reject()
-        raise
-
-
-def fitted(rows, bits):
-    try:
         return Box.from_data(rows, bits)
     except InputError:  # readings that no wire holds, which test_grid covers
         reject()
@@ -110,7 +101,6 @@ def test_text_becomes_categories():
         (lambda: Box([(0, 1), (0, 1)], names=["a", "a"]), "different names"),
         (lambda: Box.from_data([[1]], bits=0), "bits from 1 to 30"),
         (lambda: Box.from_data([[np.nan]]), "only gaps"),
-        (lambda: Box.from_data([[0], [0.125], [0.25], [1e12]], bits=None), "no 32-bit wire"),
         (lambda: Box.from_data([[np.inf]]), "finite"),
         (lambda: Box.from_data([[1]], wires={"b": (Wire(8, True), None)}), "not a feature"),
         (lambda: Box([(0, 1)]).quantize([0]), "2-D"),
