@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import gatelearn as gl
-from gatelearn.circuit.probes import telling_points, wires_around
+from gatelearn.circuit.probes import wires_around
 from gatelearn.targets.c_check import check_c
 from gatelearn.targets.gate_check import check_verilog
 
@@ -25,6 +25,10 @@ ALIKE = [
     ("+=", "-="),
     ("+", "-"),
     ("~", ""),
+    ("wire", "reg"),
+    ("input", "output", "inout"),
+    ("signed", ""),
+    ("int", "char", "unsigned"),
 ]
 NUMBERED = re.compile(r"(g|in_|sum|clause).*")
 
@@ -47,7 +51,7 @@ def mutants(text: str, generator: random.Random) -> Iterator[tuple[str, str]]:
 
 def main(folder: Path, name: str, count: int = 100) -> None:
     circuit = gl.load(folder / "circuit.glz")
-    wires = wires_around(circuit.box, telling_points(circuit))
+    wires = wires_around(circuit.box(circuit))
     findings: Counter[str] = Counter()
     invalid = 0
     for change, text in mutants((folder / name).read_text(), random.Random(0)):

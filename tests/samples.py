@@ -46,24 +46,61 @@ def random_box(seed, n_features=3, longest=9):
 
 
 def random_graph(seed, box, n_classes=3):
+    """With every operation. Without `n_classes`, its output is a number."""
     generator, graph = np.random.default_rng(seed), GraphBuilder(box)
 
-    def some(items, most):
-        return [items[at] for at in generator.integers(len(items), size=generator.integers(1, most + 1))]
+    def one(items):
+        return items[generator.integers(len(items))]
 
-    words = [graph.input(index) for index in range(len(box))]
+    def some(items, most):
+        return [one(items) for _ in range(generator.integers(1, most + 1))]
+
+    def weighted(terms):
+        return graph.sum(
+            ((int(generator.integers(-9, 10)), term) for term in terms), int(generator.integers(-9, 9))
+        )
+
+    def tree(depth, leaves):
+        return (
+            graph.select(one(bits), tree(depth - 1, leaves), tree(depth - 1, leaves))
+            if depth
+            else one(leaves)
+        )
+
+    def looked_up(key):
+        low, high = graph.bounds(key)
+        return graph.lookup(key, generator.integers(-40, 300, high - low + 1), low)
+
+    inputs = [graph.input(index) for index in range(len(box))]
     bits = [
         graph.at_least(word, int(generator.integers(feature.low, feature.top + 2)))
-        for word, feature in zip(words * 4, box.features * 4, strict=True)
+        for word, feature in zip(inputs * 4, box.features * 4, strict=True)
     ]
-    bits += [graph.invert(bit) for bit in bits]
+    bits += [graph.invert(bit) for bit in bits] + graph.code_bits()
     bits += [graph.all_of(some(bits, 4)) for _ in range(12)]
-    offsets = [graph.sum([(1, word)], -feature.low) for word, feature in zip(words, box, strict=True)]
-    scores = [
-        graph.sum((int(generator.integers(-9, 10)), term) for term in some(bits, 8) + some(offsets, 2))
-        for _ in range(n_classes)
+    words = [graph.sum([(1, word)], -feature.low - 2) for word, feature in zip(inputs, box, strict=True)]
+    constants = [graph.constant(value) for value in range(-2, 3)]
+    words += [
+        looked_up(one(words)),
+        looked_up(tree(2, constants)),
+        tree(2, constants),
+        tree(2, words + constants),
     ]
-    return graph.finish(graph.argmax(scores))
+    words += [graph.gates(random_netlist(seed, 4, 9), [one(bits) for _ in range(4)])]
+    words += [graph.product(one(words), one(words)), graph.product(words[0], words[0])]
+    for _ in range(2):
+        words += [
+            graph.maximum(weighted(some(words, 3)), one(constants)),
+            graph.minimum(one(words), one(words)),
+        ]
+        words += [
+            graph.maximum(one(words), one(words)),
+            graph.shift(words[-2], 1),
+            graph.shift(one(words), 2),
+        ]
+        bits += [graph.at_least(one(words), 1), graph.bit(one(words), 1)]
+    scores = [weighted(some(bits, 8) + some(words, 4)) for _ in range(n_classes or 1)]
+    return graph.finish(graph.argmax(scores) if n_classes else one([scores[0], *words]))
 
 
 def small_machine(box, seed=0, labels=(0, 1, 2), rows=300, **settings):

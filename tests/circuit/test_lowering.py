@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatelearn.circuit.clamp import clamp_netlist
@@ -12,7 +12,8 @@ from tests.samples import random_box, random_graph
 seeds = st.integers(0, 2**32 - 1)
 
 
-@given(seeds, st.integers(2, 7))
+@settings(max_examples=200)
+@given(seeds, st.sampled_from([0, 0, 0, 2, 3, 7]))
 def test_gates_give_the_graphs_value_and_no_node_leaves_its_range(seed, n_classes):
     box = random_box(seed, longest=6)
     graph = random_graph(seed, box, n_classes)
@@ -21,8 +22,8 @@ def test_gates_give_the_graphs_value_and_no_node_leaves_its_range(seed, n_classe
     assert len(np.unique(points, axis=0)) == box.size
     assert (values >= [node.low for node in graph]).all()
     assert (values <= [node.high for node in graph]).all()
-    answers = simulate(lower(graph, box, 3), points - box.each("low"), box.each("bits"))
-    assert answers.tolist() == values[:, -1].tolist()
+    answers = simulate(lower(graph, box, 40), points - box.each("low"), box.each("bits"))
+    assert answers.tolist() == (values[:, -1] % 2**40).tolist()
 
 
 @given(seeds)

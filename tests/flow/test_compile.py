@@ -51,6 +51,13 @@ def test_another_model_is_told_apart_even_without_test_points(box, tmp_path):
     assert contents(tmp_path) == {}
 
 
+def test_a_box_with_other_categories_is_refused():
+    frame = pd.DataFrame({"c": ["a", "b", "c", None] * 9})
+    model = gl.TsetlinClassifier(4, n_epochs=2, encoder=gl.Box.from_data(frame)).fit(frame, [0, 1, 0, 0] * 9)
+    with pytest.raises(InputError, match="categories"):
+        gl.compile(model, gl.Box.from_data(frame[1:3]))
+
+
 def test_what_cannot_be_compiled_is_named():
     with pytest.raises(InputError, match="unfitted"):
         gl.compile(gl.TsetlinClassifier(), WIDE)

@@ -1,6 +1,6 @@
 """Slow twins of the word-level form and of the gate simulator: one point, one node at a time."""
 
-from gatelearn.circuit.graph import Op
+from gatelearn.circuit.nodes import Op, gates_of
 
 
 def node_values(graph, point):
@@ -18,6 +18,20 @@ def node_values(graph, point):
                 value = 1 - args[0]
             case Op.ALL:
                 value = int(all(args))
+            case Op.BIT:
+                value = (args[0] - graph[node.args[0]].low) >> node.values[0] & 1
+            case Op.SELECT:
+                value = args[1] if args[0] else args[2]
+            case Op.LOOKUP:
+                value = node.values[args[0] - graph[node.args[0]].low]
+            case Op.PRODUCT:
+                value = args[0] * args[1]
+            case Op.SHIFT:
+                value = args[0] // 2 ** node.values[0]
+            case Op.MAX:
+                value = max(args)
+            case Op.GATES:
+                value = run_gates(gates_of(node), args, [1] * len(args))
             case Op.SUM:
                 value = node.values[0] + sum(w * a for w, a in zip(node.values[1:], args, strict=True))
             case Op.ARGMAX:

@@ -36,6 +36,17 @@ def test_a_foreign_or_edited_file_is_never_replaced(tmp_path, name, earlier):
     assert contents(tmp_path) == before
 
 
+def test_an_edited_report_stays_and_a_dead_draft_goes(tmp_path):
+    (tmp_path / ".gatelearn-draft-1").mkdir()
+    write(tmp_path, OLD)
+    assert len(contents(tmp_path)) == len(OLD) + 1
+    (tmp_path / "report.json").write_text(
+        (tmp_path / "report.json").read_text().replace("{", '{"mine": 1,', 1)
+    )
+    with pytest.raises(InputError, match="report"):
+        write(tmp_path, NEW)
+
+
 def test_an_abandoned_draft_leaves_no_trace(tmp_path):
     write(tmp_path, OLD)
     before = contents(tmp_path)

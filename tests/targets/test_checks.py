@@ -6,6 +6,9 @@ import pytest
 import gatelearn as gl
 from gatelearn.circuit.verdict import Finding
 from gatelearn.data.feature import Feature, Wire
+from gatelearn.flow.routes import translated
+from gatelearn.frontends.families import plan_for
+from gatelearn.frontends.subject import Subject
 from gatelearn.targets import aig, c, verilog
 from gatelearn.targets.c_check import check_c
 from gatelearn.targets.gate_check import check_aiger, check_verilog
@@ -23,7 +26,8 @@ NO_ROWS = np.zeros((0, 3), np.int64)  # which leaves the search to the solver
 
 @pytest.fixture(scope="module")
 def circuit():
-    return gl.compile(small_machine(BOX, labels=["x", "y", "z"]))
+    subject = Subject.of(small_machine(BOX, labels=["x", "y", "z"]), BOX)
+    return translated(subject, plan_for(subject), 0)
 
 
 def changed(text, old, new):
@@ -60,6 +64,11 @@ def test_a_harmless_change_to_the_verilog_is_proved_so(circuit, old, new):
     ("old", "new"),
     [
         ("endmodule", ""),
+        ("wire g5 =", "reg g5 ="),
+        ("input wire signed [7:0] in_a", "output wire signed [7:0] in_a"),
+        ("input wire signed [7:0] in_a", "inout wire signed [7:0] in_a"),
+        ("  wire g5 =", "`ifndef SYNTHESIS\nassign g5 = 0;\n`endif\nwire g5 ="),
+        ("  wire g5 =", "// synthesis translate_off\nassign g5 = 0;\n// synthesis translate_on\nwire g5 ="),
         ("assign class_index[1] =", "wire spare ="),
         ("assign class_index[1] =", "assign class_index[1] = class_index[1] ^"),
         ("assign class_index[1] =", "assign class_index[1] = 1'bx &"),
@@ -79,6 +88,7 @@ def test_verilog_that_is_no_plain_logic_never_passes(circuit, old, new):
     [
         ("return winner", "return !winner", Finding.COUNTEREXAMPLE),
         ("= input->in_b", "= (uint8_t)input->in_b", Finding.COUNTEREXAMPLE),
+        ("  return winner", "if (input->in_a == 100) return 7; return winner", Finding.COUNTEREXAMPLE),
         ("== -128", "== -127", Finding.COUNTEREXAMPLE),
         ('"y"', '"Y"', Finding.COUNTEREXAMPLE),
         ("steps + 0.5", "steps + 0.4999", Finding.COUNTEREXAMPLE),

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import gatelearn as gl
-from gatelearn.circuit.circuit import Circuit
-from gatelearn.circuit.lowering import lower
-from gatelearn.circuit.parts import split
+from gatelearn.circuit.outputs import Scale
+from gatelearn.flow.candidates import from_graph
 from gatelearn.synthesis.tools import c_compiler
 from gatelearn.targets.text import port_names
 from tests.samples import random_box, random_graph, small_machine
@@ -31,11 +30,12 @@ def run_testbench(folder, scratch):
     return subprocess.run(["vvp", scratch / "tb"], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(16))
 def test_every_target_gives_a_random_graphs_answers(seed, tmp_path):
     box = random_box(seed)
-    graph = random_graph(seed, box, 4)
-    report = gl.export(Circuit(box, np.arange(4), graph, tuple(split(lower(graph, box, 2)))), tmp_path)
+    graph = random_graph(seed, box, 4 * (seed % 2))
+    labels = np.arange(4) if seed % 2 else Scale(graph[-1].low, graph[-1].high, 0.1)
+    report = gl.export(from_graph(box, labels, graph, {}), tmp_path)
     assert [link["finding"] for link in report["links"].values()] == ["equivalent"] * 3
 
 

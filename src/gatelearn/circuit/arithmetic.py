@@ -48,6 +48,16 @@ def weighted_sum(gates: GateBuilder, terms: Iterable[tuple[int, Word]], offset: 
     return total
 
 
+def partial_products(gates: GateBuilder, first: Word, second: Word) -> list[tuple[int, Word]]:
+    """Terms that add up to the product. A square needs each pair of bits only once."""
+    if first != second:
+        return [(1 << place, [gates.both(bit, other) for other in first]) for place, bit in enumerate(second)]
+    return [
+        (1 << 2 * place, [bit, FALSE, *(gates.both(bit, other) for other in first[place + 1 :])])
+        for place, bit in enumerate(first)
+    ]
+
+
 def _signed_digits(weight: int) -> list[tuple[int, int]]:
     """The fewest (shift, sign) whose powers of two add up to the weight: 7 is 8 - 1."""
     sign, rest, shift, digits = (1 if weight > 0 else -1), abs(weight), 0, []

@@ -1,34 +1,44 @@
 """A classifier as logic."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.circuit.graph import Graph
 from gatelearn.circuit.netlist import Netlist
+from gatelearn.circuit.nodes import Graph
+from gatelearn.circuit.outputs import Labels, Scale, from_bits, is_signed, output_bits
 from gatelearn.circuit.parts import Part, stitch
 from gatelearn.circuit.simulator import simulate
 from gatelearn.data.box import Box, Points
 
 
-def index_bits(labels: NDArray[Any]) -> int:
-    return max(1, (len(labels) - 1).bit_length())
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Circuit:
-    """A function from the points of `box` to an index into `labels`, in two forms that agree.
+    """A function from the points of `box` to an integer, in two forms that agree.
 
     `graph` is the word-level form. `parts` are its optimised gates, cut as they were proved.
+    `labels` says what the integer means. `facts` says, as plain data, how the circuit was made.
     """
 
     box: Box
-    labels: NDArray[Any]
+    labels: Labels
     graph: Graph
     parts: tuple[Part, ...]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def route(self) -> str | None:
+        """The way of compiling that gave it."""
+        return self.facts.get("route")
+
+    @property
+    def margin(self) -> float:
+        """It gives its model's answer wherever the two best scores are further apart. 0 means everywhere."""
+        return self.facts.get("margin", 0.0)
 
     @cached_property
     def netlist(self) -> Netlist:
@@ -47,18 +57,22 @@ class Circuit:
 
     @property
     def output_bits(self) -> int:
-        return index_bits(self.labels)
+        return output_bits(self.labels)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The label of each row of readings, by running the gates."""
         return self.labels[self.evaluate(self.box.quantize(X))]
 
     def evaluate(self, points: Points) -> NDArray[np.int64]:
-        """The label index at each point of the box."""
-        return simulate(self.netlist, points - self.box.each("low"), self.box.each("bits"))
+        """The output integer at each point of the box."""
+        bits = simulate(self.netlist, points - self.box.each("low"), self.box.each("bits"))
+        return from_bits(bits, self.output_bits, is_signed(self.labels))
 
     def __repr__(self) -> str:
+        gives = (
+            f"{self.output_bits} bits out" if isinstance(self.labels, Scale) else f"{len(self.labels)} labels"
+        )
         return (
-            f"<Circuit: {len(self.box)} features in {self.box.bits} bits, {len(self.labels)} labels, "
-            f"{self.gates:,} gates, depth {self.depth}>"
+            f"<Circuit: {len(self.box)} features in {self.box.bits} bits, {gives}, "
+            f"{self.gates:,} gates, depth {self.depth}{f', by {self.route}' if self.route else ''}>"
         )

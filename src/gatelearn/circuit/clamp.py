@@ -8,7 +8,7 @@ from gatelearn.circuit.arithmetic import Word, choose_word, constant_word
 from gatelearn.circuit.lowering import split_word
 from gatelearn.circuit.netlist import GateBuilder, Netlist
 from gatelearn.data.box import Box
-from gatelearn.data.feature import Feature
+from gatelearn.data.feature import FLOAT_INFINITY, Feature
 
 
 def clamp_netlist(box: Box) -> Netlist:
@@ -38,14 +38,18 @@ def _clamp(gates: GateBuilder, feature: Feature, wire: Word) -> Word:
     def code_of(point: int) -> Word:
         return constant_word(point - feature.low, feature.bits)
 
+    *magnitude, sign = wire
+    if feature.wire.floating:
+        present = arithmetic.at_least(gates, magnitude, FLOAT_INFINITY + 1) ^ 1
+        wire = [*(gates.differ(bit, sign) for bit in magnitude), sign]
+    else:
+        present = gates.any_differ(wire, constant_word(feature.wire.gap_value, len(wire)))
+
     def reaches(value: int) -> int:
-        unsigned = [*wire[:-1], wire[-1] ^ feature.wire.signed]
+        unsigned = [*wire[:-1], sign ^ feature.wire.signed]
         return arithmetic.at_least(gates, unsigned, value - feature.wire.low)
 
     code = arithmetic.weighted_sum(gates, [(1, wire)], -feature.low, feature.bits)
     code = choose_word(gates, reaches(feature.low), code, code_of(feature.low))
     code = choose_word(gates, reaches(feature.high + 1), code_of(feature.high), code)
-    if not feature.missing:
-        return code
-    present = gates.any_differ(wire, constant_word(feature.wire.gap_value, len(wire)))
-    return choose_word(gates, present, code, code_of(feature.top))
+    return choose_word(gates, present, code, code_of(feature.top)) if feature.missing else code

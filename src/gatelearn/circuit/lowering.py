@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from gatelearn.circuit import arithmetic
-from gatelearn.circuit.arithmetic import Word
-from gatelearn.circuit.graph import Graph, Op
+from gatelearn.circuit.arithmetic import Word, choose_word, constant_word
 from gatelearn.circuit.netlist import FALSE, GateBuilder, Netlist
+from gatelearn.circuit.nodes import Graph, Node, Op, gates_of, selects_under
+from gatelearn.circuit.selects import select_word
 from gatelearn.circuit.sharing import shared_ands
 from gatelearn.data.box import Box
+
+# These wait for their reader, who says what to count them from, since that costs them nothing.
+_LAZY = (Op.CONSTANT, Op.SUM, Op.SELECT)
 
 
 def split_word(bits: Sequence[int], widths: Sequence[int]) -> list[Word]:
@@ -16,12 +21,11 @@ def split_word(bits: Sequence[int], widths: Sequence[int]) -> list[Word]:
 
 
 def lower(graph: Graph, box: Box, output_bits: int) -> Netlist:
-    """The core: it reads each feature's `point - low` and gives the last node, lowest bits first."""
+    """The core: it reads each feature's `point - low`, and gives the last node in two's complement."""
     lowering = _Lowering(graph, box)
     for (_, op), stage in groupby(_in_stages(graph), key=lambda entry: entry[:2]):
         lowering.add(op, [index for *_, index in stage])
-    output = lowering.counted_from(0, len(graph) - 1)
-    return lowering.gates.finish((output + [FALSE] * output_bits)[:output_bits])
+    return lowering.gates.finish(lowering.word(len(graph) - 1, 0, output_bits))
 
 
 def _in_stages(graph: Graph) -> list[tuple[int, Op, int]]:
@@ -29,54 +33,127 @@ def _in_stages(graph: Graph) -> list[tuple[int, Op, int]]:
     stages: list[int] = []
     for node in graph:
         # An inverter is free, and must not put like ANDs in different stages.
-        stages.append(
-            max((stages[arg] // 2 * 2 + 1 for arg in node.args), default=0) + (node.op is not Op.NOT)
-        )
+        after = max((stages[arg] // 2 * 2 + 1 for arg in node.args), default=0)
+        stages.append(after + (node.op is not Op.NOT))
     return sorted(
         (stage, node.op, index) for index, (stage, node) in enumerate(zip(stages, graph, strict=True))
     )
 
 
-class _Lowering:
-    """Holds each node as the unsigned word `value - low`."""
+class _Counted(NamedTuple):
+    """The integer `base + word`."""
 
+    base: int
+    word: Word
+
+
+class _Lowering:
     def __init__(self, graph: Graph, box: Box) -> None:
         self.gates = GateBuilder(box.bits)
         self._graph = graph
         self._features = split_word(self.gates.inputs, [feature.bits for feature in box])
-        self._words: dict[int, Word] = {}
+        self._counted: dict[int, _Counted] = {}
+        self._words: dict[tuple[int, int, int], Word] = {}
 
     def add(self, op: Op, indices: list[int]) -> None:
         if op is Op.ALL:
-            groups = [[self._words[arg][0] for arg in self._graph[index].args] for index in indices]
-            self._words.update(zip(indices, ([bit] for bit in shared_ands(self.gates, groups)), strict=True))
-        elif op is not Op.SUM:  # a sum waits for its reader, who says what to count it from
-            self._words.update((index, self._word_of(index)) for index in indices)
+            groups = [list(map(self._bit, self._graph[index].args)) for index in indices]
+            for index, bit in zip(indices, shared_ands(self.gates, groups), strict=True):
+                self._counted[index] = _Counted(0, [bit])
+        elif op not in _LAZY:
+            self._counted.update((index, self._lower(self._graph[index])) for index in indices)
 
-    def counted_from(self, base: int, index: int) -> Word:
-        """The word `value - base`, for a base of at most the node's `low`."""
+    def word(self, index: int, base: int, width: int | None = None) -> Word:
+        """`value - base`, modulo `2 ** width`. Without a width, the base is at most the node's `low`."""
+        width = (self._graph[index].high - base).bit_length() if width is None else width
+        if (index, base, width) not in self._words:
+            self._words[index, base, width] = self._new_word(index, base, width)
+        return self._words[index, base, width]
+
+    def _new_word(self, index: int, base: int, width: int) -> Word:
         node = self._graph[index]
-        if node.op is not Op.SUM and base == node.low:
-            return self._words[index]
+        if node.op is Op.CONSTANT:
+            return constant_word(node.low - base, width)
+        if node.op is Op.SELECT:
+            selects, leaves = selects_under(self._graph, index)
+            words = {leaf: self.word(leaf, base, width) for leaf in leaves}
+            return select_word(self.gates, self._graph, selects, words, self._bit)
         (offset, *weights), args = (node.values, node.args) if node.op is Op.SUM else ((0, 1), (index,))
-        offset += sum(weight * self._graph[arg].low for weight, arg in zip(weights, args, strict=True))
-        terms = zip(weights, (self._words[arg] for arg in args), strict=True)
-        return arithmetic.weighted_sum(self.gates, terms, offset - base, (node.high - base).bit_length())
+        operands = list(zip(weights, map(self._any_form, args), strict=True))
+        offset += sum(weight * operand.base for weight, operand in operands)
+        terms = ((weight, operand.word) for weight, operand in operands)
+        return arithmetic.weighted_sum(self.gates, terms, offset - base, width)
 
-    def _word_of(self, index: int) -> Word:
-        node = self._graph[index]
+    def _any_form(self, index: int) -> _Counted:
+        low = self._graph[index].low
+        return self._counted.get(index) or _Counted(low, self.word(index, low))
+
+    def _bit(self, index: int) -> int:
+        base, word = self._counted.get(index, (None, []))
+        return word[0] if base == 0 else self.word(index, 0, 1)[0]
+
+    def _alike(self, indices: Sequence[int]) -> tuple[int, list[Word]]:
+        """The nodes counted from one base, so that they can be compared."""
+        base = min(self._counted[at].base if at in self._counted else self._graph[at].low for at in indices)
+        return base, [self.word(index, base) for index in indices]
+
+    def _lower(self, node: Node) -> _Counted:
+        gates, first = self.gates, node.args[0] if node.args else 0
         match node.op:
             case Op.INPUT:
-                return self._features[node.values[0]]
-            case Op.CONSTANT:
-                return []
+                return _Counted(node.low, self._features[node.values[0]])
             case Op.NOT:
-                return [self._words[node.args[0]][0] ^ 1]
+                return _Counted(0, [self._bit(first) ^ 1])
+            case Op.BIT:
+                return _Counted(0, [self.word(first, self._graph[first].low)[node.values[0]]])
             case Op.AT_LEAST:
-                low = self._graph[node.args[0]].low
-                word = self.counted_from(low, node.args[0])
-                return [arithmetic.at_least(self.gates, word, node.values[0] - low)]
+                base, word = self._any_form(first)
+                return _Counted(0, [arithmetic.at_least(gates, word, node.values[0] - base)])
+            case Op.SHIFT:
+                base = self._counted[first].base if first in self._counted else self._graph[first].low
+                (places,) = node.values
+                return _Counted(
+                    base >> places, self.word(first, base >> places << places)[places:] or [FALSE]
+                )
+            case Op.PRODUCT:
+                return self._product(node)
+            case Op.MAX:
+                return self._greater(node)
             case Op.ARGMAX:
-                base = min(self._graph[arg].low for arg in node.args)
-                return arithmetic.argmax(self.gates, [self.counted_from(base, arg) for arg in node.args])
+                return _Counted(0, arithmetic.argmax(gates, self._alike(node.args)[1]))
+            case Op.LOOKUP:
+                return self._lookup(node)
+            case Op.GATES:
+                return _Counted(0, gates.embed(gates_of(node), list(map(self._bit, node.args))))
         raise AssertionError(node.op)
+
+    def _product(self, node: Node) -> _Counted:
+        (a_base, a), (b_base, b) = map(self._any_form, node.args)
+        terms = [(a_base, b), (b_base, a), *arithmetic.partial_products(self.gates, a, b)]
+        width = (node.high - node.low).bit_length()
+        return _Counted(
+            node.low, arithmetic.weighted_sum(self.gates, terms, a_base * b_base - node.low, width)
+        )
+
+    def _greater(self, node: Node) -> _Counted:
+        floor, other = sorted(node.args, key=lambda arg: self._graph[arg].op is not Op.CONSTANT)
+        if self._graph[floor].op is not Op.CONSTANT:
+            base, (a, b) = self._alike(node.args)
+            return _Counted(base, choose_word(self.gates, arithmetic.greater(self.gates, a, b), a, b))
+        # A rectifier: the sign of the difference masks the rest of it.
+        width = max(node.low - self._graph[other].low - 1, node.high - node.low).bit_length()
+        *rest, below = self.word(other, node.low, width + 1)
+        kept = rest[: (node.high - node.low).bit_length()]
+        return _Counted(node.low, [self.gates.both(bit, below ^ 1) for bit in kept])
+
+    def _lookup(self, node: Node) -> _Counted:
+        (key,), width = node.args, (node.high - node.low).bit_length()
+        entries = [constant_word(value - node.low, width) for value in node.values]
+        selects, leaves = selects_under(self._graph, key)
+        if all(self._graph[leaf].op is Op.CONSTANT for leaf in leaves):  # no need to spell the key out
+            words = {leaf: entries[self._graph[leaf].low - self._graph[key].low] for leaf in leaves}
+            return _Counted(node.low, select_word(self.gates, self._graph, selects, words, self._bit))
+        for bit in self.word(key, self._graph[key].low):
+            pairs = zip(entries[::2], [*entries[1::2], entries[-1]], strict=False)
+            entries = [choose_word(self.gates, bit, odd, even) for even, odd in pairs]
+        return _Counted(node.low, entries[0])

@@ -82,6 +82,8 @@ class GateBuilder:
     def choose(self, condition: int, chosen: int, other: int) -> int:
         if chosen == other:
             return chosen
+        if TRUE in (chosen, other):
+            return self.either(condition, other) if chosen == TRUE else self.either(condition ^ 1, chosen)
         return self.either(self.both(condition, chosen), self.both(condition ^ 1, other))
 
     def all_of(self, literals: Iterable[int]) -> int:

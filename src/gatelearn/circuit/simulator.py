@@ -1,5 +1,7 @@
 """Runs gates on 512 rows at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,13 +11,17 @@ from gatelearn.native.bitslices import SLICE_ROWS, SLICE_WORDS, slice_rows
 from gatelearn.native.jit import kernel, step
 from gatelearn.native.vectors import Vector, load, store, where
 
+_WIDEST = 62
 _GATE_ROWS_PER_CALL = 1 << 34  # about a tenth of a second, after which Ctrl-C is seen
 
 
 def simulate(netlist: Netlist, values: NDArray[np.int64], widths: NDArray[np.int64]) -> NDArray[np.int64]:
     """The outputs, as one number a row, when the inputs are the low `widths` bits of each row's values."""
-    if values.shape[1] != len(widths) or widths.sum() != netlist.n_inputs or len(netlist.outputs) > 63:
+    if values.shape[1] != len(widths) or widths.sum() != netlist.n_inputs:
         raise ValueError("the rows do not fit the netlist")
+    if len(netlist.outputs) > _WIDEST:  # as Python's own integers
+        low, high = (replace(netlist, outputs=outputs) for outputs in np.split(netlist.outputs, [_WIDEST]))
+        return simulate(low, values, widths) + (simulate(high, values, widths).astype(object) << _WIDEST)
     words = words_for(netlist.n_inputs)
     packed = np.zeros((SLICE_ROWS, words), np.uint64)
     signals = aligned_zeros((netlist.n_signals + 64, SLICE_WORDS), np.uint64)

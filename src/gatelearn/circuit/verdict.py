@@ -14,6 +14,7 @@ class Finding(StrEnum):
     """From the strongest to the worst."""
 
     EQUIVALENT = "equivalent"
+    BOUNDED = "bounded"
     TESTED = "tested"
     UNDECIDED = "undecided"
     COUNTEREXAMPLE = "counterexample"
@@ -25,6 +26,7 @@ class Verdict:
     method: str
     count: int | None = None  # of the inputs that were run
     counterexample: dict[str, Any] | None = None  # each feature's wire value, or its reading
+    margin: float | None = None  # of a bounded one: it holds where the two best scores are further apart
 
     @property
     def equivalent(self) -> bool:
@@ -32,8 +34,8 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        """No fault was found, and the check ran to its end. Only `equivalent` is a proof."""
-        return self.finding in (Finding.EQUIVALENT, Finding.TESTED)
+        """No fault was found, and the check ran to its end. Only `equivalent` proves every answer."""
+        return self.finding in (Finding.EQUIVALENT, Finding.BOUNDED, Finding.TESTED)
 
     def record(self) -> dict[str, Any]:
         return asdict(self) | {"finding": self.finding.value}

@@ -3,13 +3,14 @@
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.data.feature import Feature, Wire
+from gatelearn.data.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE, Feature, Wire
 from gatelearn.data.grid import fit_feature, nearest_points
 from gatelearn.data.rows import as_rows, column_names, refuse_gaps
 from gatelearn.errors import InputError
@@ -25,7 +26,6 @@ class Box:
     """
 
     features: tuple[Feature, ...]
-    named: bool  # whether the names came from the user, so that a DataFrame's must match
 
     def __init__(
         self, ranges: Iterable[tuple[int, int] | Feature], names: Sequence[str] | None = None
@@ -35,9 +35,12 @@ class Box:
             raise InputError("expected a range for each feature, got none")
         if names is not None and not len(set(names)) == len(names) == len(ranges):
             raise InputError(f"expected {len(ranges)} different names, one for each range, got {list(names)}")
-        features = map(_as_feature, ranges, _default_names(len(ranges)) if names is None else names)
-        object.__setattr__(self, "features", tuple(features))
-        object.__setattr__(self, "named", list(self.names) != _default_names(len(ranges)))
+        features = tuple(map(_as_feature, ranges, _default_names(len(ranges))))
+        if names is not None:
+            features = tuple(
+                replace(feature, name=name) for feature, name in zip(features, names, strict=True)
+            )
+        object.__setattr__(self, "features", features)
 
     @classmethod
     def from_data(
@@ -45,9 +48,9 @@ class Box:
         X: Any,
         bits: int | None = 8,
         names: Sequence[str] | None = None,
-        wires: Mapping[str, tuple[Wire, float | None]] | None = None,
+        wires: Mapping[str, tuple[Wire | None, float | None]] | None = None,
     ) -> "Box":
-        """The box around `X`, with at most `bits` bits a feature.
+        """The box around `X`, with at most `bits` bits for each column of numbers.
 
         `bits=None` keeps whole numbers as they are, and gives the others the power of ten that they need.
         `wires` fixes the type, and the scale unless that is None, of the features that it names.
@@ -55,7 +58,9 @@ class Box:
         if bits is not None and not 1 <= bits <= 30:
             raise InputError(f"expected bits from 1 to 30, got {bits}")
         rows = as_rows(X)
-        names = list(names or column_names(X) or _default_names(rows.shape[1]))
+        names = (column_names(X) or _default_names(rows.shape[1])) if names is None else list(names)
+        if not len(set(names)) == len(names) == rows.shape[1]:
+            raise InputError(f"expected {rows.shape[1]} different names, one for each column, got {names}")
         wires = wires or {}
         if unknown := sorted(set(wires) - set(names)):
             raise InputError(f"{unknown[0]!r} is not a feature; expected one of {names}")
@@ -63,6 +68,12 @@ class Box:
             fit_feature(name, column, bits, *wires.get(name, (None, None)))
             for name, column in zip(names, rows.T, strict=True)
         )
+
+    @classmethod
+    def float32(cls, X: Any) -> "Box":
+        """Every finite single in each column of `X`, and gaps where `X` has them."""
+        names = column_names(X) or _default_names(as_rows(X).shape[1])
+        return cls.from_data(X, names=names, wires=dict.fromkeys(names, (Wire.parse("float32"), None)))
 
     def __len__(self) -> int:
         return len(self.features)
@@ -79,6 +90,11 @@ class Box:
         return tuple(feature.name for feature in self)
 
     @property
+    def named(self) -> bool:
+        """Whether the names are more than the stand-ins `x0, x1, ...`."""
+        return list(self.names) != _default_names(len(self))
+
+    @property
     def size(self) -> int:
         """The number of points."""
         return math.prod(feature.size for feature in self)
@@ -89,31 +105,69 @@ class Box:
 
     def each(self, attribute: str) -> NDArray[Any]:
         """One attribute of every feature, such as "low" or "wire.bits"."""
-        return np.array([operator.attrgetter(attribute)(feature) for feature in self])
+        if attribute not in self._attributes:
+            self._attributes[attribute] = np.array(list(map(operator.attrgetter(attribute), self)))
+        return self._attributes[attribute].copy()
+
+    @cached_property
+    def _attributes(self) -> dict[str, NDArray[Any]]:
+        return {}
 
     def quantize(self, X: Any) -> Points:
         """The point nearest to each row. A reading outside the box goes to its edge."""
-        rows = as_rows(X, len(self), self.names if self.named else None)
+        rows = as_rows(X, len(self), self.names, strict=self.named)
         if rows.dtype.kind in "OU":
             rows = np.column_stack([_numbers(*pair) for pair in zip(self, rows.T, strict=True)])
         gaps = refuse_gaps(rows, self.each("missing"), self.names)
-        points = nearest_points(rows, self.each("origin"), self.each("step"))
-        np.clip(points, self.each("low"), self.each("high"), out=points)
+        points = self.nearest(rows)
         return (points if gaps is None else np.where(gaps, self.each("top"), points)).astype(np.int64)
 
-    def readings(self, points: Points) -> NDArray[np.float64]:
-        """The rows that the points stand for, with NaN for a gap and a category as its index."""
-        readings = self.each("origin") + self.each("step") * points
-        readings[points > self.each("high")] = np.nan
+    def nearest(self, readings: NDArray[Any], features: Any = slice(None)) -> NDArray[np.float64]:
+        """`quantize` without its checks, and with `features` as in `readings`."""
+        origin, step, low, high, floating = (
+            self.each(name)[features] for name in ("origin", "step", "low", "high", "wire.floating")
+        )
+        points = nearest_points(readings, origin, step)
+        if floating.any():
+            with np.errstate(over="ignore"):
+                points = np.where(
+                    floating, _in_order(readings.astype(np.float32).view(np.int32), True), points
+                )
+        return np.clip(points, low, high, out=points)
+
+    def readings(self, points: Points, features: Any = slice(None)) -> NDArray[np.float64]:
+        """The rows that the points stand for, with NaN for a gap and a category as its index.
+
+        `features` says whose points lie along the last axis, if not each feature's in turn.
+        """
+        origin, step, high, floating = (
+            self.each(name)[features] for name in ("origin", "step", "high", "wire.floating")
+        )
+        readings = origin + step * points
+        if floating.any():
+            singles = _in_order(np.where(floating, np.minimum(points, high), 0), True).astype(np.int32)
+            readings = np.where(floating, singles.view(np.float32), readings)
+        readings[points > high] = np.nan
         return readings
 
     def from_wires(self, values: Points) -> Points:
         """What the Verilog and the C make of wire values."""
-        gaps = self.each("missing") & (values == self.each("wire.gap_value"))
-        return np.where(gaps, self.each("top"), np.clip(values, self.each("low"), self.each("high")))
+        floating = self.each("wire.floating")
+        gaps = np.where(
+            floating, values & FLOAT_MAGNITUDE > FLOAT_INFINITY, values == self.each("wire.gap_value")
+        )
+        points = np.clip(_in_order(values, floating), self.each("low"), self.each("high"))
+        return np.where(gaps & self.each("missing"), self.each("top"), points)
 
-    def to_wires(self, points: Points) -> Points:
-        return np.where(points > self.each("high"), self.each("wire.gap_value"), points)
+    def to_wires(self, points: Points, beyond: Points | int = 0) -> Points:
+        """The wire values of the points, or of those that lie so many steps `beyond` them."""
+        values = _in_order(points + beyond, self.each("wire.floating"))
+        return np.where(points > self.each("high"), self.each("wire.gap_value"), values)
+
+
+def _in_order(values: NDArray[Any], floating: Any) -> NDArray[Any]:
+    """Turns the bits of singles into points, and back."""
+    return np.where(floating & (values < 0), values ^ FLOAT_MAGNITUDE, values) if np.any(floating) else values
 
 
 def _default_names(count: int) -> list[str]:

@@ -6,20 +6,26 @@ from dataclasses import dataclass
 from gatelearn.errors import InputError
 
 _WIRE_WIDTHS = (8, 16, 32)
+_QUIET_NAN = 0x7FC0_0000
+FLOAT_MAGNITUDE = 0x7FFF_FFFF  # all bits but the sign
+FLOAT_INFINITY = 0x7F80_0000
 
 
 @dataclass(frozen=True)
 class Wire:
-    """An integer type: a Verilog port and a C field."""
+    """The type of a Verilog port and a C field. A `floating` one carries the bits of an IEEE 754 single."""
 
     bits: int
     signed: bool
+    floating: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Wire":
+        if text.lower() == "float32":
+            return cls(32, signed=True, floating=True)
         match = re.fullmatch(r"(u?)int(8|16|32)", text.lower())
         if not match:
-            raise InputError(f"expected a wire type such as uint8, int16 or int32, got {text!r}")
+            raise InputError(f"expected a wire type such as uint8, int16 or float32, got {text!r}")
         return cls(int(match[2]), signed=not match[1])
 
     @classmethod
@@ -45,13 +51,15 @@ class Wire:
     @property
     def gap_value(self) -> int:
         """The value that stands for *missing*, on a feature that may be."""
+        if self.floating:
+            return _QUIET_NAN
         return self.low if self.signed else self.high
 
     def holds(self, low: int, high: int, missing: bool) -> bool:
         return self.low <= low and high <= self.high and not (missing and low <= self.gap_value <= high)
 
     def __str__(self) -> str:
-        return f"{'' if self.signed else 'u'}int{self.bits}"
+        return "float32" if self.floating else f"{'' if self.signed else 'u'}int{self.bits}"
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class Feature:
 
     With `missing`, the point `high + 1` stands for a gap. With `categories`, a point is an index into them.
     A `whole` feature's readings are its points, so a device needs no floating point for it.
+    On a floating wire, a point is the reading's bits, with the magnitude of a negative one inverted, so that
+    points are in the order of their readings.
     """
 
     name: str
@@ -71,6 +81,11 @@ class Feature:
     missing: bool = False
     categories: tuple[str, ...] = ()
     whole: bool = True
+
+    @classmethod
+    def float32(cls, name: str, missing: bool = False) -> "Feature":
+        """Every finite single."""
+        return cls(name, -FLOAT_INFINITY, FLOAT_INFINITY - 1, Wire.parse("float32"), missing=missing)
 
     def __post_init__(self) -> None:
         if self.low > self.high:

@@ -14,17 +14,28 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def as_rows(X: Any, count: int | None = None, names: Sequence[str] | None = None) -> NDArray[Any]:
-    """`X` as a 2-D array of `count` columns. A DataFrame's must be `names`, in order."""
+def as_rows(
+    X: Any, count: int | None = None, names: Sequence[str] | None = None, strict: bool = True
+) -> NDArray[Any]:
+    """`X` as a 2-D array of `count` columns, with NaN for each gap.
+
+    A DataFrame's columns must be `names`, in order. If not `strict`, they may also be other names.
+    """
     rows = np.asarray(X)
-    if rows.dtype.kind == "U":  # NumPy makes text of the numbers in a mixed list
-        rows = np.asarray(X, dtype=object)
+    if rows.dtype.kind in "UO":  # NumPy makes text of the numbers in a mixed list
+        rows = X.to_numpy(object, na_value=np.nan) if hasattr(X, "to_numpy") else np.asarray(X, dtype=object)
+        rows = np.where(np.equal(rows, np.array(None)), np.nan, rows)
     if rows.ndim != 2:
         raise InputError(f"expected a 2-D array of rows, got shape {rows.shape}; write one row as [row]")
     if count is not None and rows.shape[1] != count:
         raise InputError(f"expected {count} features in each row, got {rows.shape[1]}")
     given = column_names(X)
-    if names is not None and given is not None and given != list(names):
+    if (
+        names is not None
+        and given is not None
+        and given != list(names)
+        and (strict or set(given) == set(names))
+    ):
         raise InputError(f"expected the columns {list(names)}, in that order, got {given}")
     return rows
 

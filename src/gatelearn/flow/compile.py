@@ -1,25 +1,128 @@
 """From a model to a circuit."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from gatelearn.circuit.circuit import Circuit, index_bits
-from gatelearn.circuit.lowering import lower
-from gatelearn.circuit.parts import split
-from gatelearn.data.box import Box
+import numpy as np
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.probes import is_listable
+from gatelearn.data.box import Box, Points
 from gatelearn.errors import InputError
-from gatelearn.frontends import tsetlin
-from gatelearn.synthesis.optimise import optimise
+from gatelearn.flow import margins, routes
+from gatelearn.flow.boxes import box_around, rows_changed
+from gatelearn.flow.candidates import smallest
+from gatelearn.frontends.families import plan_for
+from gatelearn.frontends.listing import TooIrregular, refuse_if_too_large
+from gatelearn.frontends.plan import Plan, Unsupported
+from gatelearn.frontends.subject import Subject, check_predicts
+from gatelearn.frontends.tsetlin import own_box
+
+_MOST_POINTS_RUN = 2**24
+_MOST_GATE_RUNS = 2**40
 
 
-def compile(model: Any, box: Box | None = None, *, effort: float = 0) -> Circuit:
-    """The circuit that gives the model's label at every point of the box.
+def compile(
+    model: Any,
+    box: Box | None = None,
+    *,
+    data: Any = None,
+    step: float | None = None,
+    tolerance: float | None = None,
+    effort: float = 0,
+    n_jobs: int | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Circuit:
+    """The smallest circuit found that gives the model's answer at every point of the box.
 
-    A model that was trained on a box, or on 0/1 columns, needs none. `effort` is seconds of search for
-    fewer gates; with any, the result depends on the machine's speed.
+    Parameters
+    ----------
+    model : a fitted estimator or pipeline, anything else with `predict`, or a function of an array of rows.
+    box : the inputs. Without one, it is the model's own, or is fitted to `data`.
+    data : rows of readings, on which the circuit will agree with the model.
+    step : what the answers of a model that gives real numbers are rounded to.
+    tolerance : for a model that adds up floating-point scores, how far apart the two best may be where the
+        circuit answers otherwise. 0 demands exactness, by listing if need be.
+    effort : seconds of search for fewer gates. With any, the result depends on the machine's speed.
+    n_jobs : workers that list the box, through joblib.
+    progress : is told each step, in words.
     """
-    if not 0 <= effort < float("inf"):
-        raise InputError(f"expected effort to be 0 or more seconds, got {effort!r}")
-    box = tsetlin.box_for(model, box)
-    graph = tsetlin.translate(model, box)
-    netlist = lower(graph, box, index_bits(model.classes_))
-    return Circuit(box, model.classes_, graph, optimise(split(netlist), effort))
+    if not 0 <= (tolerance or 0) < float("inf"):
+        raise InputError(f"expected a tolerance of 0 or more, got {tolerance!r}")
+    subject = Subject.of(model, _box_for(model, box, data, step), step)
+    rows = np.zeros((0, len(subject.box)), np.int64) if data is None else subject.box.quantize(data)
+    facts: dict[str, Any] = (
+        {} if data is None else {"rows": len(rows), "rows_changed_by_grid": rows_changed(subject, data)}
+    )
+
+    if step is not None:
+        facts["step"] = step
+
+    def listed(cause: str) -> Circuit:
+        refuse_if_too_large(subject.answers, subject.box, cause)
+        return routes.listed(subject, n_jobs, _in_tenths("listing", progress))
+
+    try:
+        plan = plan_for(subject)
+        progress(f"translating {plan.route}")
+        candidates = _candidates(subject, plan, rows, tolerance, listed, n_jobs)
+    except Unsupported as unsupported:
+        candidates = [listed(str(unsupported))]
+    progress("optimising")
+    best = smallest(candidates, effort)
+    if best.margin:
+        facts |= margins.measure(subject, plan, best, rows)
+    return replace(best, facts={**best.facts, **facts})
+
+
+def _box_for(model: Any, box: Any, data: Any, step: float | None) -> Box:
+    check_predicts(model)
+    if not isinstance(box, Box | None):
+        raise InputError(f"expected a gatelearn.Box, got {type(box).__name__}; rows of readings go in data=")
+    if box := box or own_box(model):
+        return box
+    if data is None:
+        raise InputError("expected a box, or rows to fit one to; pass gatelearn.Box(ranges), or data=X")
+    return box_around(model, data, step)
+
+
+def _candidates(
+    subject: Subject,
+    plan: Plan,
+    rows: Points,
+    tolerance: float | None,
+    listed: Callable[[str], Circuit],
+    n_jobs: int | None,
+) -> list[Circuit]:
+    box = subject.box
+    circuit = routes.translated(subject, plan, tolerance or margins.default_margin(plan, box, rows))
+    others: list[Circuit | None] = []
+    if not circuit.margin:
+        worth_running = box.size <= _MOST_POINTS_RUN and box.size * circuit.gates <= _MOST_GATE_RUNS
+        with suppress(TooIrregular):
+            if worth_running and not plan.gives_diagram:
+                others.append(routes.as_diagram(subject, circuit, n_jobs, any_size=False))
+    elif tolerance == 0 or is_listable(box):
+        exact = listed(
+            f"{type(subject.final).__name__} adds up floating-point scores, so only listing is exact"
+        )
+        if not tolerance:
+            rival = routes.made_exact(subject, circuit, exact) if circuit.gates < exact.gates else None
+            return [exact, rival] if rival else [exact]
+        others.append(exact)
+    elif tolerance is None:
+        circuit = routes.patched(subject, circuit, margins.disagreeing(subject, circuit, rows))
+    return [circuit, *filter(None, others)]
+
+
+def _in_tenths(step: str, progress: Callable[[str], None]) -> Callable[[float], None]:
+    told: set[int] = set()
+
+    def advance(share: float) -> None:
+        if (tenths := int(10 * share)) not in told:
+            told.add(tenths)
+            progress(f"{step}, {10 * tenths}%")
+
+    return advance

@@ -1,13 +1,16 @@
 """From a circuit to a bundle that has passed its checks."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.clamp import clamp_netlist
-from gatelearn.circuit.probes import telling_points, wires_around
+from gatelearn.circuit.outputs import Labels, Scale
+from gatelearn.circuit.probes import wires_around
+from gatelearn.circuit.telling import telling_points
 from gatelearn.data.layout import Layout
 from gatelearn.errors import InputError, ProofError
 from gatelearn.flow.links import check_links, summary
@@ -63,8 +66,13 @@ def _description(circuit: Circuit) -> dict[str, Any]:
         "depth": circuit.depth,
         "wrapper_gates": clamp_netlist(circuit.box).gates,
         "input_bits": circuit.box.bits,
-        "labels": [
-            label if isinstance(label, int | float) else str(label) for label in circuit.labels.tolist()
-        ],
+        "compiled": {name: fact for name, fact in circuit.facts.items() if name != "exceptions"},
+        **_meaning(circuit.labels),
         "features": [{"port": port, **feature} for port, feature in features],
     }
+
+
+def _meaning(labels: Labels) -> dict[str, Any]:
+    if isinstance(labels, Scale):
+        return {"output": asdict(labels)}
+    return {"labels": [label if isinstance(label, int | float) else str(label) for label in labels.tolist()]}

@@ -8,9 +8,11 @@ from typing import Any
 from joblib import cpu_count
 
 from gatelearn.circuit.circuit import Circuit
-from gatelearn.circuit.probes import telling_points, wires_around
+from gatelearn.circuit.probes import wires_around
+from gatelearn.circuit.telling import telling_points
 from gatelearn.circuit.verdict import Finding, Verdict, weakest
 from gatelearn.data.box import Points
+from gatelearn.errors import InputError
 from gatelearn.flow.verify import verify
 from gatelearn.native.threads import map_in_threads
 from gatelearn.store import bundle, glz
@@ -21,6 +23,10 @@ from gatelearn.targets.gate_check import check_aiger, check_verilog
 def verify_bundle(folder: Path) -> dict[str, Verdict]:
     """Each link's verdict on the files as they are now. It compiles and runs the folder's C."""
     circuit = glz.load(bundle.open_bundle(folder) / bundle.CIRCUIT)
+    if not isinstance(circuit, Circuit):
+        raise InputError(
+            f"expected a circuit in {folder / bundle.CIRCUIT}, got a model; build the bundle again"
+        )
     has_model = (folder / bundle.MODEL).exists() or bundle.MODEL in bundle.listed_files(folder)
     model = glz.load(folder / bundle.MODEL) if has_model else None
     return check_links(folder, circuit, model, telling_points(circuit))

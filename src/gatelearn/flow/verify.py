@@ -1,54 +1,91 @@
 """Whether a circuit's gates give a model's answers."""
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.clamp import wire_values, wrap
-from gatelearn.circuit.lowering import lower
-from gatelearn.circuit.parts import split
-from gatelearn.circuit.probes import every_point, is_listable, telling_points
+from gatelearn.circuit.outputs import Scale
+from gatelearn.circuit.probes import every_point, is_listable
+from gatelearn.circuit.telling import telling_points
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
 from gatelearn.data.box import Points
-from gatelearn.frontends import tsetlin
+from gatelearn.errors import InputError
+from gatelearn.flow import routes
+from gatelearn.frontends.families import plan_for
+from gatelearn.frontends.listing import MOST_POINTS
+from gatelearn.frontends.plan import Plan, Unsupported
+from gatelearn.frontends.subject import Subject, check_predicts
 from gatelearn.synthesis.prove import parts_agree, prove_equal
 
 
 def verify(circuit: Circuit, model: Any, points: Points | None = None) -> Verdict:
-    """Compare on every point if the box can be listed. Else prove the gates equal to the model's translation.
+    """Compare on every point if the box can be listed. Else prove the gates equal to a new translation.
 
-    That translation is exact by construction, and is tested too: on `points`, which by default lie on both
-    sides of each threshold.
+    That translation is right by construction, and is tested too: on `points`, which by default lie on both
+    sides of each threshold and near each boundary.
     """
-    box = tsetlin.box_for(model, circuit.box)
-    if is_listable(box):
-        faults = (_fault_among(circuit, model, batch) for batch in every_point(box))
+    if not isinstance(circuit, Circuit):
+        raise InputError(f"expected a Circuit and then its model, got {type(circuit).__name__} first")
+    check_predicts(model)
+    subject = Subject.of(model, circuit.box, circuit.facts.get("step"))
+    try:
+        plan: Plan | None = plan_for(subject)
+    except Unsupported:
+        plan = None
+
+    box, listed = circuit.box, circuit.route == routes.LISTING or circuit.facts.get("listed")
+    if not circuit.margin and (is_listable(box) or (listed and box.size <= MOST_POINTS)):
+        faults = (_fault_among(circuit, subject, plan, batch) for batch in every_point(box))
         proved = Verdict(Finding.EQUIVALENT, f"run on every point ({box.size:,})", box.size)
         return next((fault for fault in faults if fault is not None), proved)
+
     points = telling_points(circuit) if points is None else points
-    if (fault := _fault_among(circuit, model, points)) is not None:
+    if (fault := _fault_among(circuit, subject, plan, points)) is not None:
         return fault
-    if np.array_equal(model.classes_, circuit.labels):
-        translated = lower(tsetlin.translate(model, box), box, circuit.output_bits)
-        method = f"by construction, with each optimised part proved, and tested on {len(points):,} points"
-        if parts_agree(split(translated), circuit.parts):
-            return Verdict(Finding.EQUIVALENT, method, len(points))
-        proof = prove_equal(wrap(translated, box), wrap(circuit.netlist, box))
+    if plan is None:
+        return Verdict(
+            Finding.TESTED, f"run on {len(points):,} points; the model has no translation", len(points)
+        )
+    return _by_construction(circuit, subject, plan, len(points))
+
+
+def _by_construction(circuit: Circuit, subject: Subject, plan: Plan, tested: int) -> Verdict:
+    box, again = circuit.box, _made_again(circuit, subject, plan)
+    method = f"by construction, with each optimised part proved, and tested on {tested:,} points"
+    proved = Verdict(Finding.EQUIVALENT, method, tested)
+    if again.margin:
+        method = f"wherever the scores are over {again.margin:.2g} from a tie, {method}"
+        proved = replace(proved, finding=Finding.BOUNDED, method=method, margin=again.margin)
+    if np.array_equal(again.labels, circuit.labels):  # type: ignore[arg-type]
+        if parts_agree(again.parts, circuit.parts):
+            return proved
+        proof = prove_equal(wrap(again.netlist, box), wrap(circuit.netlist, box))
         if proof.finding is Finding.EQUIVALENT:
-            return Verdict(proof.finding, method, len(points))
+            return proved
         if proof.inputs is not None:
             found = box.from_wires(wire_values(box, proof.inputs)[None])
-            if (fault := _fault_among(circuit, model, found)) is not None:
+            if (fault := _fault_among(circuit, subject, plan, found)) is not None:
                 return fault
-    return Verdict(Finding.UNDECIDED, f"no proof was found, and no fault in {len(points):,} points")
+    return Verdict(Finding.UNDECIDED, f"no proof was found, and no fault in {tested:,} points")
 
 
-def _fault_among(circuit: Circuit, model: Any, points: Points) -> Verdict | None:
+def _made_again(circuit: Circuit, subject: Subject, plan: Plan) -> Circuit:
+    facts = circuit.facts
+    again = routes.translated(subject, plan, facts.get("margin_asked", 0.0))
+    if circuit.route == routes.DIAGRAM and not again.margin:
+        return routes.as_diagram(subject, again) or again
+    return routes.patched(subject, again, np.array(facts.get("exceptions", []), np.int64))
+
+
+def _fault_among(circuit: Circuit, subject: Subject, plan: Plan | None, points: Points) -> Verdict | None:
+    given, expected = circuit.evaluate(points), subject.answers(points)
+    if not isinstance(circuit.labels, Scale):
+        given = circuit.labels[given]
+    if circuit.margin and plan and plan.gaps and (differs := given != expected).any():
+        counts = plan.gaps(points[differs]) > circuit.margin
+        points, given, expected = (rows[differs][counts] for rows in (points, given, expected))
     box = circuit.box
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        expected = model.predict(box.readings(points))
-    given = circuit.labels[circuit.evaluate(points)]
     return first_difference(box, box.to_wires(points), "the circuit", given, "the model", expected)

@@ -1,10 +1,12 @@
 """Result records as lines for a terminal."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 Record = Mapping[str, Any]
 
+_STEERING = ("Cc", "Zl", "Zp")  # controls, and line and paragraph separators
 _MOST_NAMES = 24
 _LINKS = {
     "model": "model > gates",
@@ -23,7 +25,9 @@ def describe(record: Record) -> str:
 
 def printable(text: str) -> str:
     """Users' text must neither break a line nor steer the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    return "".join(
+        repr(letter)[1:-1] if unicodedata.category(letter) in _STEERING else letter for letter in text
+    )
 
 
 def _data(record: Record) -> Iterator[tuple[str, str]]:

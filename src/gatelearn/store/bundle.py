@@ -18,7 +18,7 @@ from gatelearn.store.files import write_durably
 
 REPORT = "report.json"
 CIRCUIT, MODEL = "circuit.glz", "model.glz"
-_COMMITTED = ".gatelearn-committed"
+_DRAFT, _COMMITTED = ".gatelearn-draft-", ".gatelearn-committed"
 
 
 def check_writable(folder: Path, names: Iterable[str]) -> None:
@@ -47,7 +47,10 @@ def drafted(folder: Path, files: Mapping[str, bytes]) -> Iterator[Path]:
     """A folder that holds the files until `commit`. Without that, nothing of them stays."""
     check_writable(folder, files)
     created = [path for path in (folder, *folder.parents) if not path.exists()]
-    draft = folder / f".gatelearn-draft-{uuid.uuid4().hex}"
+    for left_behind in folder.glob(f"{_DRAFT}*"):  # by a killed run; or by a rival one, which then fails
+        with suppress(OSError):
+            shutil.rmtree(left_behind.rename(folder / f"{_DRAFT}{uuid.uuid4().hex}"))
+    draft = folder / f"{_DRAFT}{uuid.uuid4().hex}"
     try:
         draft.mkdir(parents=True)
         for name, content in files.items():
@@ -64,6 +67,7 @@ def drafted(folder: Path, files: Mapping[str, bytes]) -> Iterator[Path]:
 def commit(draft: Path, report: Mapping[str, Any]) -> dict[str, Any]:
     hashes = {path.name: _hash(path) for path in sorted(draft.iterdir())}
     whole = {**report, "written_by": "gatelearn", "files": hashes}
+    whole["checksum"] = _checksum(whole)
     write_durably(draft / REPORT, (json.dumps(whole, indent=2) + "\n").encode())
     check_writable(draft.parent, hashes)
     draft.rename(draft.with_name(_COMMITTED))
@@ -94,11 +98,16 @@ def listed_files(folder: Path) -> dict[str, str]:
 def _untouched_files(folder: Path) -> set[str]:
     if not (hashes := listed_files(folder)):
         return set()
-    files = (path for path in folder.iterdir() if path.name in hashes and path.is_file())
-    return {
-        REPORT,
-        *(path.name for path in files if not path.is_symlink() and _hash(path) == hashes[path.name]),
-    }
+    files = (
+        path for path in folder.iterdir() if path.name in hashes and path.is_file() and not path.is_symlink()
+    )
+    report = json.loads((folder / REPORT).read_bytes())
+    own = {REPORT} if report.pop("checksum", None) == _checksum(report) else set()
+    return own | {path.name for path in files if _hash(path) == hashes[path.name]}
+
+
+def _checksum(report: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(report).encode()).hexdigest()
 
 
 def _hash(path: Path) -> str:

@@ -6,7 +6,8 @@ import numpy as np
 
 from gatelearn.circuit.aiger import read_aiger, write_aiger
 from gatelearn.circuit.circuit import Circuit
-from gatelearn.circuit.graph import Node, Op
+from gatelearn.circuit.nodes import Node, Op
+from gatelearn.circuit.outputs import Scale
 from gatelearn.circuit.parts import Part
 from gatelearn.data.box import Box
 from gatelearn.data.feature import Feature, Wire
@@ -28,7 +29,8 @@ def box_from(record: list[Record]) -> Box:
 def circuit_record(circuit: Circuit) -> Record:
     return {
         "box": box_record(circuit.box),
-        "labels": circuit.labels,
+        "labels": asdict(circuit.labels) if isinstance(circuit.labels, Scale) else circuit.labels,
+        "facts": dict(circuit.facts),
         "graph": circuit.graph,
         "parts": [
             {"pins": part.pins, "gates": np.frombuffer(write_aiger(part.netlist), np.uint8)}
@@ -45,7 +47,9 @@ def circuit_from(record: Record) -> Circuit:
     if not all(0 <= arg < index for index, node in enumerate(graph) for arg in node.args):
         raise ValueError("a node reads one that does not come before it")
     parts = tuple(Part(part["pins"], read_aiger(part["gates"].tobytes())) for part in record["parts"])
-    circuit = Circuit(box_from(record["box"]), record["labels"], graph, parts)
-    if len(circuit.netlist.outputs) != circuit.output_bits or graph[-1].high >= len(circuit.labels):
+    labels = Scale(**record["labels"]) if isinstance(record["labels"], dict) else record["labels"]
+    circuit = Circuit(box_from(record["box"]), labels, graph, parts, record["facts"])
+    highest = labels.high if isinstance(labels, Scale) else len(labels) - 1
+    if len(circuit.netlist.outputs) != circuit.output_bits or graph[-1].high > highest:
         raise ValueError("its outputs do not fit its labels")
     return circuit

@@ -1,27 +1,36 @@
 """Verilog to gates, as Yosys reads it."""
 
-from collections.abc import Mapping
+import re
 
 from gatelearn.circuit.aiger import read_named_aiger
 from gatelearn.circuit.netlist import Netlist
 from gatelearn.synthesis.tools import run_yosys, workspace
 
 _SECONDS = 1800.0
+_TOOL_DEPENDENT = re.compile(
+    rb"`(?!default_nettype)\w+|(?:/\*|^[^\"\n]*//)\s*(?:synopsys|synthesis|pragma)", re.MULTILINE
+)
 
 
-def elaborate(sources: Mapping[str, bytes], top: str, watch: str) -> Netlist:
-    """The gates of `top`, which has one input and one output. An inner wire `watch` follows as more outputs.
+def elaborate(model: bytes, harness: bytes, n_inputs: int, watch: str) -> Netlist:
+    """The gates of a harness with one input and one output. Its inner wire `watch` follows as more outputs.
 
-    Nothing is optimised, so gates that were written one by one come back one by one.
-    Raises ValueError for anything but whole combinational logic with one driver for each wire.
+    Nothing is optimised, so gates that were written one by one come back one by one. Raises ValueError unless
+    `model` has `n_inputs` inputs and one output, and is plain assignments with one driver for each wire.
     """
+    if found := _TOOL_DEPENDENT.search(model):
+        raise ValueError(f"tools differ on what {found[0].decode()!r} means")
+    sources = {"model.v": model, "harness.v": harness}
     steps = [
         f"read_verilog -noopt {' '.join(sources)}",
-        f"hierarchy -check -top {top}",
-        "proc -noopt",
+        f"select -assert-count {n_inputs} model/i:*",
+        "select -assert-count 1 model/o:*",
+        "select -assert-none i:* o:* %i",
+        "select -assert-none p:*",
+        "hierarchy -check -top harness",
         "flatten -noscopeinfo",
         "check -assert",
-        f"expose {top}/w:{watch}",
+        f"expose harness/w:{watch}",
         "simplemap",
         "techmap",
         "aigmap",

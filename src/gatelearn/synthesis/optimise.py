@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import chain
 
 from joblib import cpu_count
 
@@ -16,19 +17,38 @@ from gatelearn.synthesis.tools import run_abc, workspace
 
 _QUICK = "dc2; resub -K 8 -N 2; dc2"
 _QUICK_SECONDS = 120.0
+_MOST_RUNS = 24
+_WORTH_GOING_ON = 0.99
 _PROOF_SECONDS = 60.0
 
 
-def optimise(parts: Sequence[Part], effort: float = 0) -> tuple[Part, ...]:
-    """`effort` is seconds of search. Without any, the result is the same on every run."""
+def optimise(parts: Sequence[Part]) -> tuple[Part, ...]:
+    """A quick pass, whose result is the same on every run."""
+
+    def improve(run: Sequence[Part]) -> list[Part]:
+        first = _quickly(run[0])
+        # Neighbours are alike, and where one gains next to nothing, as in adders, so do the others.
+        gains = first.netlist.gates < _WORTH_GOING_ON * run[0].netlist.gates
+        return [first, *(map(_quickly, run[1:]) if gains else run[1:])]
+
+    length = 1 + len(parts) // _MOST_RUNS
+    runs = [parts[start : start + length] for start in range(0, len(parts), length)]
+    return tuple(chain.from_iterable(map_in_threads(improve, runs, cpu_count())))
+
+
+def search(parts: Sequence[Part], seconds: float) -> tuple[Part, ...]:
+    """A search by the clock."""
     threads = min(cpu_count(), len(parts))
-    seconds_each = effort / -(-len(parts) // threads)
+    seconds_each = seconds / -(-len(parts) // threads)
 
     def improve(part: Part) -> Part:
-        netlist = _better(part.netlist, _rewritten(part.netlist, _QUICK, _QUICK_SECONDS))
-        return Part(part.pins, _better(netlist, _searched(netlist, seconds_each)))
+        return Part(part.pins, _better(part.netlist, _searched(part.netlist, seconds_each)))
 
     return tuple(map_in_threads(improve, parts, threads))
+
+
+def _quickly(part: Part) -> Part:
+    return Part(part.pins, _better(part.netlist, _rewritten(part.netlist, _QUICK, _QUICK_SECONDS)))
 
 
 def _searched(netlist: Netlist, seconds: float) -> Netlist:

@@ -1,12 +1,14 @@
 """The written C, run against the circuit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.circuit.circuit import Circuit
-from gatelearn.circuit.probes import every_point, is_listable, wires_around
+from gatelearn.circuit.outputs import Scale
+from gatelearn.circuit.probes import every_point, is_listable, wire_sweeps, wires_around
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
 from gatelearn.data.box import Box, Points
 from gatelearn.targets.c import has_quantiser
@@ -19,7 +21,10 @@ _READING_CELLS = 2**20
 def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points) -> Verdict:
     """On every point if the box can be listed, and else on the rows of `wires`."""
     box, listed = circuit.box, is_listable(circuit.box)
-    batches = (wires_around(box, points) for points in every_point(box)) if listed else [wires]
+    batches: Iterable[Points] = (
+        (wires_around(box, points) for points in every_point(box)) if listed else [wires]
+    )
+    batches = chain(batches, [wire_sweeps(box)])
     steps = len(circuit.graph) * (box.size if listed else len(wires))
     count = 0
     try:
@@ -38,7 +43,11 @@ def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points) -> Ve
     except ProgramFailed as error:
         return Verdict(Finding.UNDECIDED, str(error))
     if listed:
-        return Verdict(Finding.EQUIVALENT, f"compiled, and run on every point ({box.size:,})", count)
+        return Verdict(
+            Finding.EQUIVALENT,
+            f"compiled, and run on every point ({box.size:,}) and on samples beyond",
+            count,
+        )
     return Verdict(
         Finding.TESTED, f"compiled, and run on {count:,} inputs chosen to tip each condition", count
     )
@@ -46,14 +55,10 @@ def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points) -> Ve
 
 def _other_faults(circuit: Circuit, program: Program) -> Iterator[Verdict]:
     written = program.run("labels", np.empty(0)).astype(np.uint8).tobytes().split(b"\0")[:-1]
-    labels = [str(label).encode() for label in circuit.labels]
-    if written != labels:
-        index = next(
-            at
-            for at, pair in enumerate(zip([*written, None], [*labels, 0], strict=False))
-            if pair[0] != pair[1]
-        )
-        yield Verdict(Finding.COUNTEREXAMPLE, "model.c has another label", None, {"class_index": index})
+    labels = [] if isinstance(circuit.labels, Scale) else [str(label).encode() for label in circuit.labels]
+    for index, (text, label) in enumerate(zip_longest(written, labels)):
+        if text != label:
+            yield Verdict(Finding.COUNTEREXAMPLE, "model.c has another label", None, {"class_index": index})
     if has_quantiser(circuit):
         box = circuit.box
         readings, expected = _quantiser_cases(box)

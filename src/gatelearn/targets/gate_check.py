@@ -8,21 +8,20 @@ from gatelearn.circuit.aiger import read_aiger
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.clamp import wire_values, wrap
 from gatelearn.circuit.netlist import FALSE, Netlist
+from gatelearn.circuit.outputs import from_bits, is_signed
 from gatelearn.circuit.simulator import simulate
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
 from gatelearn.data.box import Points
 from gatelearn.errors import ProofError
 from gatelearn.synthesis.elaborate import elaborate
 from gatelearn.synthesis.prove import prove_equal
-from gatelearn.targets.text import render
-from gatelearn.targets.verilog import ports_of
+from gatelearn.targets.verilog import write_harness
 
 
 def check_verilog(circuit: Circuit, source: bytes, wires: Points) -> Verdict:
     """The rows of `wires` are tried first, since running finds most faults sooner than a solver."""
-    harness = render("harness.v", circuit=circuit, ports=ports_of(circuit.box)).encode()
     try:
-        found = elaborate({"model.v": source, "harness.v": harness}, "harness", watch="tested.code")
+        found = elaborate(source, write_harness(circuit).encode(), len(circuit.box), watch="tested.code")
     except ValueError as error:
         return Verdict(Finding.UNDECIDED, f"Yosys cannot read model.v as logic: {error}")
     return _compare(circuit, found, wires, "model.v", "read back by Yosys, and proved for every wire value")
@@ -40,7 +39,8 @@ def check_aiger(circuit: Circuit, content: bytes, wires: Points) -> Verdict:
 
 def _wrapped(circuit: Circuit, core: Netlist) -> Netlist:
     """As the harness has it: wires in; the answer, a spare bit and the core's code out."""
-    return wrap(replace(core, outputs=np.append(core.outputs, np.int32(FALSE))), circuit.box, show_code=True)
+    spare = core.outputs[-1] if is_signed(circuit.labels) else np.int32(FALSE)
+    return wrap(replace(core, outputs=np.append(core.outputs, spare)), circuit.box, show_code=True)
 
 
 def _compare(circuit: Circuit, found: Netlist, wires: Points, file: str, method: str) -> Verdict:
@@ -48,7 +48,9 @@ def _compare(circuit: Circuit, found: Netlist, wires: Points, file: str, method:
     answer = replace(found, outputs=found.outputs[: circuit.output_bits + 1])
 
     def fault_among(rows: Points) -> Verdict | None:
-        given = simulate(answer, rows, box.each("wire.bits"))
+        given = from_bits(
+            simulate(answer, rows, box.each("wire.bits")), len(answer.outputs), is_signed(circuit.labels)
+        )
         return first_difference(box, rows, file, given, "the circuit", circuit.evaluate(box.from_wires(rows)))
 
     if (fault := fault_among(wires)) is not None:

@@ -7,8 +7,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gatelearn.circuit.outputs import Scale
 from gatelearn.data.box import Box
-from gatelearn.data.feature import Feature
+from gatelearn.data.feature import Feature, Wire
 from gatelearn.version import __version__
 
 _LONGEST_NAME = 48  # C99 tells identifiers apart by their first 63 characters
@@ -37,8 +38,14 @@ def c_string(text: Any) -> str:
     return f'"{escaped.decode()}"'
 
 
+def c_type(wire: Wire) -> str:
+    return "float" if wire.floating else f"{wire}_t"
+
+
 def describe(feature: Feature) -> str:
     """What a wire's values mean."""
+    if feature.wire.floating:
+        return f"{in_comment(feature.name)}: an IEEE 754 single{', NaN is a gap' if feature.missing else ''}"
     parts = [f"{in_comment(feature.name)}: {feature.low}..{feature.high}"]
     parts += [f"{point} is {in_comment(category)}" for point, category in enumerate(feature.categories)]
     if (feature.origin, feature.step) != (0, 1):
@@ -62,5 +69,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(in_comment=in_comment, c_string=c_string, describe=describe)
+    environment.filters.update(in_comment=in_comment, c_string=c_string, describe=describe, c_type=c_type)
+    environment.tests["scale"] = lambda labels: isinstance(labels, Scale)
     return environment

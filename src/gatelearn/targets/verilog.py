@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.netlist import Netlist
+from gatelearn.circuit.outputs import Scale, is_signed
 from gatelearn.data.box import Box, Points
-from gatelearn.data.feature import Feature, Wire
+from gatelearn.data.feature import FLOAT_INFINITY, Feature, Wire
 from gatelearn.targets.text import port_names, render
 
 _VECTORS_PER_CLASS = 16
@@ -27,23 +28,48 @@ class Port(NamedTuple):
         return f"{'signed ' if self.feature.wire.signed else ''}[{self.feature.wire.bits - 1}:0]"
 
     @property
+    def value(self) -> str:
+        """The name of the integer that rises with the reading."""
+        return f"rank_{self.name}" if self.feature.wire.floating else self.name
+
+    @property
     def code(self) -> str:
         """The expression for `clamped value - low`."""
         feature, wire = self.feature, self.feature.wire
+        is_nan = f"{self.name}[30:0] > 31'h{FLOAT_INFINITY:x}"
         edges = [
-            (feature.missing, "==", wire.gap_value, feature.top),
-            (feature.low > wire.low, "<", feature.low, feature.low),
-            (feature.high < wire.high, ">", feature.high, feature.high),
+            (
+                feature.missing,
+                is_nan if wire.floating else f"{self.name} == {_number(wire.gap_value, wire)}",
+                feature.top,
+            ),
+            (feature.low > wire.low, f"{self.value} < {_number(feature.low, wire)}", feature.low),
+            (feature.high < wire.high, f"{self.value} > {_number(feature.high, wire)}", feature.high),
         ]
         choices = "".join(
-            f"{self.name} {relation} {_number(value, wire)} ? {feature.bits}'d{point - feature.low} : "
-            for needed, relation, value, point in edges
+            f"{condition} ? {feature.bits}'d{point - feature.low} : "
+            for needed, condition, point in edges
             if needed
         )
         shift = feature.low % 2**feature.bits
-        return f"{choices}{self.name}[{feature.bits - 1}:0]" + (
+        return f"{choices}{self.value}[{feature.bits - 1}:0]" + (
             f" - {feature.bits}'d{shift}" if shift else ""
         )
+
+
+class Output(NamedTuple):
+    name: str
+    bits: int
+    sign: str
+
+    @classmethod
+    def of(cls, circuit: Circuit) -> "Output":
+        name = "value" if isinstance(circuit.labels, Scale) else "class_index"
+        return cls(name, circuit.output_bits, "signed " if is_signed(circuit.labels) else "")
+
+    @property
+    def kind(self) -> str:
+        return f"{self.sign}[{self.bits - 1}:0]"
 
 
 def ports_of(box: Box) -> list[Port]:
@@ -58,7 +84,7 @@ def ports_of(box: Box) -> list[Port]:
 
 def write_verilog(circuit: Circuit) -> str:
     gates, outputs = _core_lines(circuit.netlist)
-    return render("model.v", circuit=circuit, ports=ports_of(circuit.box), gates=gates, outputs=outputs)
+    return _render("model.v", circuit, gates=gates, outputs=outputs)
 
 
 def choose_vectors(circuit: Circuit, wires: Points) -> tuple[Points, NDArray[np.int64]]:
@@ -67,7 +93,7 @@ def choose_vectors(circuit: Circuit, wires: Points) -> tuple[Points, NDArray[np.
     answers = circuit.evaluate(circuit.box.from_wires(wires))
     order = np.argsort(answers, kind="stable")
     rank = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
-    chosen = np.sort(order[rank < max(_VECTORS_PER_CLASS, 128 // len(circuit.labels))])[:_MOST_VECTORS]
+    chosen = np.sort(order[rank < max(_VECTORS_PER_CLASS, 128 // len(np.unique(answers)))])[:_MOST_VECTORS]
     return wires[chosen], answers[chosen]
 
 
@@ -78,7 +104,15 @@ def write_testbench(circuit: Circuit, wires: Points, answers: NDArray[np.int64])
         ([f"{4 * n}'h{value % 16**n:0{n}x}" for value, n in zip(row, digits, strict=True)], answer)
         for row, answer in zip(wires.tolist(), answers.tolist(), strict=True)
     ]
-    return render("model_tb.v", circuit=circuit, ports=ports_of(box), vectors=vectors)
+    return _render("model_tb.v", circuit, vectors=vectors)
+
+
+def write_harness(circuit: Circuit) -> str:
+    return _render("harness.v", circuit)
+
+
+def _render(template: str, circuit: Circuit, **values: object) -> str:
+    return render(template, circuit=circuit, ports=ports_of(circuit.box), output=Output.of(circuit), **values)
 
 
 def _number(value: int, wire: Wire) -> str:

@@ -1,0 +1,48 @@
+"""Circuits before optimisation, and the choice among them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.diagram import Diagram
+from gatelearn.circuit.diagram_gates import diagram_netlist
+from gatelearn.circuit.graph import GraphBuilder
+from gatelearn.circuit.lowering import lower
+from gatelearn.circuit.nodes import Graph
+from gatelearn.circuit.outputs import Labels, output_bits
+from gatelearn.circuit.parts import split
+from gatelearn.circuit.reordering import sifted
+from gatelearn.data.box import Box
+from gatelearn.errors import InputError
+from gatelearn.synthesis.optimise import optimise, search
+
+_WORTH_OPTIMISING = 1.5  # times the smallest; optimising seldom closes a wider gap
+
+
+def from_graph(box: Box, labels: Labels, graph: Graph, facts: Mapping[str, Any]) -> Circuit:
+    return Circuit(box, labels, graph, tuple(split(lower(graph, box, output_bits(labels)))), facts)
+
+
+def from_diagram(
+    box: Box, labels: Callable[[Graph], Labels], diagram: Diagram, facts: Mapping[str, Any]
+) -> Circuit:
+    """`labels` is handed the graph, whose last node has the output's range."""
+    diagram, builder = sifted(diagram.filled()), GraphBuilder(box)
+    graph = builder.finish(diagram.add_to(builder))
+    netlist = diagram_netlist(diagram, output_bits(labels(graph)))
+    return Circuit(box, labels(graph), graph, tuple(split(netlist)), facts)
+
+
+def smallest(candidates: Sequence[Circuit], effort: float = 0) -> Circuit:
+    """The one with the fewest gates once optimised. Its facts say what each came to."""
+    if not 0 <= effort < float("inf"):
+        raise InputError(f"expected effort to be 0 or more seconds, got {effort!r}")
+    limit = _WORTH_OPTIMISING * min(circuit.gates for circuit in candidates)
+    candidates = [
+        replace(circuit, parts=optimise(circuit.parts)) if circuit.gates <= limit else circuit
+        for circuit in candidates
+    ]
+    best = min(candidates, key=lambda circuit: circuit.gates)
+    facts = {**best.facts, "routes": {circuit.route: circuit.gates for circuit in candidates}}
+    return replace(best, parts=search(best.parts, effort), facts=facts)

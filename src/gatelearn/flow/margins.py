@@ -1,0 +1,54 @@
+"""How near a tie a circuit of integers may part from a model of floating-point scores."""
+
+import numpy as np
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.probes import random_points
+from gatelearn.data.box import Box, Points
+from gatelearn.frontends.plan import Plan
+from gatelearn.frontends.subject import Subject
+
+_SAMPLES = 40_000
+_SAMPLES_INSIDE = 2  # so 1 in 20,000
+_NOISE = 1e-9  # a gap so far below the usual one is a tie that rounding broke
+
+
+def sample(box: Box) -> Points:
+    return random_points(box, _SAMPLES, np.random.default_rng(1))
+
+
+def default_margin(plan: Plan, box: Box, data: Points) -> float:
+    """Below the gap of every row of the data, and of nearly every sampled point. Ties do not count."""
+    if plan.gaps is None:
+        return 0.0
+    sampled = np.sort(plan.gaps(sample(box)))
+    if not (sampled := sampled[(sampled > 0) & np.isfinite(sampled)]).size:
+        return _NOISE
+    noise = _NOISE * np.median(sampled)
+    gaps = np.append(
+        plan.gaps(data) if len(data) else [], sampled[sampled > noise][: _SAMPLES_INSIDE + 1][-1]
+    )
+    return _rounded_down(float(gaps[gaps > noise].min()))
+
+
+def measure(subject: Subject, plan: Plan, circuit: Circuit, data: Points) -> dict[str, int]:
+    assert plan.gaps is not None
+    points = sample(subject.box)
+    gaps = plan.gaps(points)
+    return {
+        "sampled": len(points),
+        "sampled_ties": int((gaps == 0).sum()),
+        "sampled_inside_margin": int(((gaps > 0) & (gaps <= circuit.margin)).sum()),
+        "sampled_disagreeing": len(disagreeing(subject, circuit, points)),
+        "rows_disagreeing": len(disagreeing(subject, circuit, data)),
+    }
+
+
+def disagreeing(subject: Subject, circuit: Circuit, points: Points) -> Points:
+    return points[circuit.evaluate(points) != subject.outputs(points)] if len(points) else points
+
+
+def _rounded_down(gap: float) -> float:
+    """To two digits and a little less, so that a last bit that differs among machines changes nothing."""
+    digits, exponent = f"{0.99 * gap:.6e}".split("e")
+    return float(f"{digits[:3]}e{exponent}")

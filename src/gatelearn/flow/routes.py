@@ -1,0 +1,76 @@
+"""The ways from a model to a circuit. Each gives the same gates every time, so that a check can repeat it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.diagram import FREE, Diagram
+from gatelearn.circuit.points_diagram import with_exceptions
+from gatelearn.circuit.probes import every_point
+from gatelearn.data.box import Points
+from gatelearn.flow.candidates import from_diagram, from_graph
+from gatelearn.frontends.listing import list_box
+from gatelearn.frontends.plan import Plan
+from gatelearn.frontends.subject import Subject
+
+LISTING = "listing"  # the model, asked at every point
+DIAGRAM = "diagram"  # an exact translation, run at every point
+_MOST_EXCEPTIONS = 4096
+_GATES_PER_DECISION = 0.25  # a diagram whose order has not been searched yet seldom comes to fewer
+
+
+def translated(subject: Subject, plan: Plan, margin: float) -> Circuit:
+    found, facts = plan.translate(margin), {"route": plan.route}
+    if isinstance(found, Diagram):
+        return from_diagram(subject.box, subject.labels, found, facts)
+    sizing = {"margin": found.margin, "margin_asked": margin} if plan.gaps else {}
+    return from_graph(subject.box, subject.labels(found.graph), found.graph, facts | sizing)
+
+
+def patched(subject: Subject, circuit: Circuit, points: Points) -> Circuit:
+    """The circuit, with the model's own answer at these points."""
+    if not len(points):
+        return circuit
+    points = np.unique(points, axis=0)
+    graph = with_exceptions(circuit.graph, subject.box, points, subject.outputs(points))
+    return from_graph(
+        subject.box, subject.labels(graph), graph, {**circuit.facts, "exceptions": points.tolist()}
+    )
+
+
+def made_exact(subject: Subject, circuit: Circuit, exact: Circuit) -> Circuit | None:
+    """The circuit, patched wherever it differs from an exact one, unless that is in too many places."""
+    wrong: list[Points] = []
+    for points in every_point(subject.box):
+        wrong.append(points[circuit.evaluate(points) != exact.evaluate(points)])
+        if sum(map(len, wrong)) > _MOST_EXCEPTIONS:
+            return None
+    circuit = patched(subject, circuit, np.concatenate(wrong))
+    return replace(circuit, facts={**circuit.facts, "margin": 0.0, "listed": True})
+
+
+def listed(
+    subject: Subject, n_jobs: int | None = None, advance: Callable[[float], None] = lambda _: None
+) -> Circuit:
+    diagram, answers = list_box(subject.answers, subject.box, n_jobs, advance)
+    if subject.classes is None and answers.dtype != np.int64:  # a function whose labels were not known
+        subject = replace(subject, classes=answers)
+    return from_diagram(
+        subject.box, subject.labels, _valued(diagram, subject.outputs_for(answers)), {"route": LISTING}
+    )
+
+
+def as_diagram(
+    subject: Subject, exact: Circuit, n_jobs: int | None = None, any_size: bool = True
+) -> Circuit | None:
+    """Without `any_size`, it gives up on a diagram that cannot beat the circuit."""
+    diagram = _valued(*list_box(exact.evaluate, subject.box, n_jobs))
+    if not any_size and _GATES_PER_DECISION * diagram.size > exact.gates:
+        return None
+    return from_diagram(subject.box, subject.labels, diagram, {"route": DIAGRAM})
+
+
+def _valued(diagram: Diagram, outputs: Points) -> Diagram:
+    return diagram.with_leaves(np.append(outputs, FREE)[np.where(diagram.leaves == FREE, -1, diagram.leaves)])

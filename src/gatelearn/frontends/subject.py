@@ -1,0 +1,168 @@
+"""A model as every front end sees it: checked against its box, and asked in one way."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from gatelearn.circuit.nodes import Graph
+from gatelearn.circuit.outputs import Labels, Scale
+from gatelearn.data.box import Box, Points
+from gatelearn.data.grid import nearest_points
+from gatelearn.errors import InputError
+
+_LARGEST_OUTPUT = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """`model` is `steps` and then `final`, with pipelines and search wrappers taken apart.
+
+    Its *output* at a point is an index into `classes`, or without those, its number in units of `step`.
+    """
+
+    model: Any
+    box: Box
+    steps: tuple[Any, ...]
+    final: Any
+    classes: NDArray[Any] | None
+    step: float | None
+
+    @classmethod
+    def of(cls, model: Any, box: Box, step: float | None = None) -> "Subject":
+        *steps, final = stages(model)
+        classes = getattr(model, "classes_", None)
+        if step is not None and (classes is not None or not 0 < step < float("inf")):
+            raise InputError(
+                f"expected a step above 0, and only for a model that gives numbers, got {step!r}"
+            )
+        if step is None and isinstance(final, BaseEstimator) and is_regressor(final):
+            raise InputError(
+                f"{type(final).__name__} gives real numbers; say how to round them, as in step=0.1"
+            )
+        if classes is not None and np.ndim(classes[0]):
+            raise InputError("expected a model with one output, got one with several; compile one for each")
+        classes = None if classes is None else np.asarray(classes)
+        return cls(model, _matched(box, model), tuple(steps), final, classes, step)
+
+    def rows(self, readings: NDArray[Any]) -> Any:
+        """As the model takes them. Only a step that picks columns by name needs a DataFrame."""
+        if hasattr(self.model, "feature_names_in_") and any(
+            hasattr(step, "transformers_") for step in self.steps
+        ):
+            import pandas as pd
+
+            return pd.DataFrame(readings, columns=self.model.feature_names_in_)
+        return readings
+
+    def transformed(self, readings: NDArray[Any]) -> NDArray[Any]:
+        """What `final` is given."""
+        rows = self.rows(readings)
+        with without_name_warnings():
+            for step in self.steps:
+                rows = step.transform(rows)
+        return np.asarray(rows)
+
+    def answers(self, points: Points) -> NDArray[Any]:
+        """Labels as the model gives them, and numbers in units of `step`."""
+        return self.answers_to(self.box.readings(points))
+
+    def answers_to(self, readings: NDArray[Any]) -> NDArray[Any]:
+        with without_name_warnings():
+            answers = np.asarray(getattr(self.model, "predict", self.model)(self.rows(readings)))
+        if answers.shape not in ((len(readings),), (len(readings), 1)):
+            raise InputError(
+                f"expected one answer for each of {len(readings):,} rows, got shape {answers.shape}; "
+                "the model must take a 2-D array of rows"
+            )
+        answers = answers.ravel()
+        return (
+            answers
+            if self.classes is not None or answers.dtype.kind not in "iuf"
+            else self._in_steps(answers)
+        )
+
+    def outputs(self, points: Points) -> NDArray[np.int64]:
+        return self.outputs_for(self.answers(points))
+
+    def outputs_for(self, answers: NDArray[Any]) -> NDArray[np.int64]:
+        if self.classes is None:
+            return answers
+        order = np.argsort(self.classes)
+        found = order[np.searchsorted(self.classes, answers, sorter=order).clip(max=len(order) - 1)]
+        if (unknown := self.classes[found] != answers).any():
+            raise InputError(f"expected labels among the model's classes_, got {answers[unknown][0]!r}")
+        return found
+
+    def labels(self, graph: Graph) -> Labels:
+        return (
+            Scale(graph[-1].low, graph[-1].high, self.step or 1.0) if self.classes is None else self.classes
+        )
+
+    def _in_steps(self, numbers: NDArray[Any]) -> NDArray[np.int64]:
+        rounded = numbers if self.step is None else nearest_points(numbers, 0, self.step)
+        if not (fits := np.abs(rounded) < _LARGEST_OUTPUT).all():
+            raise InputError(f"expected answers within 2^53 steps of 0, got {numbers[~fits][0]}")
+        if rounded.dtype.kind == "f" and (fraction := rounded != np.floor(rounded)).any():
+            raise InputError(
+                f"expected labels or whole numbers, got {numbers[fraction][0]}; pass step= to round"
+            )
+        return rounded.astype(np.int64)
+
+
+def stages(model: Any) -> list[Any]:
+    """The fitted estimators that rows pass through."""
+    if isinstance(model, Pipeline):
+        return [
+            stage for _, step in model.steps if step not in (None, "passthrough") for stage in stages(step)
+        ]
+    if hasattr(model, "best_estimator_"):
+        return stages(model.best_estimator_)
+    if isinstance(model, BaseEstimator):
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            raise InputError(
+                f"expected a fitted model, got an unfitted {type(model).__name__}; call fit"
+            ) from None
+    return [model]
+
+
+def check_predicts(model: Any) -> None:
+    stages(model)
+    if isinstance(model, type) or not callable(getattr(model, "predict", model)):
+        raise InputError(f"expected a model with predict, or a function of rows, got {model!r:.80}")
+
+
+@contextmanager
+def without_name_warnings() -> Iterator[None]:
+    """The box has matched the names already."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield
+
+
+def _matched(box: Box, model: Any) -> Box:
+    """The box under the model's feature names."""
+    if (count := getattr(model, "n_features_in_", len(box))) != len(box):
+        raise InputError(f"expected a box of {count} features, as the model has, got {len(box)}")
+    own = getattr(getattr(model, "encoder_", None), "box", None)
+    names = own.names if own and own.named else tuple(getattr(model, "feature_names_in_", ()))
+    if not names or names == tuple(f"Column_{at}" for at in range(count)):  # LightGBM's stand-ins
+        return box
+    # LightGBM keeps names with their spaces replaced.
+    if box.named and [name.replace(" ", "_") for name in box.names] != [
+        name.replace(" ", "_") for name in names
+    ]:
+        raise InputError(
+            f"expected a box of the features {list(names)}, in that order, got {list(box.names)}"
+        )
+    return box if box.named else Box(box, names)
