@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from sklearn import decomposition, preprocessing, random_projection
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest, VarianceThreshold
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+
+import gatelearn as gl
+from gatelearn.circuit.probes import every_point
+from gatelearn.frontends.plan import Unsupported
+from gatelearn.frontends.preprocessing import affine, column_sources
+from gatelearn.frontends.subject import Subject
+
+BOX = gl.Box([(-5, 6), (3, 3), (1000, 1012), (0, 9)])
+POINTS = np.concatenate(list(every_point(BOX)))
+
+
+def subject_of(steps, dtype=np.float64, box=BOX):
+    rows = np.random.default_rng(0).permutation(POINTS)[:200].astype(dtype)
+    labels = (rows[:, 0] > 0).astype(int) + (rows[:, 3] > 4)
+    return Subject.of(make_pipeline(*steps, RidgeClassifier()).fit(rows, labels), box)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [],
+        [preprocessing.StandardScaler()],
+        [preprocessing.StandardScaler(with_mean=False), preprocessing.StandardScaler(with_std=False)],
+        [preprocessing.MinMaxScaler((-3, 2)), VarianceThreshold()],
+        [preprocessing.MaxAbsScaler(), preprocessing.RobustScaler()],
+        [preprocessing.RobustScaler(with_centering=False), decomposition.PCA(2)],
+        [decomposition.PCA(3, whiten=True), SelectKBest(k=2)],
+        [decomposition.IncrementalPCA(2, whiten=True)],
+        [decomposition.TruncatedSVD(2, random_state=0)],
+        [VarianceThreshold(), decomposition.FastICA(2, random_state=0)],
+        [random_projection.GaussianRandomProjection(3, random_state=0)],
+        [random_projection.SparseRandomProjection(3, random_state=0)],
+        [LinearDiscriminantAnalysis()],
+        [VarianceThreshold(), LinearDiscriminantAnalysis(solver="eigen", n_components=1)],
+    ],
+    ids=str,
+)
+def test_the_affine_map_is_within_its_error_at_every_point(steps, dtype):
+    subject, readings = subject_of(steps, dtype), BOX.readings(POINTS)
+    matrix, offset, error = affine(subject)
+    found = readings.astype(np.longdouble) @ matrix + offset
+    assert (np.abs(found - subject.transformed(readings)) <= error).all()
+    assert (error < 1e-9).all()
+
+
+def test_columns_are_traced_through_scalers_and_selectors():
+    steps = [VarianceThreshold(), preprocessing.MinMaxScaler(clip=True), SelectKBest(k=2)]
+    assert column_sources(subject_of(steps)).tolist() == [0, 3]
+    assert column_sources(subject_of([])).tolist() == [0, 1, 2, 3]
+    assert column_sources(subject_of([decomposition.PCA(2)])) is None
+
+
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [
+        (preprocessing.MinMaxScaler(clip=True), r"MinMaxScaler\(clip=True\)"),
+        (preprocessing.Normalizer(), "Normalizer"),
+        (type("Mine", (preprocessing.StandardScaler,), {})(), "Mine"),
+    ],
+)
+def test_other_steps_are_named(step, named):
+    with pytest.raises(Unsupported, match=named):
+        affine(subject_of([step]))
+
+
+def test_uneven_boxes_are_refused():
+    with pytest.raises(Unsupported, match="float32"):
+        affine(subject_of([], box=gl.Box.float32(POINTS)))
+    with pytest.raises(Unsupported, match="gaps"):
+        affine(subject_of([], box=gl.Box.from_data(np.vstack([POINTS, [np.nan] * 4]))))
