@@ -51,3 +51,10 @@ def run_gates(netlist, values, widths):
     for left, right in netlist.fanins.tolist():
         signals.append(read(left) & read(right))
     return sum(read(literal) << place for place, literal in enumerate(netlist.outputs.tolist()))
+
+
+def walk_diagram(diagram, code):
+    node = 0
+    for bit, level in zip(diagram.order, diagram.levels, strict=True):
+        node = level[node][code >> bit & 1]
+    return int(diagram.leaves[node])

@@ -5,12 +5,12 @@ import numpy as np
 from gatelearn.circuit.diagram import Diagram, Level, distinct_pairs
 
 # Counted in nodes touched and not in seconds, so that the result is the same on every machine.
-_WORK = 40_000_000
+WORK = 40_000_000
 _WORK_PER_SWAP = 1000
 _MOST_GROWTH = 1.3
 
 
-def sifted(diagram: Diagram, work: int = _WORK) -> Diagram:
+def sifted(diagram: Diagram, work: int = WORK) -> Diagram:
     """The same function, with no more decisions."""
     order, levels = list(diagram.order), list(diagram.levels)
     size, earlier = diagram.size, np.inf

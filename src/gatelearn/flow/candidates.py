@@ -15,7 +15,8 @@ from gatelearn.circuit.parts import split
 from gatelearn.circuit.reordering import sifted
 from gatelearn.data.box import Box
 from gatelearn.errors import InputError
-from gatelearn.synthesis.optimise import optimise, search
+from gatelearn.flow.effort import improved
+from gatelearn.synthesis.optimise import optimise
 
 _WORTH_OPTIMISING = 1.5  # times the smallest; optimising seldom closes a wider gap
 
@@ -45,4 +46,4 @@ def smallest(candidates: Sequence[Circuit], effort: float = 0) -> Circuit:
     ]
     best = min(candidates, key=lambda circuit: circuit.gates)
     facts = {**best.facts, "routes": {circuit.route: circuit.gates for circuit in candidates}}
-    return replace(best, parts=search(best.parts, effort), facts=facts)
+    return replace(improved(best, effort) if effort else best, facts=facts)

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gatelearn as gl
+from gatelearn.circuit import diagram_gates
+from gatelearn.circuit.diagram import FREE, Diagram
+from gatelearn.circuit.points_diagram import from_points
+from gatelearn.circuit.probes import every_point
+from gatelearn.circuit.reordering import sifted
+from gatelearn.circuit.rewiring import Walk, make_moves
+from gatelearn.circuit.simulator import simulate
+from gatelearn.frontends import listing
+from tests.reference.logic import run_gates, walk_diagram
+from tests.samples import random_box, random_netlist
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def codes_of(box, points):
+    return (
+        ((points - box.each("low")) << (np.cumsum(box.each("bits")) - box.each("bits"))).sum(axis=1).tolist()
+    )
+
+
+@given(seeds, st.integers(1, 7), st.integers(1, 9), st.booleans(), st.sampled_from([2, 10**6]))
+def test_a_table_survives_filling_sifting_and_gates(seed, bits, values, smooth, most_pairs):
+    generator = np.random.default_rng(seed)
+    table = generator.integers(-2, values - 2, 2**bits)
+    table = np.where(generator.random(2**bits) < 0.2, FREE, np.sort(table) if smooth else table)
+    filled = Diagram.from_table(range(bits)[::-1], table).filled()
+    diagram = sifted(filled)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(diagram_gates, "_MOST_PAIRS", most_pairs)
+        netlist = diagram_gates.diagram_netlist(diagram, 4)
+    known = np.flatnonzero(table != FREE)
+    assert diagram.size <= filled.size
+    assert [walk_diagram(diagram, code) for code in known] == table[known].tolist()
+    assert simulate(netlist, known[:, None], np.array([bits])).tolist() == (table[known] % 16).tolist()
+
+
+def test_sifting_interleaves_a_comparison():
+    codes = np.arange(2**12)
+    assert (
+        sifted(Diagram.from_table(range(12)[::-1], (codes >> 6 > codes % 64).astype(np.int64))).size <= 3 * 6
+    )
+
+
+@given(seeds, st.sampled_from([2, 5, 16]), st.booleans())
+def test_listing_in_chunks_gives_the_function(seed, chunk_bits, as_text):
+    def function(points):
+        numbers = (points % 1000).sum(axis=1) // 3
+        return numbers.astype(str) if as_text else numbers
+
+    box = random_box(seed, longest=6)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(listing, "_CHUNK_BITS", chunk_bits)
+        patch.setattr(listing, "MOST_NODES", 400)  # so that chunks are merged on the way too
+        diagram, answers = listing.list_box(function, box, n_jobs=1 + seed % 2)
+    (points,) = every_point(box)
+    assert [answers[walk_diagram(diagram, code)] for code in codes_of(box, points)] == function(
+        points
+    ).tolist()
+
+
+def test_noise_is_refused_before_it_fills_memory(monkeypatch):
+    monkeypatch.setattr(listing, "MOST_NODES", 10_000)
+    with pytest.raises(listing.TooIrregular):
+        listing.list_box(lambda points: (points[:, 0] ** 2 // 7) % 1009, gl.Box([(0, 2**30)]))
+
+
+@given(seeds)
+def test_a_diagram_of_points_knows_those_and_no_other(seed):
+    box = random_box(seed)
+    (points,) = every_point(box)
+    outputs = np.random.default_rng(seed).integers(3, size=len(points))
+    diagram = from_points(box, points[outputs > 0], outputs[outputs > 0], elsewhere=0)
+    assert [walk_diagram(diagram, code) for code in codes_of(box, points)] == outputs.tolist()
+
+
+@given(seeds, st.sampled_from([1, 40, 700]))
+def test_rewiring_keeps_the_outputs_on_its_rows(seed, rows):
+    netlist = random_netlist(seed, 10, 30, 4)
+    inputs = np.random.default_rng(seed).random((10, rows)) < 0.5
+    make_moves(walk := Walk.start(netlist, inputs, seed), 300)
+    found, sample = walk.netlist(), inputs.T[-40:]
+    assert found.gates <= netlist.gates
+    assert [run_gates(found, row, [1] * 10) for row in sample] == [
+        run_gates(netlist, row, [1] * 10) for row in sample
+    ]
+
+
+def test_effort_saves_gates():
+    def inside(rows):
+        return (rows**2).sum(axis=1) < 300
+
+    box = gl.Box([(-20, 20), (-10, 12)])
+    gl.compile(inside, box, effort=0.01)  # compiles the kernel, off the clock
+    circuit = gl.compile(inside, box, effort=1)
+    assert circuit.gates < gl.compile(inside, box).gates
+    assert gl.verify(circuit, inside).equivalent
