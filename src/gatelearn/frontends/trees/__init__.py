@@ -1,0 +1,1 @@
+"""Trees, forests and boosted trees, translated split by split."""

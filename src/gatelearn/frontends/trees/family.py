@@ -1,0 +1,116 @@
+"""Recognises a model of trees, and plans its translation."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
+from gatelearn.circuit.graph import GraphBuilder
+from gatelearn.data.box import Points
+from gatelearn.errors import InputError
+from gatelearn.frontends.plan import Plan, Translation
+from gatelearn.frontends.subject import Subject, without_name_warnings
+from gatelearn.frontends.trees.ensemble import Ensemble, Reals, Split
+from gatelearn.frontends.trees.from_lightgbm import read_lightgbm
+from gatelearn.frontends.trees.from_sklearn import read_boosting, read_forest, read_histogram_boosting
+from gatelearn.frontends.trees.from_xgboost import read_xgboost
+from gatelearn.frontends.trees.pruning import Pruned, Test, prune
+from gatelearn.frontends.trees.thresholds import point_tests
+from gatelearn.frontends.trees.translation import Translator, score_gaps
+
+_ROUTE = "trees"
+_BOTH = ("Classifier", "Regressor")
+# Classes are looked up only in modules that are loaded already, as a model's own is.
+_READERS: dict[tuple[str, str], Callable[[Any], Ensemble]] = {
+    (module, stem + ending): reader
+    for module, stems, endings, reader in (
+        ("sklearn.tree", ("DecisionTree", "ExtraTree"), _BOTH, read_forest),
+        ("sklearn.ensemble", ("RandomForest", "ExtraTrees"), _BOTH, read_forest),
+        ("sklearn.ensemble", ("GradientBoosting",), _BOTH, read_boosting),
+        ("sklearn.ensemble", ("HistGradientBoosting",), _BOTH, read_histogram_boosting),
+        ("xgboost", ("XGB", "XGBRF"), _BOTH, read_xgboost),
+        ("lightgbm", ("LGBM",), _BOTH, read_lightgbm),
+        ("gatelearn.data.boosters", ("LightGBM",), ("Model",), read_lightgbm),
+    )
+    for stem in stems
+    for ending in endings
+}
+
+
+def plan(subject: Subject) -> Plan | None:
+    for (module, name), reader in _READERS.items():
+        if type(subject.final) is getattr(sys.modules.get(module), name, None):
+            _check_gaps(subject)
+            return _plan(subject, reader(subject.final))
+    return None
+
+
+def _plan(subject: Subject, ensemble: Ensemble) -> Plan:
+    sources: Any = np.arange(len(subject.box))
+    if subject.steps:
+        from gatelearn.frontends.preprocessing import column_sources  # which loads much of scikit-learn
+
+        if (sources := column_sources(subject)) is None:
+            return _projected_plan(subject, ensemble)
+    spans = [(feature.low, feature.top) for feature in subject.box]
+    translator = _translator(subject, ensemble, point_tests(subject, ensemble, sources), spans)
+
+    def translate(margin: float) -> Translation:
+        graph = GraphBuilder(subject.box)
+        return translator.translate(graph, [graph.input(at) for at in range(len(spans))], margin)
+
+    def gaps(points: Points) -> Reals:
+        return _gaps(subject, ensemble, subject.transformed(subject.box.readings(points)))
+
+    return Plan(_ROUTE, translate, None if translator.is_exact else gaps)
+
+
+def _projected_plan(subject: Subject, ensemble: Ensemble) -> Plan:
+    """A point is as near another answer as it is to a threshold on its paths, or to a tie of inexact sums."""
+    from gatelearn.frontends.trees.projection import Projection, distances_from_cuts
+
+    projection = Projection(subject, ensemble)
+    # What can be reached depends on the margin. Sums that are exact over all leaves are so over fewer.
+    whole = [Pruned({}, sorted(set(range(len(tree.values))) - set(tree.splits))) for tree in ensemble.trees]
+    sums_are_exact = Translator(subject, ensemble, whole).is_exact
+
+    def translate(margin: float) -> Translation:
+        graph = GraphBuilder(subject.box)
+        columns = projection.add_to(graph, margin)
+        translator = _translator(
+            subject, ensemble, columns.test_of, list(map(graph.bounds, columns.operands))
+        )
+        found = translator.translate(graph, columns.operands, margin)
+        return found._replace(margin=max(found.margin, columns.margin))
+
+    def gaps(points: Points) -> Reals:
+        rows = subject.transformed(subject.box.readings(points))
+        distances = distances_from_cuts(ensemble, rows)
+        return distances if sums_are_exact else np.minimum(distances, _gaps(subject, ensemble, rows))
+
+    return Plan(_ROUTE, translate, gaps)
+
+
+def _translator(
+    subject: Subject, ensemble: Ensemble, test_of: Callable[[Split], Test], ranges: Sequence[tuple[int, int]]
+) -> Translator:
+    spans = [(low, high + 1) for low, high in ranges]
+    return Translator(subject, ensemble, [prune(tree, test_of, spans) for tree in ensemble.trees])
+
+
+def _gaps(subject: Subject, ensemble: Ensemble, rows: Reals) -> Reals:
+    with without_name_warnings():
+        return score_gaps(subject, np.asarray(ensemble.scores(rows), np.float64).reshape(len(rows), -1))
+
+
+def _check_gaps(subject: Subject) -> None:
+    model, missing = subject.final, subject.box.each("missing")
+    takes_gaps = not isinstance(model, BaseEstimator) or get_tags(model).input_tags.allow_nan
+    if missing.any() and not takes_gaps and not subject.steps:
+        raise InputError(
+            f"the box allows gaps in {subject.box.names[int(missing.argmax())]!r}, but "
+            f"{type(model).__name__} takes none; use a box without them"
+        )

@@ -1,0 +1,91 @@
+"""Reads LightGBM's models, through their text form, which is flat and keeps every digit."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gatelearn.frontends.plan import Unsupported
+from gatelearn.frontends.trees.ensemble import (
+    Ensemble,
+    Reals,
+    Split,
+    Tree,
+    above,
+    cuts_among,
+    members,
+    with_stand_in,
+)
+
+_CLASSIFYING = ("binary", "cross_entropy", "multiclass")
+_WITHOUT_LINK = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom")
+_ZERO = float(np.float32(1e-35))  # a value no further from 0 is read as 0
+_BLUR = 2.0**-49  # several roundings of a double near 1, in a sigmoid or a softmax
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # flags of a decision type; the bits above say what counts as a gap
+_NO_GAPS, _ZERO_IS_GAP = 0, 1
+
+
+def read_lightgbm(model: Any) -> Ensemble:
+    name, booster, classifies = type(model).__name__, model.booster_, hasattr(model, "classes_")
+    text = booster.model_to_string().partition("end of trees")[0]  # it stops at the best iteration
+    header, *blocks = (
+        dict(line.partition("=")[::2] for line in block.splitlines()) for block in text.split("\nTree=")
+    )
+    objective, *options = header.get("objective", "custom").split()
+    settings = dict(option.partition(":")[::2] for option in options)
+    if objective not in (_CLASSIFYING if classifies else _WITHOUT_LINK):
+        raise Unsupported(f"{name} with objective={objective!r} has no translation")
+    for setting, used in (
+        ("reg_sqrt", "sqrt" in settings),
+        ("linear_tree", any(block.get("is_linear") == "1" for block in blocks)),
+        ("pred_early_stop", getattr(model, "pred_early_stop", False)),
+    ):
+        if used:
+            raise Unsupported(f"{name} with {setting}=True has no translation")
+
+    n_scores = int(header["num_tree_per_iteration"])
+    divisor = len(blocks) // n_scores if "average_output" in header else 1
+    return Ensemble(
+        [_tree(block, at % n_scores) for at, block in enumerate(blocks)],
+        np.zeros(n_scores),
+        partial(_scores, booster, divisor),
+        lambda values: np.where(np.abs(values) <= _ZERO, 0.0, values),
+        divisor=divisor,
+        blur=_BLUR / float(settings.get("sigmoid", 1)) if classifies else 0.0,
+    )
+
+
+def _scores(booster: Any, divisor: int, rows: Reals) -> Reals:
+    return booster.predict(rows, raw_score=True) / divisor  # raw scores are not averaged
+
+
+def _tree(block: dict[str, str], score: int) -> Tree:
+    """The file numbers splits from 0 upwards and leaves from -1 downwards. Here leaves follow splits."""
+
+    def integers(field: str) -> list[int]:
+        return list(map(int, block.get(field, "").split()))
+
+    thresholds = list(map(float, block.get("threshold", "").split()))
+    starts, words = integers("cat_boundaries"), integers("cat_threshold")
+    fields = map(integers, ("split_feature", "decision_type", "left_child", "right_child"))
+    splits = {}
+    for node, (threshold, column, kind, *children) in enumerate(zip(thresholds, *fields, strict=True)):
+        left, right = (child if child >= 0 else len(thresholds) + ~child for child in children)
+        split = Split(column, (above(threshold),), not kind & _DEFAULT_LEFT, left, right)
+        if kind & _CATEGORICAL:
+            on_left = members(words[starts[int(threshold)] : starts[int(threshold) + 1]])
+            split = split._replace(cuts=_category_cuts(on_left), gap_goes_right=True)
+        elif kind >> 2 == _NO_GAPS:  # one that comes all the same is read as 0
+            split = split._replace(gap_goes_right=threshold < 0)
+        elif kind >> 2 == _ZERO_IS_GAP:
+            split = with_stand_in(split, 0.0, above(0.0))
+        splits[node] = split
+    values = [0.0] * len(splits) + list(map(float, block["leaf_value"].split()))
+    return Tree(splits, np.array(values)[:, None], score)
+
+
+def _category_cuts(on_left: set[int]) -> tuple[float, ...]:
+    """A value is rounded towards 0 to its category."""
+    edges = (above(-1.0), *on_left, *(category + 1 for category in on_left))
+    return cuts_among(edges, lambda value: math.isinf(value) or int(value) not in on_left)

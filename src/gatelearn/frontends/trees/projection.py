@@ -1,0 +1,90 @@
+"""Trees that test linear projections of the readings. Each column becomes a sum of integers."""
+
+import math
+
+import numpy as np
+
+from gatelearn.circuit.graph import GraphBuilder
+from gatelearn.frontends.preprocessing import affine
+from gatelearn.frontends.subject import Subject
+from gatelearn.frontends.trees.ensemble import Ensemble, Reals, Split, as_single
+from gatelearn.frontends.trees.pruning import Test
+from gatelearn.frontends.trees.sums import left_for_rounding
+
+_MOST_BITS = 52  # of a column's sum, so that doubles hold its bounds
+_TINY = 1e-34  # more than a library flushes to 0
+
+
+class Projection:
+    """A column is `_middle + (points - _centre) @ _weights`, as its trees see it, to within `_noise`."""
+
+    def __init__(self, subject: Subject, ensemble: Ensemble) -> None:
+        box, (matrix, offset, error) = subject.box, affine(subject)
+        self._centre = (box.each("low") + box.each("high")) // 2
+        self._radius = (box.each("high") - self._centre)[:, None]
+        self._weights = box.each("step")[:, None] * matrix
+        self._middle = _totals(box.readings(self._centre)[:, None] * matrix) + offset
+        swing = _totals(np.abs(self._weights) * self._radius)
+        extent = np.abs(box.each("origin")) + box.each("step") * (np.abs(self._centre) + self._radius[:, 0])
+        reach = _totals(extent[:, None] * np.abs(matrix)) + np.abs(offset)
+        cast = 2.0**-23 * (np.abs(self._middle) + swing) if ensemble.seen is as_single else 0.0
+        # The error counts twice, since a gap is measured on another run of the same steps.
+        self._noise = 2 * error + 2.0**-48 * reach + cast + _TINY
+
+    def add_to(self, graph: GraphBuilder, margin: float) -> "Columns":
+        columns = Columns(self._middle.tolist())
+        for column, noise in enumerate(self._noise.tolist()):
+            places, error = self._fewest_places(column, left_for_rounding(margin, noise))
+            weights = np.rint(np.ldexp(self._weights[:, column], places)).astype(np.int64).tolist()
+            offset = -sum(map(math.prod, zip(weights, self._centre.tolist(), strict=True)))
+            terms = ((weight, graph.input(feature)) for feature, weight in enumerate(weights))
+            columns.operands.append(graph.sum(terms, offset))
+            columns.places.append(places)
+            columns.margin = max(columns.margin, noise + 1.0001 * error)
+        return columns
+
+    def _fewest_places(self, column: int, allowed: float) -> tuple[int, float]:
+        """Binary places for the weights, and how far rounding to them may move the column."""
+        weights = self._weights[:, column]
+        largest = math.fsum(np.abs(weights) * (np.abs(self._centre) + self._radius[:, 0]))
+        top = math.frexp(largest)[1]
+        for places in range(-top, _MOST_BITS - top):
+            errors = np.ldexp(np.rint(np.ldexp(weights, places)), -places) - weights
+            if (error := math.fsum(np.abs(errors) * self._radius[:, 0])) <= allowed:
+                break
+        return places, error
+
+
+class Columns:
+    """Each of `operands`, over `2 ** places`, is within `margin` of its column less the column's middle."""
+
+    def __init__(self, middles: list[float]) -> None:
+        self._middles = middles
+        self.operands: list[int] = []
+        self.places: list[int] = []
+        self.margin = 0.0
+
+    def test_of(self, split: Split) -> Test:
+        middle, scale = self._middles[split.column], 2.0 ** self.places[split.column]
+        bounds = (min(max((cut - middle) * scale, -(2.0**60)), 2.0**60) for cut in split.cuts)
+        return Test(split.column, tuple(map(math.ceil, bounds)))
+
+
+def distances_from_cuts(ensemble: Ensemble, columns: Reals) -> Reals:
+    """For each row, how near it comes to a cut of any split that it passes."""
+    nearest = np.full(len(columns), np.inf)
+    for tree in ensemble.trees:
+        pending = [(0, np.arange(len(columns)))]
+        while pending:
+            node, rows = pending.pop()
+            if (split := tree.splits.get(node)) and len(rows):
+                beyond = columns[rows, split.column] - np.array(split.cuts)[:, None]
+                nearest[rows] = np.minimum(nearest[rows], np.abs(beyond).min(axis=0, initial=np.inf))
+                right = (beyond >= 0).sum(axis=0) % 2 == 1
+                pending += [(split.left, rows[~right]), (split.right, rows[right])]
+    return nearest
+
+
+def _totals(terms: Reals) -> Reals:
+    """Of each column, with one rounding, so that every machine agrees."""
+    return np.array([math.fsum(column) for column in terms.T])
