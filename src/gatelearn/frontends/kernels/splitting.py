@@ -1,0 +1,108 @@
+"""The SVM's diagram: open cells are halved down to one depth, and those left there are tabulated."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.circuit.diagram import Diagram, Level, core_inputs, distinct, distinct_pairs, interleaved
+from gatelearn.frontends.kernels.cells import Cells, Outputs, Paths, halves
+from gatelearn.frontends.kernels.voting import OPEN
+from gatelearn.frontends.listing import MOST_NODES
+
+MOST_CELLS = 2**21  # open at one depth
+_POINTS_AT_ONCE = 2**19
+_SPAN = 2**31  # a node's key is its two branches, as digits
+
+Nodes = NDArray[np.int64]
+
+
+def split(cells: Cells, block_depth: int) -> Diagram:
+    """A cell with one output keeps it past the box's edge, as `Diagram.filled` would have it."""
+    paths, tree = np.zeros(1, np.int64), []
+    for depth in range(1, block_depth + 1):
+        paths = halves(paths)
+        tree.append(cells.outputs(paths, depth))
+        paths = paths[tree[-1] == OPEN]
+        if len(paths) > 2 * MOST_CELLS:  # the survey missed it
+            raise cells.too_large(f"has a boundary that crosses over {MOST_CELLS:,} sub-boxes")
+
+    forest = Forest(cells)
+    nodes = forest.add_blocks(paths, block_depth)
+    values, first_seen = np.unique(np.concatenate([np.zeros(0, np.int64), *tree]), return_index=True)
+    values, first_seen = values[values != OPEN], first_seen[values != OPEN]
+    constants = forest.leaves.of(values)  # at each depth, the node that always gives each value
+    for depth in reversed(range(len(cells.bits))):
+        if depth < block_depth:
+            outputs = tree.pop()
+            branches, known = np.empty_like(outputs), outputs != OPEN
+            branches[~known], branches[known] = nodes, constants[np.searchsorted(values, outputs[known])]
+            nodes = forest.add(depth, branches.reshape(-1, 2))
+        needed = first_seen < sum(map(len, tree))
+        values, first_seen = values[needed], first_seen[needed]
+        constants = forest.add(depth, constants[needed, None].repeat(2, axis=1))
+    return forest.diagram(nodes)
+
+
+class Numbering:
+    """Gives each different key a number that it keeps."""
+
+    def __init__(self) -> None:
+        self._keys, self._numbers = np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def of(self, keys: NDArray[np.int64]) -> Nodes:
+        """`keys` are sorted, and all differ."""
+        places = np.searchsorted(self._keys, keys)
+        new = places == np.searchsorted(self._keys, keys, side="right")
+        self._numbers = np.insert(self._numbers, places[new], len(self) + np.arange(new.sum()))
+        self._keys = np.insert(self._keys, places[new], keys[new])
+        return self._numbers[places + np.cumsum(new) - new]
+
+    def keys(self) -> NDArray[np.int64]:
+        return self._keys[np.argsort(self._numbers)]
+
+
+class Forest:
+    """Nodes are shared as they are added, so that memory follows the diagram and not the work."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.levels, self.leaves = cells, [Numbering() for _ in cells.bits], Numbering()
+
+    def sizes(self) -> NDArray[np.int64]:
+        return np.array([len(level) for level in self.levels], np.int64)
+
+    def add(self, depth: int, branches: Level) -> Nodes:
+        if not len(branches):
+            return np.zeros(0, np.int64)
+        pairs, positions = distinct_pairs(branches)
+        nodes = self.levels[depth].of(pairs[:, 0] * _SPAN + pairs[:, 1])
+        if self.sizes().sum() > 2 * MOST_NODES:  # the survey missed it
+            raise self.cells.too_large(f"needs a diagram of over {MOST_NODES:,} nodes")
+        return nodes[positions]
+
+    def add_blocks(self, paths: Paths, depth: int) -> Nodes:
+        batch = max(1, _POINTS_AT_ONCE >> (len(self.levels) - depth))
+        roots = (
+            self._add_table(self.cells.answered(paths[start : start + batch], depth), depth)
+            for start in range(0, len(paths), batch)
+        )
+        return np.concatenate([np.zeros(0, np.int64), *roots])
+
+    def _add_table(self, table: Outputs, top: int) -> Nodes:
+        values, positions = distinct(table.ravel())
+        nodes = self.leaves.of(values)[positions]
+        for depth in reversed(range(top, len(self.levels))):
+            nodes = self.add(depth, nodes.reshape(-1, 2))
+        return nodes
+
+    def diagram(self, root: Nodes) -> Diagram:
+        """Over all the box's bits: one that the SVM does not read leaves each node as it is."""
+        box, own = self.cells.subject.box, dict(zip(self.cells.bits, self.levels, strict=True))
+        levels, count = [], len(self.leaves)
+        for bit in reversed(interleaved(box)):
+            same = np.arange(count) * (_SPAN + 1)
+            levels.append(np.column_stack(np.divmod(own[bit].keys() if bit in own else same, _SPAN)))
+            count = len(levels[-1])
+        levels[-1] = levels[-1][root]
+        return Diagram.reduce(core_inputs(box, interleaved(box)), levels[::-1], self.leaves.keys())
