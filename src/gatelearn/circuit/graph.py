@@ -133,6 +133,19 @@ class GraphBuilder:
         low, high = offset + sum(map(min, ends)), offset + sum(map(max, ends))
         return self._add(Op.SUM, args, (offset, *(weights[arg] for arg in args)), low, high)
 
+    def sum_of_parts(self, terms: Iterable[tuple[int, int]], offset: int, low: int, high: int) -> int:
+        """A sum that the caller knows to lie in `low..high`. Sums among its operands are not flattened."""
+        weights: Counter[int] = Counter()
+        for weight, operand in terms:
+            if self._nodes[operand].op is Op.CONSTANT:
+                offset += weight * self._nodes[operand].low
+            else:
+                weights[operand] += weight
+        args = tuple(sorted(operand for operand, weight in weights.items() if weight))
+        if not args:
+            return self.constant(offset)
+        return self._add(Op.SUM, args, (offset, *(weights[arg] for arg in args)), low, high)
+
     def argmax(self, scores: Sequence[int]) -> int:
         if len(scores) == 2:  # one sum is cheaper than two and their comparison
             return self.at_least(self.sum([(1, scores[1]), (-1, scores[0])]), 1)

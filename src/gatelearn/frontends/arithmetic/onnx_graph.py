@@ -1,0 +1,120 @@
+"""Reads an ONNX graph that is one chain of layers."""
+
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from gatelearn.errors import InputError
+from gatelearn.frontends.arithmetic.decisions import Highest, Reading, Rounded
+from gatelearn.frontends.arithmetic.network import Network
+from gatelearn.frontends.arithmetic.onnx_layers import Layers, Tensor
+from gatelearn.frontends.arithmetic.rounding import SQUASHING_ROUNDINGS
+from gatelearn.frontends.plan import Unsupported
+from gatelearn.frontends.subject import Subject
+
+_MOVING = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_ON_CONSTANTS = (*_MOVING, "Cast", "Concat", "Constant", "Gather", "Shape", "Slice")  # exporters' shape sums
+_SQUASHING = ("LogSoftmax", "Sigmoid", "Softmax")
+
+
+def read(subject: Subject) -> Reading:
+    model, network = subject.final, Network.of_columns(subject)
+    chain = _Chain(model, Layers(network, model.dtype == np.float32))
+    for node in _needed(model.proto.graph):
+        chain.add(node)
+    if chain.name != model.proto.graph.output[0].name:
+        raise Unsupported("the ONNX graph's output is not the end of one chain of layers")
+    if subject.classes is None and subject.step is None:
+        raise InputError("the ONNX model gives real numbers; say how to round them, as in step=0.1")
+    chain.layers.scaled(chain.tensor.ravel(), 1)
+    if subject.classes is None:
+        return network, Rounded.after(network, subject.step)
+    if len(network) == 1:
+        network.dense([[0, 1]])
+    if chain.endings.intersection(_SQUASHING):
+        network.scale(1, error=SQUASHING_ROUNDINGS * chain.layers.rounding)
+    return network, Highest()
+
+
+def _needed(graph: Any) -> list[Any]:
+    """The nodes that the first output depends on, in order."""
+    names, nodes = {graph.output[0].name}, []
+    for node in reversed(graph.node):
+        if names.intersection(node.output):
+            names.update(filter(None, node.input))
+            nodes.append(node)
+    return nodes[::-1]
+
+
+class _Chain:
+    """`tensor` is the latest one, called `name`. After one of the `endings`, it stays that of the scores."""
+
+    def __init__(self, model: Any, layers: Layers) -> None:
+        graph, self.layers, self.endings = model.proto.graph, layers, set[str]()
+        self._constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        self._version = max(
+            each.version for each in model.proto.opset_import if each.domain in ("", "ai.onnx")
+        )
+        self._type = helper.np_dtype_to_tensor_dtype(np.dtype(model.dtype))
+        self.name = next(each.name for each in graph.input if each.name not in self._constants)
+        # Readings round on their way into the model's type, unless it holds them all.
+        network = layers.network
+        fits = network.grain and (network.sizes < network.grain / layers.rounding).all()
+        network.scale(1, error=0 if fits else layers.rounding * network.sizes)
+        self.tensor: Tensor = np.arange(len(network)).reshape(1, *model.shape)
+        self._tensors = {self.name: self.tensor}
+
+    def add(self, node: Any) -> None:
+        kind, names = (
+            node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}",
+            node.input,
+        )
+        variables = [name for name in names if name and name not in self._constants]
+        if kind in _ON_CONSTANTS and (not variables or (kind == "Shape" and variables[0] in self._tensors)):
+            self._constants[node.output[0]] = self._evaluated(node)
+            return
+        if not (kind in (*_MOVING, *_SQUASHING, "ArgMax", "Cast", "Dropout") or _is_layer(kind)):
+            raise Unsupported(f"the ONNX operator {kind} has no translation")
+        if variables != [self.name] or (names[0] != self.name and kind not in ("Add", "Mul")):
+            raise Unsupported(f"the ONNX operator {kind} does not apply constants to the layer before it")
+        constants = [self._constants[name] for name in names if name in self._constants]
+        settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        if kind in _MOVING:
+            self.tensor = self.tensor if "ArgMax" in self.endings else self._evaluated(node)
+        elif kind == "Dropout":
+            if len(names) > 2 and names[2] and constants[-1]:
+                raise Unsupported("the ONNX operator Dropout is in training mode")
+        elif kind == "Cast":
+            if settings["to"] != self._type and "ArgMax" not in self.endings:
+                raise Unsupported("the ONNX operator Cast changes the type of a layer")
+        elif self.endings and (kind != "ArgMax" or kind in self.endings):
+            raise Unsupported(
+                f"the ONNX operator {min(self.endings)} comes before {kind}, and not at the end"
+            )
+        elif _is_layer(kind):
+            self.tensor = getattr(self.layers, kind)(self.tensor, *constants, **settings)
+        else:
+            self._end(kind, settings)
+        self.name = node.output[0]
+        self._tensors[self.name] = self.tensor
+
+    def _end(self, kind: str, settings: dict[str, Any]) -> None:
+        axis = settings.get("axis", 0 if kind == "ArgMax" else -1 if self._version >= 13 else 1)
+        if kind == "Sigmoid":
+            if self.tensor.size > 1:
+                raise Unsupported(
+                    "the ONNX operator Sigmoid is on several scores, and makes ties of high ones"
+                )
+        elif not 1 < self.tensor.size == self.tensor.shape[axis] or settings.get("select_last_index"):
+            raise Unsupported(f"the ONNX operator {kind} is not over all of a row's scores, first to last")
+        self.endings.add(kind)
+
+    def _evaluated(self, node: Any) -> Any:
+        given = {name: self._constants.get(name, self._tensors.get(name)) for name in node.input if name}
+        return np.asarray(ReferenceEvaluator(node, opsets={node.domain: self._version}).run(None, given)[0])
+
+
+def _is_layer(kind: str) -> bool:
+    return kind[0].isupper() and hasattr(Layers, kind)

@@ -1,0 +1,224 @@
+import numpy as np
+import pytest
+from sklearn import cluster, linear_model, naive_bayes, svm
+from sklearn.base import clone, is_regressor
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import NearestCentroid
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.utils import all_estimators
+
+import gatelearn as gl
+from gatelearn.circuit.probes import every_point, random_points
+from gatelearn.data.feature import Feature, Wire
+from gatelearn.flow.routes import translated
+from gatelearn.frontends.arithmetic import family
+from gatelearn.frontends.plan import Unsupported
+from gatelearn.frontends.subject import Subject
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+UNIT = Feature("unit", 0, 14, Wire(8, False), step=1 / 15, origin=0.01, whole=False)
+BOX = gl.Box([(-9, 11), (1000, 1012), (4, 4), UNIT])
+COUNTS = gl.Box([(0, 6), (0, 4), (2, 2), (0, 9)])
+LABELS = {2: ["yes", "no"], 4: [7, -2, 30, 0]}
+
+CLASSIFIERS = [
+    linear_model.LogisticRegression(),
+    linear_model.RidgeClassifier(),
+    make_pipeline(StandardScaler(), linear_model.SGDClassifier(random_state=0)),
+    make_pipeline(MinMaxScaler(), SelectKBest(k=3), linear_model.Perceptron()),
+    make_pipeline(PCA(2, whiten=True), svm.LinearSVC()),
+    GridSearchCV(svm.SVC(kernel="linear"), {"C": [0.1, 1]}, cv=2),
+    svm.SVC(kernel="linear", break_ties=True),
+    make_pipeline(StandardScaler(), svm.NuSVC(kernel="linear", nu=0.3)),
+    LinearDiscriminantAnalysis(),
+    NearestCentroid(),
+    NearestCentroid(priors="empirical"),
+    cluster.KMeans(5, random_state=0),
+    make_pipeline(StandardScaler(), cluster.MiniBatchKMeans(2, random_state=0)),
+    naive_bayes.GaussianNB(),
+    make_pipeline(StandardScaler(), SelectKBest(k=2), naive_bayes.GaussianNB()),
+    make_pipeline(PCA(2), naive_bayes.GaussianNB()),
+    make_pipeline(StandardScaler(), naive_bayes.BernoulliNB(binarize=0.3)),
+    make_pipeline(StandardScaler(), MLPClassifier((6, 5), random_state=0, solver="lbfgs", max_iter=30)),
+    make_pipeline(PCA(3), MLPClassifier((2,), "identity", random_state=0, solver="lbfgs", max_iter=30)),
+]
+COUNTERS = [
+    naive_bayes.MultinomialNB(),
+    naive_bayes.ComplementNB(),
+    naive_bayes.BernoulliNB(binarize=2),
+    naive_bayes.BernoulliNB(binarize=0.0),
+    naive_bayes.CategoricalNB(),
+]
+
+
+def fitted(model, box, classes=4, dtype=np.float64):
+    """On uneven, noisy classes."""
+    generator = np.random.default_rng(0)
+    points = random_points(box, 200, generator)
+    shares = (points - points.mean(axis=0)) / box.each("size")
+    scores = shares @ generator.normal(0, 2, (len(box), classes)) + generator.normal(0, 0.2, (200, classes))
+    targets = 9 * scores[:, 0] if is_regressor(model) else np.array(LABELS[classes])[scores.argmax(axis=1)]
+    return clone(model).fit(box.readings(points).astype(dtype), targets)
+
+
+def mistakes_within(subject, margin):
+    """Checks the promise at every point, and counts the points at which the circuit uses its margin."""
+    plan, points = family.plan(subject), np.concatenate(list(every_point(subject.box)))
+    circuit = translated(subject, plan, margin)
+    wrong = circuit.evaluate(points) != subject.outputs(points)
+    assert circuit.margin <= margin
+    assert (plan.gaps(points[wrong]) <= circuit.margin).all() if circuit.margin else not wrong.any()
+    return wrong.sum()
+
+
+def check_margins(subject):
+    points = np.concatenate(list(every_point(subject.box)))
+    gaps = family.plan(subject).gaps(points)
+    assert len(np.unique(subject.outputs(points))) > 1
+    for share in (0.9, 0.4, 0.05, 0):
+        mistakes_within(subject, 0.99 * np.quantile(gaps[gaps > 1e-5], share))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("model", CLASSIFIERS + COUNTERS, ids=lambda model: " ".join(str(model).split()))
+def test_a_classifier_keeps_its_margin_at_every_point(model, classes):
+    box = COUNTS if model in COUNTERS else BOX
+    check_margins(Subject.of(fitted(model, box, classes), box))
+
+
+@pytest.mark.parametrize(
+    "model", [CLASSIFIERS[at] for at in (0, 4, 10, 13, 17)], ids=lambda model: str(model)[:20]
+)
+def test_a_model_fitted_on_singles_keeps_its_margin(model):
+    check_margins(Subject.of(fitted(model, BOX, dtype=np.float32), BOX))
+
+
+@pytest.mark.parametrize("step", [0.1, 1, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        linear_model.Lasso(0.1),
+        svm.SVR(kernel="linear"),
+        make_pipeline(StandardScaler(), MLPRegressor(hidden_layer_sizes=5, random_state=0, solver="lbfgs")),
+    ],
+    ids=["Lasso", "SVR", "MLPRegressor"],
+)
+def test_a_regressor_keeps_its_margin_at_every_point(model, step):
+    check_margins(Subject.of(fitted(model, BOX), BOX, step))
+
+
+def test_every_listed_linear_model_is_read():
+    names = " ".join(family._READERS["linear", kind] for kind in ("classifier", "regressor")).split()
+    box = gl.Box([(-5, 5), (0, 6)])
+    for name, kind in all_estimators():
+        if name in names:
+            model = fitted(kind(), box)
+            assert mistakes_within(Subject.of(model, box, 0.25 if is_regressor(model) else None), 1e-7) == 0
+
+
+def test_a_coarse_margin_is_used_and_saves_gates():
+    subject = Subject.of(fitted(CLASSIFIERS[0], BOX), BOX)
+    assert mistakes_within(subject, 1.0) > 0
+    coarse, fine = (translated(subject, family.plan(subject), margin).gates for margin in (1.0, 1e-6))
+    assert 3 * coarse < fine
+
+
+def test_the_margin_has_a_floor_in_the_models_own_rounding():
+    subject = Subject.of(fitted(CLASSIFIERS[0], BOX), BOX)
+    for margin in (0, 1e-30):
+        assert 1e-14 < translated(subject, family.plan(subject), margin).margin < 1e-9
+
+
+@pytest.mark.parametrize(
+    "box", [gl.Box([(-7, 12)]), gl.Box([(3, 3)]), gl.Box([(2**30, 2**30 + 40), (0, 1)])], ids=str
+)
+@pytest.mark.parametrize(
+    "model", [CLASSIFIERS[1], CLASSIFIERS[9], CLASSIFIERS[17]], ids=["ridge", "centroid", "mlp"]
+)
+def test_one_feature_one_point_and_far_ranges(model, box):
+    wider = gl.Box([(feature.low - 2, feature.high + 2) for feature in box])
+    subject = Subject.of(fitted(model, wider), box)
+    floor = translated(subject, family.plan(subject), 0).margin
+    mistakes_within(subject, max(floor * 2, 0.01))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_small_whole_weights_are_exact_with_their_ties(classes):
+    box, model = gl.Box([(-4, 5), (0, 6), (-3, 3)]), linear_model.Perceptron()
+    model, generator = fitted(model, box, classes), np.random.default_rng(1)
+    model.coef_ = generator.integers(-3, 4, model.coef_.shape) / 2
+    model.intercept_ = generator.integers(-1, 2, len(model.coef_)) / 1
+    subject = Subject.of(model, box)
+    scores = model.decision_function(box.readings(next(every_point(box))))
+    assert (scores == 0).any() if classes == 2 else (np.diff(np.sort(scores))[:, -1] == 0).any()
+    assert translated(subject, family.plan(subject), 5.0).margin == 0
+    assert mistakes_within(subject, 5.0) == 0
+
+
+@pytest.mark.parametrize(("step", "exact"), [(0.5, True), (4, True), (0.1, False), (1 / 3, False)])
+def test_a_regressor_is_exact_only_if_its_step_is(step, exact):
+    box = gl.Box([(-4, 5), (0, 6)])
+    model = fitted(linear_model.Ridge(), box)
+    model.coef_, model.intercept_ = np.array([0.75, -3]), 0.25
+    subject = Subject.of(model, box, step)
+    assert (translated(subject, family.plan(subject), 1e-3).margin == 0) == exact
+    mistakes_within(subject, 1e-3)
+
+
+def test_circular_votes_go_as_in_libsvm():
+    generator, box = np.random.default_rng(3), gl.Box([(-30, 30), (-30, 30)])
+    rows, labels = generator.normal(0, 9, (25, 2)), np.arange(25) % 5
+    subjects = [
+        Subject.of(svm.SVC(kernel="linear", break_ties=way).fit(rows, labels), box) for way in (False, True)
+    ]
+    points = next(every_point(box))
+    assert (subjects[0].outputs(points) != subjects[1].outputs(points)).any()
+    for subject in subjects:
+        check_margins(subject)
+
+
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [
+        (MLPClassifier((3,), "tanh", max_iter=2), "tanh"),
+        (NearestCentroid(metric="manhattan"), "manhattan"),
+        (make_pipeline(PCA(2), naive_bayes.BernoulliNB()), "PCA"),
+        (naive_bayes.GaussianNB(var_smoothing=0), "variance of 0"),
+        (naive_bayes.MultinomialNB(class_prior=[0, 0.5, 0.25, 0.25]), "not below"),
+    ],
+)
+def test_what_has_no_translation_is_named(model, named):
+    with pytest.raises(Unsupported, match=named):
+        family.plan(Subject.of(fitted(model, COUNTS), COUNTS))
+
+
+def test_categories_that_the_model_never_saw_are_refused():
+    with pytest.raises(Unsupported, match=r"0\.\.6 of column 1"):
+        family.plan(Subject.of(fitted(COUNTERS[-1], COUNTS), gl.Box([(0, 7), (0, 4), (2, 2), (0, 9)])))
+
+
+def test_other_models_are_left_alone():
+    class LogisticRegression(linear_model.LogisticRegression):
+        pass
+
+    for model in (fitted(svm.SVC(), COUNTS), fitted(LogisticRegression(), COUNTS), lambda rows: rows[:, 0]):
+        assert family.plan(Subject.of(model, COUNTS)) is None
+
+
+def test_a_wide_box_compiles_verifies_and_exports(tmp_path):
+    rows, labels = load_digits(n_class=3, return_X_y=True)
+    rows, box = rows[:, 18:28], gl.Box([(0, 16)] * 10)
+    model = MLPClassifier((3,), solver="lbfgs", max_iter=50, random_state=1).fit(rows, labels)
+    circuit = gl.compile(model, box, data=rows)
+    assert (circuit.predict(rows) == model.predict(rows)).all()
+    assert circuit.facts["sampled_inside_margin"] < circuit.facts["sampled"] / 10_000
+    assert gl.verify(circuit, model).finding == "bounded"
+    gl.export(circuit, tmp_path)
+    assert (tmp_path / "model.c").stat().st_size

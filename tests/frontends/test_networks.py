@@ -1,0 +1,226 @@
+import pickle
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from sklearn.datasets import load_digits
+
+import gatelearn as gl
+from gatelearn.circuit.probes import every_point, random_points
+from gatelearn.data.onnx_model import OnnxModel
+from gatelearn.errors import InputError, ToolError
+from gatelearn.flow.routes import translated
+from gatelearn.frontends.arithmetic import family, onnx_graph
+from gatelearn.frontends.plan import Unsupported
+from gatelearn.frontends.subject import Subject
+from tests.onnx_samples import chain, convolutional, model_of
+
+normal = np.random.default_rng(0).standard_normal
+HALVE = {"kernel_shape": [2, 2], "strides": [2, 2]}
+PADDED = {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1], "strides": [2, 1]}
+
+
+def conv(*shape, **attributes):
+    return "Conv", normal(shape), normal(shape[0]), attributes
+
+
+# Each takes a row of shape (2, 3, 3).
+BODIES = {
+    "padding and strides": [conv(2, 2, 2, 2, pads=[1, 0, 0, 1], strides=[2, 1]), ("Relu",)],
+    "groups and dilations": [conv(4, 1, 2, 2, group=2, dilations=[2, 1]), ("Relu",)],
+    "same upper": [conv(1, 2, 2, 2, auto_pad="SAME_UPPER"), ("Relu",)],
+    "same lower": [conv(1, 2, 2, 2, auto_pad="SAME_LOWER", strides=[2, 2]), ("Relu",)],
+    "pool then rectify": [conv(3, 2, 2, 2), ("MaxPool", HALVE), ("Relu",)],
+    "pool of inputs": [("Sub", 1.3), ("MaxPool", PADDED), ("Dropout",)],
+    "averages": [conv(2, 2, 1, 1), ("Relu",), ("AveragePool", PADDED)],
+    "averages with padding": [("AveragePool", PADDED | {"count_include_pad": 1})],
+    "global average": [conv(3, 2, 2, 2), ("Relu",), ("GlobalAveragePool",)],
+    "global maximum": [conv(3, 2, 2, 2), ("GlobalMaxPool",), ("Identity",)],
+    "mean": [conv(3, 2, 2, 2), ("Relu",), ("ReduceMean", {"axes": [-1, 2], "keepdims": 0})],
+    "normalised": [
+        ("Div", 3.0),
+        conv(2, 2, 2, 2),
+        ("BatchNormalization", [1.3, -0.8], [0.4, 0.9], normal(2), [0.7, 2.0]),
+        ("Relu",),
+    ],
+    "channels last": [
+        ("Mul", normal(3)),
+        ("Transpose", {"perm": [0, 3, 1, 2]}),
+        conv(3, 3, 2, 2),
+        ("Relu",),
+        ("Transpose", {"perm": [0, 2, 3, 1]}),
+    ],
+    "dense": [
+        ("Reshape", [-1, 18]),
+        ("Gemm", normal((18, 5)), normal(5), {"alpha": 0.3, "beta": 2.0}),
+        ("Relu",),
+        ("MatMul", normal((5, 4))),
+        ("Add", normal(4)),
+        ("Relu",),
+    ],
+}
+BOX = gl.Box([(-2, 3)] * 18)
+
+
+def with_head(body, scores=3, ending=(), **options):
+    """The scores are centred, so that every class occurs."""
+    body, generator = [*body, ("Flatten",)], np.random.default_rng(1)
+    model = OnnxModel(chain((2, 3, 3), body))
+    features = model._outputs(model._session, BOX.readings(random_points(BOX, 200, generator)))
+    weights = generator.normal(size=(scores, features.shape[1]))
+    head = ("Gemm", weights, -weights @ features.mean(axis=0), {"transB": 1})
+    return OnnxModel(chain((2, 3, 3), [*body, head, *ending], **options))
+
+
+def check_margins(model, step=None):
+    """On all of a small box, and on a sample of a wide one."""
+    small = gl.Box([(-2, 3) if at % 4 == 0 else (at % 3, at % 3) for at in range(18)])
+    wide = random_points(BOX, 5000, np.random.default_rng(2))
+    for box, points in ((small, next(every_point(small))), (BOX, wide)):
+        subject = Subject.of(model, box, step)
+        plan, expected = family.plan(subject), subject.outputs(points)
+        for margin in (2.0, 0.01):
+            circuit = translated(subject, plan, margin)
+            assert circuit.margin <= margin
+            assert (plan.gaps(points[circuit.evaluate(points) != expected]) <= circuit.margin).all()
+    assert len(np.unique(expected)) > 1
+    assert (plan.gaps(points) > circuit.margin).mean() > 0.8
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_each_operator_keeps_the_margin(name):
+    check_margins(with_head(BODIES[name]))
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_the_runtimes_own_rounding_is_within_the_floor(name):
+    model = with_head(BODIES[name], scores=1)
+    subject, points = Subject.of(model, BOX, 1.0), random_points(BOX, 5000, np.random.default_rng(0))
+    network, _ = onnx_graph.read(subject)
+    worst = np.abs(network.run(points)[:, 0] - 0.5 - model.predict(BOX.readings(points))).max()
+    assert worst <= family.plan(subject).translate(0).margin < 1000 * worst
+
+
+@pytest.mark.parametrize(
+    ("scores", "ending", "options"),
+    [
+        (3, [("Softmax",)], {"batch": 1}),
+        (3, [("LogSoftmax",), ("Identity",)], {"opset": 11}),
+        (
+            4,
+            [("Softmax",), ("ArgMax", {"axis": 1, "keepdims": 0}), ("Cast", {"to": onnx.TensorProto.INT32})],
+            {},
+        ),
+        (1, [("Sigmoid",), ("Reshape", [-1])], {}),
+        (3, [("Relu",), ("Add", [0.3, 0.1, 0.7])], {}),
+    ],
+)
+def test_each_ending_gives_classes(scores, ending, options):
+    model = with_head(BODIES["pool then rectify"], scores, ending, **options)
+    assert model.classes_.tolist() == list(range(max(2, scores)))
+    assert model.n_features_in_ == 18
+    check_margins(model)
+
+
+def test_a_model_in_doubles_has_a_lower_floor():
+    model = OnnxModel(chain((18,), [("MatMul", normal((18, 3)))], dtype=np.float64))
+    assert family.plan(Subject.of(model, BOX)).translate(0).margin < 1e-10
+    check_margins(model)
+
+
+def test_one_plain_output_is_a_regressor():
+    model = with_head(BODIES["dense"], scores=1)
+    assert not hasattr(model, "classes_")
+    check_margins(model, step=0.3)
+    with pytest.raises(InputError, match=r"step=0\.1"):
+        gl.compile(model, BOX)
+
+
+def test_whole_weights_are_exact_with_their_ties():
+    generator, box = np.random.default_rng(0), gl.Box([(-1, 1)] * 9)
+    kernels, weights = generator.integers(-2, 3, (2, 1, 2, 2)) / 1, generator.integers(-1, 2, (2, 3)) / 1
+    layers = [
+        ("Div", 4.0),
+        ("Conv", kernels),
+        ("Relu",),
+        ("MaxPool", HALVE),
+        ("Flatten",),
+        ("MatMul", weights),
+    ]
+    subject, points = Subject.of(OnnxModel(chain((1, 3, 3), layers)), box), next(every_point(box))
+    circuit = translated(subject, family.plan(subject), 1.0)
+    assert circuit.margin == 0
+    assert (circuit.evaluate(points) == subject.outputs(points)).all()
+
+
+def test_a_shape_that_the_graph_works_out_is_followed():
+    def constant(name, value):
+        return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.array(value)))
+
+    nodes = [
+        constant("zero", [0]),
+        constant("rest", [-1]),
+        helper.make_node("Shape", ["t0"], ["shape"]),
+        helper.make_node("Gather", ["shape", "zero"], ["rows"]),
+        helper.make_node("Concat", ["rows", "rest"], ["flat"], axis=0),
+        helper.make_node("Reshape", ["t0", "flat"], ["t1"]),
+        helper.make_node("MatMul", ["t1", "weights"], ["t2"]),
+    ]
+    weights = numpy_helper.from_array(normal((18, 3)).astype(np.float32), "weights")
+    check_margins(OnnxModel(model_of(nodes, [weights], ["rows", 2, 3, 3])))
+
+
+@pytest.mark.parametrize(
+    ("body", "ending", "named"),
+    [
+        ([("Tanh",)], [], "Tanh"),
+        ([("Sigmoid",)], [], "Sigmoid"),
+        ([("MaxPool", HALVE | {"ceil_mode": 1})], [], "ceil_mode"),
+        ([], [("Softmax",), ("Mul", [1.0, 2.0, 3.0])], "Softmax comes before Mul"),
+        ([], [("ArgMax", {"axis": 1, "select_last_index": 1})], "ArgMax"),
+    ],
+)
+def test_other_operators_are_named(body, ending, named):
+    with pytest.raises(Unsupported, match=named):
+        family.plan(Subject.of(with_head(body, ending=ending), BOX))
+
+
+def test_a_skip_connection_and_a_huge_network_are_refused():
+    nodes = [helper.make_node("Relu", ["t0"], ["t1"]), helper.make_node("Add", ["t0", "t1"], ["t2"])]
+    with pytest.raises(Unsupported, match="Add"):
+        family.plan(Subject.of(OnnxModel(model_of(nodes, [], ["rows", 18])), BOX))
+    with pytest.raises(Unsupported, match="54,000 multiplications"):
+        family.plan(Subject.of(OnnxModel(chain((18,), [("MatMul", normal((18, 3000)))])), BOX))
+
+
+def test_a_convolutional_network_compiles_and_verifies():
+    rows, labels = load_digits(n_class=3, return_X_y=True)
+    rows = rows.reshape(-1, 8, 8)[:, 2:6, 2:6].reshape(-1, 16)
+    model = pickle.loads(pickle.dumps(convolutional(rows, labels, channels=2)))
+    circuit = gl.compile(model, gl.Box([(0, 16)] * 16), data=rows, tolerance=0.01)
+    assert 0 < circuit.margin <= 0.01
+    assert (circuit.predict(rows) == model.predict(rows)).mean() > 0.99
+    assert gl.verify(circuit, model).finding == "bounded"
+
+
+def test_bad_files_and_rows_are_refused(monkeypatch):
+    content = chain((3,), [("MatMul", normal((3, 2)))])
+    apart = onnx.load_model_from_string(content)
+    onnx.external_data_helper.set_external_data(apart.graph.initializer[0], "weights.bin")
+    for bad, message in [
+        (b"", "no graph"),
+        (content[:40], "not one"),
+        (apart.SerializeToString(), "external data"),
+        (chain((3,), [("Unheard",)]), "can load"),
+        (chain(("width",), [("Relu",)]), "others are fixed"),
+        (chain((3,), [("Relu",)], batch=8), "batch"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            OnnxModel(bad)
+    with pytest.raises(InputError, match="rows of 3 readings"):
+        OnnxModel(content).predict(np.zeros((2, 4)))
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ToolError, match=r"gatelearn\[onnx\]"):
+        OnnxModel(content)
