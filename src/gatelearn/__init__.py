@@ -11,9 +11,17 @@ if TYPE_CHECKING:
     from gatelearn.data.booleanizer import Booleanizer as Booleanizer
     from gatelearn.data.box import Box as Box
     from gatelearn.errors import GatelearnError as GatelearnError
+    from gatelearn.flow.cascade import cascade as cascade
+    from gatelearn.flow.cascade import vote as vote
     from gatelearn.flow.compile import compile as compile
+    from gatelearn.flow.exchange import read_circuit as read_circuit
+    from gatelearn.flow.exchange import write_circuit as write_circuit
     from gatelearn.flow.export import export as export
+    from gatelearn.flow.grow import grow as grow
+    from gatelearn.flow.table import compile_table as compile_table
     from gatelearn.flow.verify import verify as verify
+    from gatelearn.frontends.cascade_classifier import CascadeClassifier as CascadeClassifier
+    from gatelearn.frontends.table import encode as encode
     from gatelearn.store.glz import load as load
     from gatelearn.store.glz import save as save
     from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
@@ -22,20 +30,30 @@ if TYPE_CHECKING:
 _HOMES = {
     "Booleanizer": "data.booleanizer",
     "Box": "data.box",
+    "CascadeClassifier": "frontends.cascade_classifier",
     "Circuit": "circuit.circuit",
     "GatelearnError": "errors",
     "TsetlinClassifier": "tsetlin.classifier",
     "Verdict": "circuit.verdict",
+    "cascade": "flow.cascade",
     "compile": "flow.compile",
+    "compile_table": "flow.table",
+    "encode": "frontends.table",
     "export": "flow.export",
+    "grow": "flow.grow",
     "load": "store.glz",
+    "read_circuit": "flow.exchange",
     "save": "store.glz",
     "verify": "flow.verify",
+    "vote": "flow.cascade",
+    "write_circuit": "flow.exchange",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rng":
+        return import_module("gatelearn.rng")
     if name not in _HOMES:
         raise AttributeError(f"module 'gatelearn' has no attribute {name!r}")
     return getattr(import_module(f"gatelearn.{_HOMES[name]}"), name)

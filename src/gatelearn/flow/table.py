@@ -1,0 +1,77 @@
+"""From a table of examples to a circuit (López et al., Algorithm 1)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.diagram import FREE
+from gatelearn.circuit.nodes import Graph
+from gatelearn.circuit.outputs import Labels, Scale
+from gatelearn.circuit.points_diagram import from_points
+from gatelearn.data.box import Box
+from gatelearn.data.rows import as_rows
+from gatelearn.errors import InputError
+from gatelearn.flow.candidates import from_diagram, from_graph, smallest
+from gatelearn.frontends.nearest import nearest_diagram, nearest_graph
+from gatelearn.frontends.table import Table, from_zero, settled
+
+MOST_SUMMED_BITS = 2**16  # the table's points times the box's bits
+_DECISIONS_PER_SUMMED_BIT = 8  # a diagram with fewer beats the sums, and one with far more loses to them
+_UNSEEN = ("nearest", "zero", "free")
+
+
+def compile_table(
+    X: Any, y: Any, unseen: str = "nearest", box: Box | None = None, effort: float = 0
+) -> Circuit:
+    """A circuit that gives each row its label. Rows at one point are settled by majority.
+
+    Parameters
+    ----------
+    X, y : rows of readings, and their labels. Integers come out as themselves, in binary.
+    unseen : what other points give. "nearest": the label of the nearest row, by Euclidean distance, and the
+        smallest of those that tie. "zero": 0, or the first label if labels are not integers. "free": any
+        label that saves gates.
+    box : the inputs. Without one, it is fitted to `X`.
+    effort : seconds of search for fewer gates.
+    """
+    if unseen not in _UNSEEN:
+        raise InputError(f"expected unseen to be one of {list(_UNSEEN)}, got {unseen!r}")
+    if not isinstance(box, Box | None):
+        raise InputError(f"expected a gatelearn.Box, got {type(box).__name__}; call gatelearn.Box(ranges)")
+    if not len(as_rows(X)):
+        raise InputError("expected at least one row, got none")
+    if box is None:
+        box = Box.from_data(X, bits=None)
+        box = from_zero(box) if unseen == "zero" else box
+    return smallest(list(_candidates(box, settled(box.quantize(X), y), unseen)), effort)
+
+
+def _candidates(box: Box, table: Table, unseen: str) -> Iterator[Circuit]:
+    are_numbers = table.labels.dtype.kind in "iu"
+    outputs = table.labels.astype(np.int64) if are_numbers else np.arange(len(table.labels))
+    facts = {"route": "table", "unseen": unseen, **table.facts}
+
+    def labels(graph: Graph) -> Labels:
+        return Scale(graph[-1].low, graph[-1].high) if are_numbers else table.labels
+
+    if unseen != "nearest":
+        known = from_points(box, table.points, outputs[table.answers], FREE if unseen == "free" else 0)
+        yield from_diagram(box, labels, known, facts)
+        return
+
+    diagram, summed = nearest_diagram(box, table), len(table.points) * box.bits
+    even, can_sum = _DECISIONS_PER_SUMMED_BIT * summed, summed <= MOST_SUMMED_BITS
+    if diagram is None and not can_sum:
+        raise InputError(
+            f"expected a box that can be split, or at most {MOST_SUMMED_BITS:,} rows times input bits, got "
+            f"{len(table.points):,} different rows of {box.bits:,} bits; use fewer rows or bits, "
+            "or unseen='free', or train a model and use gatelearn.compile"
+        )
+    if diagram is not None and not (can_sum and diagram.size > 4 * even):
+        leaves = np.append(outputs, FREE)[np.where(diagram.leaves == FREE, -1, diagram.leaves)]
+        yield from_diagram(box, labels, diagram.with_leaves(leaves), facts)
+    if diagram is None or (can_sum and diagram.size > even / 4):
+        graph = nearest_graph(box, table, outputs)
+        yield from_graph(box, labels(graph), graph, facts | {"route": "distances"})

@@ -1,0 +1,98 @@
+"""AIGER, binary and as text."""
+
+import codecs
+import re
+from graphlib import CycleError, TopologicalSorter
+
+from gatelearn.circuit.aiger import read_named_aiger, write_aiger
+from gatelearn.circuit.netlist import FALSE, GateBuilder
+from gatelearn.formats.design import Design, check_ports, refuse_latches
+
+
+def read(content: bytes) -> Design:
+    """Either form, as its header says."""
+    header = re.match(
+        rb"(aig|aag)((?:[ \t]+\d{1,9}){5,9})[ \t]*[\r\n]", content.removeprefix(codecs.BOM_UTF8)
+    )
+    if not header:
+        raise ValueError(f"expected a first line such as 'aag 3 2 0 1 1', got {content[:30]!r}")
+    last, n_inputs, n_latches, n_outputs, n_gates, *properties = map(int, header[2].split())
+    if n_latches:
+        raise refuse_latches(f"{n_latches:,}")
+    if any(properties):
+        raise ValueError("expected plain outputs, got properties for a model checker; write them as outputs")
+    check_ports(n_inputs, n_outputs)
+    if header[1] == b"aag":
+        return _from_text(content.decode("utf-8-sig"), last, n_inputs, n_outputs, n_gates)
+    netlist, symbols = read_named_aiger(content)
+    if symbols and not content.endswith(b"\n") and b"\nc\n" not in content:
+        raise ValueError("it is cut off among the names of its ports")
+    return Design.named(netlist, symbols)
+
+
+def write_binary(design: Design) -> bytes:
+    return write_aiger(design.netlist, *_names(design))
+
+
+def write_text(design: Design) -> bytes:
+    netlist, (inputs, outputs) = design.netlist, _names(design)
+    lines = [f"aag {netlist.n_signals - 1} {len(inputs)} 0 {len(outputs)} {netlist.gates}"]
+    lines += map(str, [*range(2, 2 + 2 * len(inputs), 2), *netlist.outputs.tolist()])
+    lines += (f"{2 * at} {a} {b}" for at, (a, b) in enumerate(netlist.fanins.tolist(), 1 + len(inputs)))
+    lines += (f"i{at} {name}" for at, name in enumerate(inputs))
+    lines += (f"o{at} {name}" for at, name in enumerate(outputs))
+    return "\n".join([*lines, ""]).encode()
+
+
+def _names(design: Design) -> list[list[str]]:
+    return [[" ".join(name.splitlines()) for name in names] for names in (design.inputs, design.outputs)]
+
+
+def _from_text(text: str, last: int, n_inputs: int, n_outputs: int, n_gates: int) -> Design:
+    lines, n_ports = text.splitlines(keepends=True), n_inputs + n_outputs
+    end = 1 + n_ports + n_gates
+    if len(lines) < end:
+        raise ValueError(f"it is cut off: expected {end:,} lines or more, got {len(lines):,}")
+    rows = [_literals(lines[at], at + 1, 1 if at <= n_ports else 3, last) for at in range(1, end)]
+    if not lines[end - 1][-1].isspace() and 0 < 10 * rows[-1][-1] <= 2 * last + 1:
+        raise ValueError("it may be cut off inside its last literal; if it is whole, end that line")
+    inputs, outputs, ands = rows[:n_inputs], rows[n_inputs:n_ports], rows[n_ports:]
+    defined = [row[0] for row in (*inputs, *ands)]
+    if len(set(defined) - {0}) < len(defined) or any(literal & 1 for literal in defined):
+        raise ValueError("expected each input and gate to have an even literal of its own, above 0")
+    if unknown := {literal & ~1 for row in (*outputs, *ands) for literal in row} - {0, *defined}:
+        raise ValueError(f"the literal {min(unknown)} is read, but is neither an input nor a gate")
+
+    gates, fanins = GateBuilder(n_inputs), {own: reads for own, *reads in ands}
+    made = {0: FALSE, **dict(zip(defined, gates.inputs, strict=False))}
+    order = list(fanins)
+    if order != sorted(order) or any(max(reads) >= own for own, reads in fanins.items()):
+        try:
+            order = list(TopologicalSorter({own: (a & ~1, b & ~1) for own, a, b in ands}).static_order())
+        except CycleError as cycle:
+            raise ValueError(f"the gate {cycle.args[1][0]} reads itself through a loop") from None
+    for own in filter(fanins.__contains__, order):
+        made[own] = gates.both(*(made[literal & ~1] ^ (literal & 1) for literal in fanins[own]))
+    netlist = gates.finish([made[literal & ~1] ^ (literal & 1) for (literal,) in outputs])
+    return Design.named(netlist, _symbols(lines, end))
+
+
+def _literals(line: str, number: int, count: int, last: int) -> list[int]:
+    words = line.split()
+    if len(words) != count or not all(word.isdecimal() and int(word) <= 2 * last + 1 for word in words):
+        raise ValueError(
+            f"line {number}: expected {count} of the literals 0..{2 * last + 1}, got {line!r:.60}"
+        )
+    return list(map(int, words))
+
+
+def _symbols(lines: list[str], start: int) -> dict[str, str]:
+    symbols = {}
+    for number, line in enumerate(map(str.strip, lines[start:]), start + 1):
+        if line == "c":
+            break
+        if found := re.fullmatch(r"([io]\d+)\s+(.*)", line):
+            symbols[found[1]] = found[2]
+        elif line:
+            raise ValueError(f"line {number}: expected a name such as 'i0 clock', or 'c', got {line!r:.60}")
+    return symbols

@@ -1,0 +1,89 @@
+"""BLIF. ABC reads it, once the file has been checked for what ABC lets pass."""
+
+import re
+
+from gatelearn.circuit.aiger import read_named_aiger
+from gatelearn.formats.design import Design, check_ports, refuse_latches, statements
+from gatelearn.synthesis.tools import run_abc, workspace
+
+_SECONDS = 600.0
+_LOGIC = {".model", ".inputs", ".outputs", ".names", ".subckt", ".end"}
+_REMARKS = re.compile(
+    r"\.(attr|param|cname|area|delay|wire(_load_slope)?|(default_)?(input_arrival|output_required|input_drive"
+    r"|output_load|max_input_load))"
+)
+
+
+def read(content: bytes) -> Design:
+    """The first model, with those that it calls flattened into it."""
+    lines = _logic(content)
+    top = lines[: lines.index([".end"])]
+    inputs, outputs = (
+        [name for first, *names in top if first == keyword for name in names]
+        for keyword in (".inputs", ".outputs")
+    )
+    check_ports(len(inputs), len(outputs))
+    with workspace({"given.blif": "".join(f"{' '.join(words)}\n" for words in lines).encode()}) as folder:
+        outcome = run_abc("read_blif given.blif; strash; write_aiger -s read.aig", folder, _SECONDS)
+        # ABC ties a signal without a driver to 0, and goes on.
+        if "non-driven" in outcome.log:
+            names = outcome.log.partition("non-driven")[2].splitlines()[1]
+            raise ValueError(f"expected a driver for every signal, got none for {names.strip():.200}")
+        if not (folder / "read.aig").exists():
+            raise ValueError(
+                f"ABC cannot read it: {' '.join(outcome.log.split())[:300] or outcome.complaint}"
+            )
+        design = Design.named(*read_named_aiger((folder / "read.aig").read_bytes()))
+    if (design.inputs, design.outputs) != (inputs, outputs):
+        raise ValueError(
+            "expected the top model first, each of its ports named once, and a driver for every output"
+        )
+    return design
+
+
+def write(design: Design) -> bytes:
+    netlist, inputs, outputs = design.with_plain_names()
+    stem = "n"
+    while any(re.fullmatch(rf"{stem}\d+", name) for name in (*inputs, *outputs)):
+        stem += "_"
+    signals = [f"{stem}0", *inputs, *(f"{stem}{at}" for at in range(1 + len(inputs), netlist.n_signals))]
+    lines = [".model model", f".inputs {' '.join(inputs)}", f".outputs {' '.join(outputs)}"]
+    lines += [f".names {signals[0]}"] * bool((netlist.fanins < 2).any() or (netlist.outputs < 2).any())
+    for own, (a, b) in enumerate(netlist.fanins.tolist(), 1 + len(inputs)):
+        lines += [f".names {signals[a >> 1]} {signals[b >> 1]} {signals[own]}", f"{~a & 1}{~b & 1} 1"]
+    for name, literal in zip(outputs, netlist.outputs.tolist(), strict=True):
+        if name != signals[literal >> 1]:
+            lines += [f".names {signals[literal >> 1]} {name}", f"{~literal & 1} 1"]
+    return "\n".join([*lines, ".end", ""]).encode()
+
+
+def _logic(content: bytes) -> list[list[str]]:
+    """The lines that decide the function. The don't-cares of `.exdc` keep the values that the logic gives."""
+    lines: list[list[str]] = []
+    fanins, value, dont_care = None, None, False
+    for number, words in statements(content):
+        first = words[0]
+        if first in (".latch", ".mlatch"):
+            raise refuse_latches(f"one on line {number}")
+        dont_care = first == ".exdc" or (dont_care and first != ".end")
+        if dont_care or _REMARKS.fullmatch(first):
+            continue
+        if first.startswith("."):
+            if first not in _LOGIC:
+                raise ValueError(f"line {number}: expected .names or .subckt, got {first}; write it unmapped")
+            if first != ".model" and lines[-1:] == [[".end"]]:
+                raise ValueError(f"line {number}: expected .model after .end, got {first}")
+            fanins, value = len(words) - 2 if first == ".names" else None, None
+        else:
+            cube = "".join(words[:-1])
+            if len(cube) != fanins or cube.strip("01-") or words[-1] not in (value or ("0", "1")):
+                expected = f"{fanins} of 0, 1 and -, and then {value[0] if value else '0 or 1'}"
+                raise ValueError(
+                    f"line {number}: expected {'a keyword' if fanins is None else expected}, "
+                    f"got {' '.join(words)!r:.60}"
+                )
+            words, value = [cube, words[-1]], (words[-1],)
+        lines.append(words)
+    if lines[-1:] != [[".end"]]:
+        raise ValueError("it is cut off: expected .end as its last line")
+    return lines if lines[0][0] == ".model" else [[".model", "top"], *lines]

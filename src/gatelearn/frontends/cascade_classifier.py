@@ -1,0 +1,106 @@
+"""A cascade that chooses its own virtual classes."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.svm import SVC
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gatelearn.errors import InputError
+
+
+class CascadeClassifier(ClassifierMixin, BaseEstimator):
+    """Merges the classes that a classifier confuses, and trains a second one to tell those apart.
+
+    Parameters
+    ----------
+    estimator : the principal classifier; by default `SVC()`.
+    secondary : the classifier for each group of merged classes; by default the same as `estimator`.
+    cv : the folds of the cross-validation that finds the confused classes.
+    min_confusion : two classes are merged if this share of their rows is taken for the other. The most
+        confused go first, and at least two groups are left.
+
+    Attributes
+    ----------
+    groups_ : the labels behind each class of `principal_`. A group of several is a virtual class.
+    principal_ : predicts an index into `groups_`.
+    secondaries_ : for each virtual class, the classifier that predicts an index into `classes_`.
+    """
+
+    def __init__(
+        self, estimator: Any = None, secondary: Any = None, *, cv: int = 5, min_confusion: float = 0.02
+    ) -> None:
+        self.estimator = estimator
+        self.secondary = secondary
+        self.cv = cv
+        self.min_confusion = min_confusion
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if not (isinstance(self.cv, int | np.integer) and self.cv >= 2):
+            raise InputError(f"expected cv to be 2 or more folds, got {self.cv!r}")
+        if not (isinstance(self.min_confusion, int | float) and 0 < self.min_confusion <= 1):
+            raise InputError(f"expected min_confusion above 0 and at most 1, got {self.min_confusion!r}")
+        X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
+        check_classification_targets(y)
+        self.classes_, y = np.unique(y, return_inverse=True)
+        principal, secondary = self._stages()
+        group_of = _merged(self._confusion(X, y), self.min_confusion)
+        self.groups_ = [self.classes_[group_of == group] for group in range(group_of.max() + 1)]
+        self.principal_ = clone(principal).fit(X, group_of[y])
+        self.secondaries_ = {
+            group: clone(secondary).fit(X[group_of[y] == group], y[group_of[y] == group])
+            for group, labels in enumerate(self.groups_)
+            if len(labels) > 1
+        }
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        groups = self.principal_.predict(X)
+        answers = self.first_classes()[groups]
+        for group, secondary in self.secondaries_.items():
+            if (chosen := groups == group).any():
+                answers[chosen] = secondary.predict(X[chosen])
+        return self.classes_[answers]
+
+    def first_classes(self) -> NDArray[np.intp]:
+        """For each group, the index of its first label in `classes_`."""
+        return np.searchsorted(self.classes_, [labels[0] for labels in self.groups_])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = all(get_tags(stage).input_tags.allow_nan for stage in self._stages())
+        return tags
+
+    def _stages(self) -> tuple[Any, Any]:
+        principal = SVC() if self.estimator is None else self.estimator
+        return principal, principal if self.secondary is None else self.secondary
+
+    def _confusion(self, X: NDArray[Any], y: NDArray[np.intp]) -> NDArray[np.float64]:
+        """For each pair of classes, the share of their rows that is taken for the other."""
+        counts = np.bincount(y)
+        mistakes = np.zeros((len(counts), len(counts)))
+        if len(counts) > 2 and (counts > 1).sum() > 1:
+            tried = counts[y] > 1  # a class of one row cannot be both learned and tested
+            folds = StratifiedKFold(min(self.cv, counts.max()), shuffle=True, random_state=0)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The least populated class")
+                guessed = cross_val_predict(self._stages()[0], X[tried], y[tried], cv=folds)
+            np.add.at(mistakes, (y[tried], guessed), 1)
+        return np.triu(mistakes + mistakes.T, 1) / np.add.outer(counts, counts)
+
+
+def _merged(confusion: NDArray[np.float64], least: float) -> NDArray[np.intp]:
+    """The group of each class."""
+    groups = np.arange(len(confusion))
+    for a, b in sorted(np.argwhere(confusion >= least).tolist(), key=lambda pair: -confusion[*pair]):
+        if len(set(groups)) > 2:
+            groups[groups == groups[b]] = groups[a]
+    return np.unique(groups, return_inverse=True)[1]
