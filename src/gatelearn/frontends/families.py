@@ -6,7 +6,7 @@ from gatelearn.frontends.plan import Plan, Unsupported
 from gatelearn.frontends.subject import Subject
 
 # Each is a module with `plan(subject) -> Plan | None`, imported only if those before it decline.
-_FAMILIES = ("tsetlin",)
+_FAMILIES = ("tsetlin", "trees.family", "arithmetic.family", "kernels.family", "cascade_classifier_family")
 
 
 def plan_for(subject: Subject) -> Plan:
