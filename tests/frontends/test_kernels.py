@@ -241,6 +241,7 @@ def test_features_that_a_selector_drops_are_not_split():
     [
         ([(0, 100)] * 16, None, "reads 112 bits"),
         ([(0, 255)] * 7, None, "crosses over 2,097,152 sub-boxes"),
+        ([(0, 1)] * 60, None, "crosses over 2,097,152 sub-boxes"),
         ([(0, 255)] * 3, 1e-7, "needs a diagram of about"),
     ],
 )

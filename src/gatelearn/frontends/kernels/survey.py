@@ -18,6 +18,7 @@ _MOST_BLOCK_BITS = 12
 _SECONDS_PER_DEPTH = 0.01
 _SECONDS_ON_NODES = 0.3
 _SAMPLED_POINTS = 2**14
+_OVERESTIMATE = 1.5  # of nodes: more are shared in the whole diagram than a sample suggests
 
 
 class _Costs(NamedTuple):
@@ -54,11 +55,10 @@ def block_depth(cells: Cells) -> int:
         raise cells.too_large(f"has a boundary that crosses over {MOST_CELLS:,} sub-boxes")
     if best.seconds > _MOST_SECONDS:
         raise cells.too_large(f"has a boundary that would take {best.seconds / 60:,.0f} minutes to follow")
-    if best.blocks * 2 ** (len(cells.bits) - best.depth) > MOST_NODES and (
-        (nodes := _nodes(cells, best)) > MOST_NODES
-    ):
+    points = best.blocks * 2 ** (len(cells.bits) - best.depth)
+    if points > MOST_NODES and (nodes := _nodes(cells, best)) > _OVERESTIMATE * MOST_NODES:
         raise cells.too_large(
-            f"needs a diagram of about {nodes:,.0f} nodes, where {MOST_NODES:,} are allowed"
+            f"needs a diagram of about {nodes / 1e6:,.0f} million nodes, where the limit is {MOST_NODES:,}"
         )
     return best.depth
 
@@ -66,6 +66,8 @@ def block_depth(cells: Cells) -> int:
 def _stops(cells: Cells) -> Iterator[_Stop]:
     costs, generator = _Costs.of(cells), np.random.default_rng(0)
     kept = int(np.clip(_SECONDS_PER_DEPTH / (2 * costs.expansion), 32, 1024))
+    if _plainly_too_many(cells, generator):
+        return
     sample, count, spent = np.zeros(1, np.int64), 1.0, 0.0
     for depth in range(len(cells.bits) + 1):
         if depth and len(sample):
@@ -81,6 +83,14 @@ def _stops(cells: Cells) -> Iterator[_Stop]:
             asked = np.count_nonzero(tables == OPEN) / max(1, len(tables))
             each = costs.expansion + 2**left * costs.tabulating + asked * costs.asking
             yield _Stop(spent + count * each, depth, count, sample)
+
+
+def _plainly_too_many(cells: Cells, generator: np.random.Generator) -> bool:
+    """One look at the largest blocks spares the descent, which is slow with many features."""
+    if 2 ** (depth := len(cells.bits) - _MOST_BLOCK_BITS) <= MOST_CELLS:
+        return False
+    share = (cells.outputs(generator.integers(2**depth, size=16), depth) == OPEN).mean()
+    return bool((share - 1 / 4) * 2**depth > MOST_CELLS)  # less what chance could add
 
 
 def _nodes(cells: Cells, stop: _Stop) -> float:
