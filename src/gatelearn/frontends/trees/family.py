@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
@@ -43,7 +44,6 @@ _READERS: dict[tuple[str, str], Callable[[Any], Ensemble]] = {
 def plan(subject: Subject) -> Plan | None:
     for (module, name), reader in _READERS.items():
         if type(subject.final) is getattr(sys.modules.get(module), name, None):
-            _check_gaps(subject)
             return _plan(subject, reader(subject.final))
     return None
 
@@ -55,12 +55,13 @@ def _plan(subject: Subject, ensemble: Ensemble) -> Plan:
 
         if (sources := column_sources(subject)) is None:
             return _projected_plan(subject, ensemble)
-    spans = [(feature.low, feature.top) for feature in subject.box]
-    translator = _translator(subject, ensemble, point_tests(subject, ensemble, sources), spans)
+    _check_gaps(subject, sources)
+    ranges = [(feature.low, feature.top) for feature in subject.box]
+    translator = _translator(subject, ensemble, point_tests(subject, ensemble, sources), ranges)
 
     def translate(margin: float) -> Translation:
         graph = GraphBuilder(subject.box)
-        return translator.translate(graph, [graph.input(at) for at in range(len(spans))], margin)
+        return translator.translate(graph, [graph.input(at) for at in range(len(ranges))], margin)
 
     def gaps(points: Points) -> Reals:
         return _gaps(subject, ensemble, subject.transformed(subject.box.readings(points)))
@@ -106,11 +107,11 @@ def _gaps(subject: Subject, ensemble: Ensemble, rows: Reals) -> Reals:
         return score_gaps(subject, np.asarray(ensemble.scores(rows), np.float64).reshape(len(rows), -1))
 
 
-def _check_gaps(subject: Subject) -> None:
-    model, missing = subject.final, subject.box.each("missing")
+def _check_gaps(subject: Subject, sources: NDArray[np.intp]) -> None:
+    model, missing = subject.final, subject.box.each("missing")[sources]
     takes_gaps = not isinstance(model, BaseEstimator) or get_tags(model).input_tags.allow_nan
-    if missing.any() and not takes_gaps and not subject.steps:
+    if missing.any() and not takes_gaps:
         raise InputError(
-            f"the box allows gaps in {subject.box.names[int(missing.argmax())]!r}, but "
+            f"the box allows gaps in {subject.box.names[sources[missing.argmax()]]!r}, but "
             f"{type(model).__name__} takes none; use a box without them"
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,6 +119,7 @@ class Translator:
         rounds = ensemble.bias.any() or ensemble.slack or ensemble.blur
         if rounds and (score_gaps(self.subject, scores) <= self._noise).any():
             return None
+        outputs: NDArray[Any]
         if classes is None:
             outputs = nearest_points(scores[:, 0], 0, self._step)
         elif scores.shape[1] == 1:
