@@ -85,15 +85,18 @@ def update_bank(bank, literals, own_class, source, T, N, boost):
             type_ii(clause, outputs[j], literals, N)
 
 
-def train(states, rows, classes, *, T, s, N, boost, seed, epochs):
+def train(states, rows, classes, *, T, s, N, boost, seed, epochs, shuffle=True):
     """Updates `states` in place, through the epochs that `epochs` numbers."""
     features = len(rows[0])
     words = math.ceil(len(states[0]) / 64), math.ceil(features / 64)
     draws = tabulate_draws(generator_for(seed, None), T, s, *words)
     for epoch in epochs:
-        plan = plan_epoch(seed, epoch, classes, len(states))
+        plan = plan_epoch(seed, epoch, classes, len(states), shuffle)
         sources = [Source(draws, cursor, features) for cursor in plan.cursors]
         for row, (other, _) in zip(plan.order, plan.banks, strict=True):
             literals, own = literals_of(rows[row]), classes[row]
+            if len(states) == 1:
+                update_bank(states[0], literals, own == 1, sources[0], T, N, boost)
+                continue
             update_bank(states[own], literals, True, sources[own], T, N, boost)
             update_bank(states[other], literals, False, sources[other], T, N, boost)

@@ -166,6 +166,10 @@ def test_bad_labels_are_refused_and_leave_no_model(labels, message):
         ("n_states", 2**15 + 1),
         ("n_states", None),
         ("encoder", "thermometer"),
+        ("rng", "lfsr:16"),
+        ("shuffle", "source"),
+        ("shuffle", None),
+        ("clamp", "no"),
     ],
 )
 def test_bad_settings_are_named(name, value):

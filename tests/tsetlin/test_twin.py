@@ -38,7 +38,7 @@ def random_bits(count, bits, seed):
 
 
 @given(
-    classes=st.integers(2, 4),
+    classes=st.integers(1, 4),
     clauses=CLAUSES,
     bits=BITS,
     N=STATES,
@@ -53,11 +53,26 @@ def random_bits(count, bits, seed):
 @example(classes=2, clauses=64, bits=64, N=2**15, count=33, T=5, s=3.0, boost=True, threads=2, seed=0)
 def test_training_matches(classes, clauses, bits, N, count, T, s, boost, threads, seed):
     start = part_trained(classes, clauses, bits, N, seed)
-    rows, labels = random_bits(count, bits, seed), np.random.default_rng(seed).integers(classes, size=count)
-    end = training.train(start, pack_words(rows), labels, T=T, s=s, boost=boost, epochs=2, threads=threads)
+    rows, labels = (
+        random_bits(count, bits, seed),
+        np.random.default_rng(seed).integers(max(2, classes), size=count),
+    )
+    end = training.train(
+        start,
+        pack_words(rows),
+        labels,
+        T=T,
+        s=s,
+        boost=boost,
+        epochs=2,
+        threads=threads,
+        shuffle=seed % 3 < 2,
+    )
 
     expected = as_twin(start)
-    twin.train(expected, rows, labels, T=T, s=s, N=N, boost=boost, seed=seed, epochs=range(2))
+    twin.train(
+        expected, rows, labels, T=T, s=s, N=N, boost=boost, seed=seed, epochs=range(2), shuffle=seed % 3 < 2
+    )
     assert as_twin(end) == expected
 
 

@@ -117,6 +117,7 @@ def _define_extreme(function: Any, symbol: str) -> None:
 
 _define_arithmetic(operator.add, "add")
 _define_arithmetic(operator.sub, "sub")
+_define_arithmetic(operator.mul, "mul")
 _define_arithmetic(operator.and_, "and_")
 _define_arithmetic(operator.or_, "or_")
 _define_arithmetic(operator.xor, "xor")
@@ -152,6 +153,19 @@ def add_saturating(_: Any, vector: Any, steps: Any) -> Any:
         return builder.call(add, [args[0], builder.sext(args[1], kind)])
 
     return vector(vector, steps), emit
+
+
+def _rearrangement(origin: Callable[[int], int]) -> Any:
+    @intrinsic
+    def rearrange(_: Any, vector: Any) -> Any:
+        lanes = ir.VectorType(ir.IntType(32), vector.lanes)([origin(lane) for lane in range(vector.lanes)])
+        return vector(vector), lambda context, builder, _, args: builder.shuffle_vector(*args, *args, lanes)
+
+    return rearrange
+
+
+swap_pairs = _rearrangement(lambda lane: lane ^ 1)
+double_lanes = _rearrangement(lambda lane: lane // 2)  # each lane of the first half, twice
 
 
 @intrinsic

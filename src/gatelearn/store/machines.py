@@ -7,15 +7,17 @@ import numpy as np
 
 from gatelearn.data.booleanizer import Booleanizer
 from gatelearn.data.box import Box
+from gatelearn.rng import LFSRBank, from_dict
 from gatelearn.store.archive import Record
 from gatelearn.store.circuits import box_from, box_record
-from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.automata import Automata, Drawn
 from gatelearn.tsetlin.classifier import TsetlinClassifier
 from gatelearn.tsetlin.settings import check_settings
+from gatelearn.tsetlin.sourced.odds import STEPS
 
 _INPUTS = ("n_features_in_", "feature_names_in_")
 _FITTED_ENCODER = (*_INPUTS, "columns_", "thresholds_")
-_FITTED_MACHINE = (*_INPUTS, "classes_", "T_", "s_", "first_batch_range_")
+_FITTED_MACHINE = (*_INPUTS, "classes_", "T_", "s_", "vote_limit_", "first_batch_range_")
 
 
 def machine_record(machine: TsetlinClassifier) -> Record:
@@ -24,31 +26,50 @@ def machine_record(machine: TsetlinClassifier) -> Record:
     seed = machine.random_state if isinstance(machine.random_state, Integral) else None
     # How a run was shown or threaded is no part of the model, and must not change its bytes.
     del settings["n_jobs"], settings["verbose"]
+    settings["rng"], drawn = machine.rng and machine.rng.to_dict(), automata.drawn
     return {
         "settings": settings | {"encoder": _encoder_record(machine.encoder), "random_state": seed},
         "fitted": _attributes(machine, _FITTED_MACHINE),
         "encoder": _encoder_record(machine.encoder_),
         "automata": {name: getattr(automata, name) for name in ("states", "n_states", "seed", "epochs")},
+        "drawn": drawn and vars(drawn) | {"source": drawn.source.to_dict()},
     }
 
 
 def machine_from(record: Record) -> TsetlinClassifier:
     settings = record["settings"]
-    machine = TsetlinClassifier(**settings | {"encoder": _encoder_from(settings["encoder"])})
+    rng = settings.get("rng") and from_dict(settings["rng"])
+    machine = TsetlinClassifier(**settings | {"encoder": _encoder_from(settings["encoder"]), "rng": rng})
     check_settings(machine.get_params(deep=False))
-    _restore(machine, record["fitted"], _FITTED_MACHINE)
-    machine.encoder_, machine.automata_ = _encoder_from(record["encoder"]), Automata(**record["automata"])
+    _restore(machine, {"vote_limit_": None} | record["fitted"], _FITTED_MACHINE)
+    drawn = _drawn_from(record["drawn"], record["automata"]["states"]) if record.get("drawn") else None
+    machine.encoder_ = _encoder_from(record["encoder"])
+    machine.automata_ = Automata(**record["automata"], drawn=drawn)
 
     # The kernels trust these shapes.
     states, columns = machine.automata_.states, machine.encoder_.columns_
     if not (
         states.dtype in (np.int8, np.int16)
-        and (states.shape[0], *states.shape[2:]) == (len(machine.classes_), 2, len(columns))
+        and len(machine.classes_) == max(2, len(states))
+        and states.size
+        and states.shape[2:] == (2, len(columns))
         and columns.shape == machine.encoder_.thresholds_.shape
         and 0 <= columns.min() <= columns.max() < machine.n_features_in_
     ):
         raise ValueError("its automata do not fit its classes and its encoder")
     return machine
+
+
+def _drawn_from(record: Record, states: Any) -> Drawn:
+    drawn = Drawn(**record | {"source": from_dict(record["source"])})
+    if not all(isinstance(drawn.counts[step], int) and 0 <= drawn.counts[step] < 2**60 for step in STEPS):
+        raise ValueError("its counts of draws are not counts")
+    if isinstance(bank := drawn.source, LFSRBank):
+        registers, count = np.asarray(drawn.registers), bank.n_registers(*states.shape[:2], states.shape[3])
+        # The kernel takes a class from a register, and trusts it.
+        if (registers.dtype, registers.shape) != (np.uint32, (count,)) or int(registers.max()) >= bank.scale:
+            raise ValueError("its registers do not fit its source")
+    return drawn
 
 
 def _encoder_record(encoder: Booleanizer | Box | None) -> Any:

@@ -1,33 +1,54 @@
 """What a machine has learned, and all that it needs to learn on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gatelearn.rng.source import Source
 from gatelearn.tsetlin.clauses import ClauseSet
 
 MOST_STATES = 2**15
 
 
 @dataclass(frozen=True, eq=False)
+class Drawn:
+    """How far training has come in a source. A serial one stands at the sum of the counts."""
+
+    source: Source
+    counts: dict[str, int]  # the numbers that each step has drawn
+    epochs: int = 0
+    registers: NDArray[np.uint32] | None = None  # a bank's, in the order of its seeds
+
+    @property
+    def per_epoch(self) -> float:
+        return sum(self.counts.values()) / self.epochs
+
+
+@dataclass(frozen=True, eq=False)
 class Automata:
     """`states[class, clause, negated, bit]` runs from `-n_states` to `n_states - 1`, and includes from 0.
 
-    The seed and the count of epochs fix every later random choice, so training may stop and go on.
+    The seed, the count of epochs and `drawn` fix every later random choice, so training may stop and go on.
     """
 
     states: NDArray[np.signedinteger]
     n_states: int
     seed: int
     epochs: int = 0
+    drawn: Drawn | None = None
 
     @classmethod
     def untrained(cls, classes: int, clauses: int, bits: int, n_states: int, seed: int) -> "Automata":
         """Every automaton one step short of including its literal."""
         dtype = np.int8 if n_states <= 128 else np.int16
         return cls(np.broadcast_to(dtype(-1), (classes, clauses, 2, bits)), n_states, seed)
+
+    def at_random_start(self) -> "Automata":
+        """Each automaton on either side of the boundary, evenly."""
+        generator = np.random.default_rng([0, self.seed, 1])
+        return replace(self, states=generator.integers(-1, 1, self.states.shape, self.states.dtype))
 
     @cached_property
     def clauses(self) -> ClauseSet:

@@ -1,8 +1,8 @@
 """The Tsetlin machine as a scikit-learn classifier."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +18,12 @@ from gatelearn.data.booleanizer import Booleanizer, is_binary, validated_rows
 from gatelearn.data.box import Box
 from gatelearn.errors import InputError
 from gatelearn.native.threads import map_in_threads
+from gatelearn.rng.source import Source
 from gatelearn.tsetlin import settings
-from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.automata import Automata, Drawn
+from gatelearn.tsetlin.encoders import fit_encoder
+from gatelearn.tsetlin.progress import progress_bar
+from gatelearn.tsetlin.sourced.training import train_from
 from gatelearn.tsetlin.training import train
 
 _ROWS_PER_TASK = 4096
@@ -38,6 +42,11 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
     n_epochs : passes that `fit` makes. None follows the number of rows.
     n_states : states per action of each automaton.
     boost : whether a true literal of a clause that fired is always rewarded. It gives longer clauses.
+    rng : a `gatelearn.rng` source, to train on the numbers that a chip would have, on one thread.
+    shuffle : each epoch's order: True takes it from the seed, "source" from `rng`, and False leaves it.
+    random_start : start each automaton on either side of the boundary, evenly, instead of excluding.
+    clamp : hold the vote sums within `-T` and `T` in prediction too.
+    one_bank : for two classes, one bank of clauses, which answers the second where its sum is 0 or more.
     encoder : how readings become bits: a `Booleanizer`, fitted or not, or a `Box` to quantise them to first.
         None fits a default `Booleanizer`.
     n_jobs : threads; -1 for all cores. The model does not depend on it.
@@ -47,6 +56,8 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_, encoder_, automata_, and `T_` and `s_` as they were used.
+    vote_limit_ : where prediction clamps the sums, or None.
+    draws_ : with an `rng`, its `counts` of numbers drawn for each step, and their mean `per_epoch`.
     """
 
     first_batch_range_: NDArray[np.float64] | None  # [low or high, feature], where one batch fixed the coding
@@ -60,6 +71,11 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         n_epochs: int | None = None,
         n_states: int = 128,
         boost: bool = False,
+        rng: Source | None = None,
+        shuffle: bool | str = True,
+        random_start: bool = False,
+        clamp: bool = False,
+        one_bank: bool = False,
         encoder: Booleanizer | Box | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -71,6 +87,11 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         self.n_epochs = n_epochs
         self.n_states = n_states
         self.boost = boost
+        self.rng = rng
+        self.shuffle = shuffle
+        self.random_start = random_start
+        self.clamp = clamp
+        self.one_bank = one_bank
         self.encoder = encoder
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -88,7 +109,7 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         """Learn afresh. If it fails or is interrupted, the estimator stays as it was."""
         with self._all_or_nothing():
             rows, y = self._validated(X, y, reset=True)
-            self._start(np.unique(y), self._fit_encoder(rows, y))
+            self._start(np.unique(y), fit_encoder(self.encoder, rows, y))
             self._learn(rows, y, self.n_epochs or settings.default_epochs(len(rows)))
         return self
 
@@ -128,6 +149,10 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         return self._map_votes(X, lambda votes: softmax(votes * (_LOG_ODDS_PER_T / self.T_)))
 
     @property
+    def draws_(self) -> Drawn | None:
+        return self.automata_.drawn
+
+    @property
     def _box(self) -> Box | None:
         return self.encoder if isinstance(self.encoder, Box) else getattr(self.encoder, "box", None)
 
@@ -139,26 +164,13 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         return rows, y
 
-    def _fit_encoder(self, rows: NDArray[Any], y: NDArray[Any]) -> Booleanizer:
-        if not isinstance(self.encoder, Booleanizer | Box | None):
-            raise InputError(f"expected encoder to be a Booleanizer, a Box or None, got {self.encoder!r}")
-        if not isinstance(self.encoder, Booleanizer):
-            return Booleanizer(box=self.encoder).fit(rows, y)
-        if not hasattr(self.encoder, "thresholds_"):
-            return clone(self.encoder).fit(rows, y)
-        if self.encoder.n_features_in_ != rows.shape[1]:
-            raise InputError(
-                f"the encoder expects {self.encoder.n_features_in_} features, got {rows.shape[1]}"
-            )
-        return copy.deepcopy(self.encoder)
-
     def _start_stream(self, rows: NDArray[Any], y: NDArray[Any], classes: NDArray[Any]) -> None:
         is_fitted = hasattr(self.encoder, "thresholds_")
         if self._box is not None and not is_fitted:
             encoder = Booleanizer(box=self._box) if isinstance(self.encoder, Box) else clone(self.encoder)
             self._start(classes, encoder.fit_box())
             return
-        self._start(classes, self._fit_encoder(rows, y))
+        self._start(classes, fit_encoder(self.encoder, rows, y))
         if not is_fitted:
             self.first_batch_range_ = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)], np.float64)
 
@@ -171,12 +183,14 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         return not ((rows < low) | (rows > high)).any()
 
     def _start(self, classes: NDArray[Any], encoder: Booleanizer) -> None:
-        shape = len(classes), int(self.n_clauses), len(encoder.columns_)
-        settings.check_size(*shape)
+        shape = settings.count_banks(len(classes), self.one_bank), int(self.n_clauses), len(encoder.columns_)
+        settings.check_size(*shape, self.rng)
         seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
         self.classes_, self.encoder_ = classes, encoder
         self.first_batch_range_ = None
         self.automata_ = Automata.untrained(*shape, int(self.n_states), seed)
+        if self.random_start:
+            self.automata_ = self.automata_.at_random_start()
 
     def _learn(self, rows: NDArray[Any], y: NDArray[Any], epochs: int) -> None:
         if len(unknown := np.setdiff1d(y, self.classes_)):
@@ -187,8 +201,10 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         clauses, threads = self.automata_.states.shape[1], effective_n_jobs(self.n_jobs)
         self.T_ = int(self.T or settings.default_T(clauses))
         self.s_ = float(self.s or settings.default_s(clauses))
-        with _progress_bar(epochs, self.verbose) as advance:
-            self.automata_ = train(
+        self.vote_limit_ = self.T_ if self.clamp else None
+        run: Any = partial(train, threads=threads) if self.rng is None else partial(train_from, self.rng)
+        with progress_bar(epochs, self.verbose) as advance:
+            self.automata_ = run(
                 self.automata_,
                 self.encoder_.pack(self._comparable(rows), threads),
                 np.searchsorted(self.classes_, y),
@@ -196,20 +212,24 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
                 s=self.s_,
                 boost=bool(self.boost),
                 epochs=epochs,
-                threads=threads,
+                shuffle=self.shuffle,
                 on_epoch=advance,
             )
 
     def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:
         return self.encoder_.comparable(rows, getattr(self, "feature_names_in_", None))
 
-    def _map_votes(self, X: Any, finish: Callable[[NDArray[np.int32]], NDArray[Any]]) -> NDArray[Any]:
+    def _map_votes(self, X: Any, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
         check_is_fitted(self)
         rows = self._comparable(validated_rows(self, X, self.encoder_.box, reset=False))
         clauses = self.automata_.clauses
 
         def run(start: int) -> NDArray[Any]:
-            return finish(clauses.votes(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK])))
+            votes: NDArray[Any] = clauses.votes(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK]))
+            if self.vote_limit_:
+                votes = votes.clip(-self.vote_limit_, self.vote_limit_)
+            # A lone bank stands for the second class, which wins from a sum of 0.
+            return finish(np.insert(votes * 1.0, 0, -0.5, axis=1) if clauses.n_classes == 1 else votes)
 
         starts = range(0, len(rows), _ROWS_PER_TASK)
         return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
@@ -222,16 +242,3 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
-
-
-@contextmanager
-def _progress_bar(epochs: int, shown: bool) -> Iterator[Callable[[], None]]:
-    if not shown:
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True)) as progress:
-        task = progress.add_task("training", total=epochs)
-        yield lambda: progress.advance(task)

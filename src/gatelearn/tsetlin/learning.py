@@ -1,13 +1,13 @@
-"""The learning rule, on vectors, for one bank of clauses."""
+"""The default kernel: one bank of clauses through a whole epoch."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.native.bitslices import SLICE_ROWS
 from gatelearn.native.jit import kernel, step
-from gatelearn.native.vectors import add_saturating, count_bits, load, lowest_bit, store
+from gatelearn.native.vectors import load, lowest_bit, store
 from gatelearn.tsetlin.bank import (
     Bank,
     drop_excluded,
@@ -20,15 +20,9 @@ from gatelearn.tsetlin.bank import (
     load_example,
 )
 from gatelearn.tsetlin.draws import Draws, next_window, rare_steps, selected_clauses
+from gatelearn.tsetlin.feedback import Rule, feed_back, open_to_feedback, rewarded_clauses, right_votes
 
 _ONE = np.uint64(1)
-_VOTES_FOR = np.uint64(0x5555_5555_5555_5555)
-
-
-class Rule(NamedTuple):
-    T: int
-    n_states: int
-    boost: bool
 
 
 @kernel
@@ -48,20 +42,17 @@ def train_bank(
 
 @step
 def _learn(bank: Bank, rule: Rule, draws: Draws, example: int, own_class: bool) -> None:
-    rewarded = _VOTES_FOR if own_class else ~_VOTES_FOR  # these get Type I, the others Type II
-    right_votes = 0
+    rewarded, odds = rewarded_clauses(own_class), rule.T
     for word in range(len(bank.real_clauses)):
-        fired = fired_clauses(bank, word, example)
-        right_votes += count_bits(fired & rewarded) - count_bits(fired & ~rewarded)
-    odds = rule.T - right_votes
+        odds -= right_votes(fired_clauses(bank, word, example), rewarded)
     if odds <= 0:
         return
     window = next_window(bank.cursor, draws.rank_period)
     load_example(bank, example)
     for word in range(len(bank.real_clauses)):
         fired = fired_clauses(bank, word, example)
-        # Type II does nothing to a clause that did not fire.
-        pending = selected_clauses(draws, window, word, odds) & bank.real_clauses[word] & (rewarded | fired)
+        pending = selected_clauses(draws, window, word, odds) & bank.real_clauses[word]
+        pending &= open_to_feedback(fired, rewarded)
         while pending:
             position = lowest_bit(pending)
             bit = _ONE << np.uint64(position)
@@ -81,42 +72,39 @@ def _learn(bank: Bank, rule: Rule, draws: Draws, example: int, own_class: bool) 
 
 @step
 def _forget(bank: Bank, rule: Rule, draws: Draws, clause: int) -> None:
-    """Type I with output 0: any literal may step down."""
+    """Type I with output 0."""
     window = next_window(bank.cursor, draws.chance_period)
     flips = load(bank.states, (clause, 0), 64) & 0
     for word in range(bank.states.shape[1] >> 6):
-        flips = flips | _move(bank, rule, clause, word, rare_steps(draws, window, word), may_rise=False)
+        rare = rare_steps(draws, window, word)
+        flips = flips | _move(bank, rule, clause, word, rare & 0, rare, may_rise=False)
     if flips < 0:
         drop_excluded(bank, clause)
 
 
 @step
 def _recognise(bank: Bank, rule: Rule, draws: Draws, clause: int) -> None:
-    """Type I with output 1: true literals step up, and false ones, all excluded, may step down."""
+    """Type I with output 1."""
     window = next_window(bank.cursor, draws.chance_period)
     for word in range(bank.states.shape[1] >> 6):
         true, rare = load(bank.true_literals, (64 * word,), 64), rare_steps(draws, window, word)
-        if rule.boost:
-            rare = rare & (true - 1)  # without this, a rare step cancels a true literal's reward
-        include(bank, clause, word, _move(bank, rule, clause, word, true + rare, may_rise=True) < 0)
+        include(bank, clause, word, _move(bank, rule, clause, word, true, rare, may_rise=True) < 0)
 
 
 @step
 def _reject(bank: Bank, rule: Rule, clause: int) -> None:
-    """Type II with output 1: false literals step up. None is included, or the clause had not fired."""
+    """Type II with output 1. No false literal is included, or the clause had not fired."""
     half = len(bank.real_features)
     for word in range(2 * half):
         negations = word + half if word < half else word - half
         false = load(bank.true_literals, (64 * negations,), 64)
-        include(bank, clause, word, _move(bank, rule, clause, word, false, may_rise=True) < 0)
+        include(bank, clause, word, _move(bank, rule, clause, word, false, false & 0, may_rise=True) < 0)
 
 
 @step
-def _move(bank: Bank, rule: Rule, clause: int, word: int, steps: Any, may_rise: bool) -> Any:
-    """Step 64 automata by -1, 0 or 1, saturating. Gives a vector that is negative where an action flipped."""
+def _move(bank: Bank, rule: Rule, clause: int, word: int, rising: Any, rare: Any, may_rise: bool) -> Any:
+    """Feed back to 64 automata. Gives a vector that is negative where an action flipped."""
     before = load(bank.states, (clause, 64 * word), 64)
-    after = max(add_saturating(before, steps), -rule.n_states)
-    if may_rise:
-        after = min(after, rule.n_states - 1)
+    after = feed_back(rule, before, rising, rare, may_rise)
     store(bank.states, (clause, 64 * word), after)
     return before ^ after

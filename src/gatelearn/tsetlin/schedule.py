@@ -17,6 +17,8 @@ class Epoch(NamedTuple):
 
     def visits(self) -> list[NDArray[np.int64]]:
         """For each class, in order, `2 * row + 1` where the row is its own and `2 * row` where it is not."""
+        if len(self.cursors) == 1:  # a lone bank stands for class 1
+            return [2 * self.order + self.banks[:, 1]]
         banks = self.banks.ravel()
         ends = np.cumsum(np.bincount(banks, minlength=len(self.cursors)))
         visits = np.split(np.argsort(banks, kind="stable"), ends[:-1])
@@ -30,12 +32,14 @@ def generator_for(seed: int, epoch: int | None) -> np.random.Generator:
     return np.random.default_rng([0 if epoch is None else epoch + 1, seed])
 
 
-def plan_epoch(seed: int, epoch: int, classes: NDArray[np.intp], n_classes: int) -> Epoch:
+def plan_epoch(
+    seed: int, epoch: int, classes: NDArray[np.intp], n_classes: int, shuffle: bool = True
+) -> Epoch:
     generator = generator_for(seed, epoch)
-    order = generator.permutation(len(classes))
+    order = generator.permutation(len(classes)) if shuffle else np.arange(len(classes))
     banks = np.empty((len(classes), 2), np.min_scalar_type(n_classes))  # narrow keys sort in linear time
     other, own = banks.T
-    other[:] = generator.integers(n_classes - 1, size=len(classes))
+    other[:] = generator.integers(max(1, n_classes - 1), size=len(classes))
     own[:] = classes[order]
     other += other >= own
     return Epoch(order, banks, generator.integers(2**64, size=n_classes, dtype=np.uint64))

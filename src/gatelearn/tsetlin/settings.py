@@ -4,10 +4,16 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from gatelearn.errors import InputError
+from gatelearn.rng.bank import LFSRBank
+from gatelearn.rng.source import Source
 from gatelearn.tsetlin.automata import MOST_STATES
 
 MOST_AUTOMATA = 2**32
+MOST_REGISTERS = 2**26
+_FLAGS = ("random_start", "clamp", "one_bank")
 _RANGES: dict[str, tuple[type, float, float]] = {
     "n_clauses": (Integral, 2, 2**20),
     "T": (Integral, 1, 2**20),
@@ -27,11 +33,33 @@ def check_settings(settings: dict[str, Any]) -> None:
         if not (is_number and least <= value <= most):
             number = "a whole number" if kind is Integral else "a number"
             raise InputError(f"expected {name} to be {number} from {least} to {most:,}, got {value!r}")
+    for name in _FLAGS:
+        if not isinstance(settings[name], bool | np.bool_):
+            raise InputError(f"expected {name} to be True or False, got {settings[name]!r}")
+    rng, shuffle = settings["rng"], settings["shuffle"]
+    if not isinstance(rng, Source | None):
+        raise InputError(
+            f"expected rng to be None or a source such as gatelearn.rng.LFSR(16), got {rng!r}; "
+            "gatelearn.rng.parse reads one from text, and a seed goes in random_state"
+        )
+    if shuffle not in (True, False, "source") or (shuffle == "source" and rng is None):
+        raise InputError(f"expected shuffle to be True, False or, with an rng, 'source', got {shuffle!r}")
 
 
-def check_size(classes: int, clauses: int, bits: int) -> None:
+def count_banks(classes: int, one_bank: bool) -> int:
     if classes < 2:
         raise InputError("expected labels of at least two classes, got one class; add rows of another")
+    if one_bank and classes > 2:
+        raise InputError(f"expected two classes for one_bank, got {classes}; leave it off")
+    return 1 if one_bank else classes
+
+
+def check_size(classes: int, clauses: int, bits: int, rng: Source | None) -> None:
+    if isinstance(rng, LFSRBank) and (registers := rng.n_registers(classes, clauses, bits)) > MOST_REGISTERS:
+        raise InputError(
+            f"expected at most {MOST_REGISTERS:,} registers, but {rng!r} needs {registers:,}; "
+            "use per='literal' or a smaller machine"
+        )
     if (automata := classes * clauses * 2 * bits) > MOST_AUTOMATA:
         raise InputError(
             f"expected at most {MOST_AUTOMATA:,} automata, but {classes:,} classes of {clauses:,} clauses on "

@@ -12,7 +12,8 @@ from gatelearn.native.arrays import aligned_zeros, words_for
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.bank import Bank
 from gatelearn.tsetlin.draws import tabulate_draws
-from gatelearn.tsetlin.learning import Rule, train_bank
+from gatelearn.tsetlin.feedback import Rule
+from gatelearn.tsetlin.learning import train_bank
 from gatelearn.tsetlin.schedule import generator_for, plan_epoch
 
 _WORDS_PER_CALL = 30_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
@@ -28,6 +29,7 @@ def train(
     s: float,
     boost: bool,
     epochs: int,
+    shuffle: bool = True,
     threads: int = 1,
     on_epoch: Callable[[], None] = lambda: None,
 ) -> Automata:
@@ -60,7 +62,7 @@ def train(
 
     def tasks_by_epoch() -> Iterator[list[_Task]]:
         for number in range(automata.epochs, automata.epochs + epochs):
-            epoch = plan_epoch(automata.seed, number, classes, n_classes)
+            epoch = plan_epoch(automata.seed, number, classes, n_classes, shuffle)
             yield list(map(task, banks, epoch.cursors, epoch.visits()))
 
     if threads == 1:

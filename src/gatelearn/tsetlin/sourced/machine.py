@@ -1,0 +1,108 @@
+"""All classes' automata at once, since a shared source ties each class's draws to the others'.
+
+A word holds 16 features as 32 literals, each feature before its negation: the order of the draws.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.native.arrays import aligned_zeros, pack_words
+from gatelearn.native.jit import step
+from gatelearn.native.vectors import load, store, where
+from gatelearn.tsetlin.feedback import Rule, feed_back, right_votes
+
+LANES = 32
+GROUP = 16  # clauses that are evaluated at once
+FORGET, RECOGNISE, REJECT = 0, 1, 2  # Type I with output 0, Type I with output 1, and Type II
+_LITERALS_OF_BYTE = ((2 - (np.arange(256)[:, None] >> np.arange(8) & 1)) @ 4 ** np.arange(8)).astype(
+    np.uint16
+)
+
+
+class Shape(NamedTuple):
+    banks: int
+    clauses: int
+    features: int
+    words: int
+    groups: int
+
+
+class Machine(NamedTuple):
+    """Its clauses are numbered on through the banks."""
+
+    states: NDArray[np.signedinteger]  # [clause, literal]; all the rest is working memory
+    includes: NDArray[np.uint32]  # [word, clause]: a bit for each literal
+    real_clauses: NDArray[np.uint64]  # [64 clauses of a bank]: leaves out the padding
+    fired: NDArray[np.uint64]  # [64 clauses of a bank], on the current example
+    rising: NDArray[np.int8]  # [word, kind of feedback, literal]: 0 or 1, on the current example
+
+    @classmethod
+    def around(cls, states: NDArray[np.signedinteger]) -> tuple["Machine", Shape]:
+        """From a copy of `states[bank, clause, negated, feature]`."""
+        banks, clauses, _, features = states.shape
+        shape = Shape(banks, clauses, features, -(-2 * features // LANES), -(-clauses // GROUP))
+        paired = aligned_zeros((banks * clauses, LANES * shape.words), states.dtype)
+        paired[:, 2 * features :] = -1
+        paired[:, : 2 * features] = states.swapaxes(2, 3).reshape(banks * clauses, -1)
+        includes = aligned_zeros((shape.words, banks * clauses + GROUP), np.uint32)
+        includes[:, :-GROUP] = np.packbits(paired >= 0, axis=1, bitorder="little").view(np.uint32).T
+        real = pack_words(np.ones(clauses, bool))
+        fired = aligned_zeros(real.shape, np.uint64)
+        return cls(paired, includes, real, fired, aligned_zeros((shape.words, 4, LANES), np.int8)), shape
+
+    def unpaired(self, shape: Shape) -> NDArray[np.signedinteger]:
+        paired = self.states[:, : 2 * shape.features].reshape(shape.banks, shape.clauses, -1, 2)
+        return paired.swapaxes(2, 3).copy()
+
+
+def true_literals(rows: NDArray[np.uint64], shape: Shape) -> NDArray[np.uint32]:
+    """`[row, word]` of packed rows, a bit for each literal. Padding features read as false."""
+    return np.ascontiguousarray(_LITERALS_OF_BYTE[rows.view(np.uint8)[:, : 2 * shape.words]]).view(np.uint32)
+
+
+@step
+def load_example(machine: Machine, shape: Shape, literals: NDArray[np.uint32]) -> None:
+    """A byte for each literal, so that feedback is plain addition. Padding never rises."""
+    zeros = load(machine.rising, (0, FORGET, 0), LANES) & 0
+    for word in range(shape.words):
+        real = (1 << min(LANES, 2 * shape.features - LANES * word)) - 1
+        store(machine.rising, (word, RECOGNISE, 0), where(literals[word] & real, zeros + 1, zeros))
+        store(machine.rising, (word, REJECT, 0), where(~literals[word] & real, zeros + 1, zeros))
+
+
+@step
+def evaluate(
+    machine: Machine, shape: Shape, rule: Rule, literals: Any, bank: int, rewarded: np.uint64
+) -> int:
+    """Fill `fired`, and give the odds, from 0 to 2T, that a clause of the bank is selected."""
+    votes = 0
+    for part in range((shape.groups + 3) >> 2):
+        fired = np.uint64(0)
+        for group in range(min(4, shape.groups - 4 * part)):
+            first = np.uint64(bank * shape.clauses + 64 * part + GROUP * group)
+            failed = load(machine.includes, (0, first), GROUP) & ~literals[0]
+            for word in range(1, shape.words):
+                failed = failed | (load(machine.includes, (word, first), GROUP) & ~literals[word])
+            fired |= (failed == 0) << np.uint64(GROUP * group)
+        fired &= machine.real_clauses[part]
+        machine.fired[part] = fired
+        votes += right_votes(fired, rewarded)
+    return min(max(rule.T - votes, 0), 2 * rule.T)
+
+
+@step
+def kind_of_feedback(fired: np.uint64, rewarded: np.uint64, place: int) -> np.uint64:
+    """For a clause that is open to feedback. It is arithmetic, as a branch could not be predicted."""
+    one, shift = np.uint64(1), np.uint64(place)
+    return (fired >> shift & one) + (~rewarded >> shift & one)
+
+
+@step
+def teach(machine: Machine, rule: Rule, clause: int, word: int, kind: np.uint64, rare: Any) -> None:
+    at = np.uint64(clause), LANES * word
+    rising = load(machine.rising, (word, kind, 0), LANES)
+    states = feed_back(rule, load(machine.states, at, LANES), rising, rare, may_rise=True)
+    store(machine.states, at, states)
+    machine.includes[word, at[0]] = states >= 0

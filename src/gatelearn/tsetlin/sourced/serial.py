@@ -1,0 +1,174 @@
+"""The kernel for one source that feeds every decision in turn.
+
+A *tape* is a stretch of the source. Each number is compared with both probabilities of Type I once, into a
+byte of flags, and a clause's draws are then one window of those bytes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.native.jit import kernel, step
+from gatelearn.native.vectors import double_lanes, load, lowest_bit, store, swap_pairs, where
+from gatelearn.tsetlin.feedback import Rule, open_to_feedback, rewarded_clauses
+from gatelearn.tsetlin.sourced.machine import (
+    FORGET,
+    GROUP,
+    LANES,
+    RECOGNISE,
+    REJECT,
+    Machine,
+    Shape,
+    evaluate,
+    kind_of_feedback,
+    load_example,
+    teach,
+)
+from gatelearn.tsetlin.sourced.odds import MISSES, OTHER_CLASS, SELECTION, TYPE_I, Thresholds
+
+_RARE, _WITHHELD = 1, 2  # the draw passes 1 / s; it fails (s - 1) / s
+_ONE = np.uint64(1)
+_FEATURE_LANES = 0x5555_5555
+
+
+class Tape(NamedTuple):
+    numbers: NDArray[np.uint32]
+    flags: NDArray[np.int8]
+    end: int  # an example may start before here, and the rest is room for its draws
+    wraps: bool  # whether `end` is a whole number of periods
+    picks: NDArray[np.int8]  # [word, kind of feedback, in place or moved, literal]: the flag that it obeys
+
+
+@kernel
+def flag_numbers(numbers: NDArray[np.uint32], rare: int, reward: int, flags: NDArray[np.int8]) -> None:
+    """Whole words only: the tape's room covers what is left over."""
+    zeros = load(flags, (0,), LANES) & 0
+    for place in range(0, len(numbers) - LANES + 1, LANES):
+        word = load(numbers, (place,), LANES)
+        withheld = where(word <= reward, zeros, zeros + _WITHHELD)
+        store(flags, (place,), withheld | where(word <= rare, zeros + _RARE, zeros))
+
+
+@kernel
+def learn_serially(
+    machine: Machine,
+    shape: Shape,
+    rule: Rule,
+    thresholds: Thresholds,
+    tape: Tape,
+    at: int,
+    literals: NDArray[np.uint32],
+    classes: NDArray[np.intp],
+    order: NDArray[np.uint32],
+    counts: NDArray[np.int64],
+) -> int:
+    """Learn from the rows of `order`, from place `at` of the tape. Gives how many it came to."""
+    if shape.words == 1 and shape.groups == 1:  # constants rid the smallest machines of their inner loops
+        tiny = Shape(shape.banks, shape.clauses, shape.features, np.int64(1), np.int64(1))  # type: ignore[arg-type]
+        return _learn(machine, tiny, rule, thresholds, tape, at, literals, classes, order, counts)
+    return _learn(machine, shape, rule, thresholds, tape, at, literals, classes, order, counts)
+
+
+@step
+def _learn(
+    machine: Machine,
+    shape: Shape,
+    rule: Rule,
+    thresholds: Thresholds,
+    tape: Tape,
+    at: int,
+    literals: NDArray[np.uint32],
+    classes: NDArray[np.intp],
+    order: NDArray[np.uint32],
+    counts: NDArray[np.int64],
+) -> int:
+    done = 0
+    while done < len(order) and counts[MISSES] < thresholds.patience:
+        if at >= tape.end:
+            if not tape.wraps:
+                break
+            at %= tape.end
+        own, example = classes[order[done]], literals[order[done]]
+        other = 0
+        if shape.banks > 1:
+            usable = _other_classes(thresholds, tape, at, own)
+            drawn = lowest_bit(usable) + 1 if usable else GROUP
+            at += drawn
+            counts[OTHER_CLASS] += drawn
+            if not usable:
+                counts[MISSES] += drawn
+                continue
+            counts[MISSES] = 0
+            other = 1 - own if shape.banks == 2 else tape.numbers[at - 1] * shape.banks // thresholds.scale
+        load_example(machine, shape, example)
+        _load_picks(machine, shape, rule, tape, example)
+        sides = min(shape.banks, 2)
+        selections, at = at, at + sides * shape.clauses
+        counts[SELECTION] += sides * shape.clauses
+        counts[TYPE_I] -= at
+        # The lower class learns first. The banks share no state, so the other's outputs can wait.
+        for turn in range(sides):
+            is_own = (own < other) == (turn == 0) if sides == 2 else own == 1
+            bank = (own if is_own else other) * (sides - 1)
+            rewarded = rewarded_clauses(is_own)
+            most = thresholds.select[np.uint64(evaluate(machine, shape, rule, example, bank, rewarded))]
+            first = selections + (0 if is_own else shape.clauses * (sides - 1))
+            at = _teach_bank(machine, shape, rule, tape, at, bank, rewarded, first, most)
+        counts[TYPE_I] += at
+        done += 1
+    return done
+
+
+@step
+def _other_classes(thresholds: Thresholds, tape: Tape, at: int, own: int) -> np.uint64:
+    """A mask over the next draws: those that give a class, and not `own`."""
+    numbers, starts = load(tape.numbers, (at,), GROUP), thresholds.class_starts
+    return (numbers < starts[own]) | (numbers <= thresholds.scale - 1) & ~(numbers <= starts[own + 1] - 1)
+
+
+@step
+def _load_picks(machine: Machine, shape: Shape, rule: Rule, tape: Tape, literals: NDArray[np.uint32]) -> None:
+    """With output 1 the true literal draws first, so a false feature swaps its pair of draws."""
+    for word in range(shape.words):
+        zeros = load(machine.rising, (word, FORGET, 0), LANES) & 0
+        flags = load(machine.rising, (word, RECOGNISE, 0), LANES) + _RARE  # _WITHHELD for a true literal
+        in_place = where(0 if rule.boost else 3 * (literals[word] & _FEATURE_LANES), flags, zeros)
+        store(tape.picks, (word, FORGET, 0, 0), zeros + _RARE)
+        store(tape.picks, (word, RECOGNISE, 0, 0), in_place)
+        store(tape.picks, (word, RECOGNISE, 1, 0), flags ^ in_place)
+
+
+@step
+def _teach_bank(
+    machine: Machine,
+    shape: Shape,
+    rule: Rule,
+    tape: Tape,
+    at: int,
+    bank: int,
+    rewarded: np.uint64,
+    selections: int,
+    most: np.uint32,
+) -> int:
+    """Select clauses by the numbers from `selections` on, and teach them. Gives the tape's next place."""
+    for part in range((shape.groups + 3) >> 2):
+        selected, fired = np.uint64(0), machine.fired[part]
+        for group in range(min(4, shape.groups - 4 * part)):
+            numbers = load(tape.numbers, (selections + 64 * part + GROUP * group,), GROUP)
+            selected |= (numbers <= most) << np.uint64(GROUP * group)
+        pending = selected & machine.real_clauses[part] & open_to_feedback(fired, rewarded)
+        while pending:
+            place = lowest_bit(pending)
+            pending &= pending - _ONE
+            kind = kind_of_feedback(fired, rewarded, place)
+            halved = np.int64(rule.boost) & np.int64(kind)  # with boost and output 1, a draw per feature
+            for word in range(shape.words):
+                flags = load(tape.flags, (at + (LANES * word >> halved),), LANES)
+                moved = double_lanes(flags) if rule.boost else swap_pairs(flags)
+                flags = flags & load(tape.picks, (word, kind, 0, 0), LANES)
+                flags = flags | (moved & load(tape.picks, (word, kind, 1, 0), LANES))
+                rare = (flags & 0) - min(flags, 1)
+                teach(machine, rule, bank * shape.clauses + 64 * part + place, word, kind, rare)
+            at += (2 * shape.features >> halved) * (kind != REJECT)  # type: ignore[assignment]
+    return at
