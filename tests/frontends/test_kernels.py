@@ -118,17 +118,17 @@ def test_libsvm_is_within_the_error_of_each_expansion(kernel, seed):
 
 
 @pytest.mark.parametrize(
-    "svm", [SVR(gamma=0.01), SVR(kernel="poly", gamma=0.01), SVR(kernel="sigmoid", gamma=0.01)]
+    ("kernel", "weights"), [("rbf", [-1, 3, -3, 1]), ("poly", [0, 0, 0, 1]), ("sigmoid", [0, 0, 0, 1])]
 )
-def test_the_remainder_is_nearly_reached_by_one_vector(svm):
-    """So that a bound that is too small by any real factor fails here."""
+def test_the_remainder_is_nearly_reached_by_the_worst_weights(kernel, weights):
+    """So that a bound that is a little too small fails here."""
     box = gl.Box([(-30, 30)])
-    svm.fit([[0], [10]], [0, 1])
-    svm._dual_coef_[:] = [0, 1]
+    svm = SVR(kernel=kernel, gamma=0.01).fit([[1], [2], [3], [4]], [0, 9, 0, 9])
+    svm._dual_coef_[:] = weights
     subject, centres = Subject.of(svm, box, 1), np.arange(1.0, 60)[:, None]
     coefficients, error = Cells(subject).expand(centres, np.ones(1))
     scores = reference.scores(subject, centres.astype(np.int64) - 29)
-    assert 0.3 < (np.abs(coefficients.sum(axis=2) - scores) / error).max() <= 1
+    assert 0.9 < (np.abs(coefficients.sum(axis=2) - scores) / error).max() <= 1
 
 
 @given(st.integers(2, 5), st.integers(0, 2**32))
