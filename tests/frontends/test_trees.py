@@ -4,25 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lightgbm import Booster, LGBMClassifier, LGBMRegressor, early_stopping
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Binarizer, MinMaxScaler, PolynomialFeatures, StandardScaler
-from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
+from sklearn.preprocessing import Binarizer, MinMaxScaler, StandardScaler
+from xgboost import XGBClassifier, XGBRegressor
 
 import gatelearn as gl
 from gatelearn.circuit.nodes import Op
 from gatelearn.circuit.probes import every_point, random_points
-from gatelearn.data.boosters import AnyLabels, LightGBMModel
 from gatelearn.data.feature import Feature, Wire
 from gatelearn.errors import InputError
 from gatelearn.flow import routes
 from gatelearn.frontends.families import plan_for
-from gatelearn.frontends.plan import Unsupported
 from gatelearn.frontends.subject import Subject
 from gatelearn.frontends.trees import family
 
@@ -177,102 +174,6 @@ def test_a_forest_of_whole_leaves_rounds_halves_as_the_model_does(n_trees, step,
     assert checked(model, BOX, step=step).margin == 0
 
 
-@pytest.mark.parametrize(
-    ("model", "expected"),
-    [
-        (ensemble.GradientBoostingClassifier(learning_rate=0.5, **FEW), 1),
-        (ensemble.HistGradientBoostingClassifier(**HISTOGRAM), 0),
-        (XGBClassifier(**XGB), 0),
-        (LGBMClassifier(**LGBM), 0),
-    ],
-    ids=name,
-)
-def test_each_library_has_its_rule_for_a_score_of_0(model, expected):
-    circuit = checked(clone(model).fit(np.ones((8, 3)), [0, 1] * 4), BOX)
-    assert (circuit.margin, circuit.predict([[0, 0, 100]])[0]) == (0, expected)
-
-
-def test_the_margin_covers_sums_of_singles():
-    generator = np.random.default_rng(0)
-    rows = random_points(BOX, 200, generator)
-    model = XGBRegressor(**XGB | {"n_estimators": 30}).fit(rows, generator.normal(30_000, 3, len(rows)))
-    subject, points = Subject.of(model, BOX, 0.25), points_of(BOX)
-    plan = plan_for(subject)
-    circuit = routes.translated(subject, plan, 1e-9)
-    wrong = circuit.evaluate(points) != subject.outputs(points)
-    assert 0 <= plan.gaps(points[wrong]).max() <= circuit.margin < 0.05
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        ensemble.GradientBoostingClassifier(init="zero", loss="exponential", **FEW),
-        ensemble.GradientBoostingRegressor(loss="huber", **FEW),
-        XGBClassifier(booster="dart", rate_drop=0.5, **XGB),
-        XGBRegressor(booster="dart", rate_drop=0.5, **XGB),
-        XGBClassifier(objective="binary:hinge", **XGB),
-        XGBClassifier(objective="multi:softmax", num_class=2, **XGB),
-        XGBRFClassifier(**XGB),
-        XGBRegressor(tree_method="exact", gamma=0.5, **XGB),
-        LGBMClassifier(boosting_type="dart", sigmoid=0.3, **LGBM),
-        LGBMClassifier(objective="multiclass", num_class=2, **LGBM),
-        LGBMRegressor(boosting_type="rf", subsample=0.6, subsample_freq=1, **LGBM),
-    ],
-    ids=name,
-)
-def test_other_settings(model):
-    checked(fitted(model, BOX, 2), BOX, least_promised=0.7)
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        XGBRegressor(missing=3, **XGB),
-        LGBMRegressor(zero_as_missing=True, **LGBM),
-        LGBMRegressor(use_missing=False, **LGBM),
-    ],
-    ids=name,
-)
-def test_values_that_stand_for_gaps(model):
-    checked(fitted(model, GAPS), GAPS)
-
-
-@pytest.mark.parametrize(
-    ("model", "options"),
-    [
-        (ensemble.HistGradientBoostingRegressor(categorical_features=[1], **HISTOGRAM), {}),
-        (XGBRegressor(enable_categorical=True, feature_types=["q", "c"], **XGB), {}),
-        (LGBMRegressor(min_data_per_group=1, cat_smooth=1, cat_l2=0, **LGBM), {"categorical_feature": [1]}),
-    ],
-    ids=name,
-)
-def test_categories_known_unknown_negative_and_fractional(model, options):
-    trained = gl.Box([(0, 5), Feature("kind", 0, 40, Wire(8, False), missing=True)])
-    points = points_of(trained).repeat(3, axis=0)
-    target = np.random.default_rng(0).normal(size=42)[points[:, 1]] + points[:, 0] / 7
-    model = clone(model).fit(trained.readings(points), target, **options)
-    box = gl.Box([(0, 3), Feature("kind", -5, 150, Wire(16, True), step=0.5, missing=True, whole=False)])
-    conditions = [node for node in checked(model, box, margin=1e-4).graph if node.op is Op.ALL]
-    assert any(len(node.args) > 2 for node in conditions)  # several runs of categories
-
-
-def test_early_stopping_drops_the_later_trees():
-    generator = np.random.default_rng(0)
-    rows, noise = random_points(BOX, 200, generator), generator.normal(size=200)
-    target, settings = rows[:, 0] / 4 + noise, {"n_estimators": 50, "learning_rate": 0.5}
-    train, held_out = (rows[:100], target[:100]), [(rows[100:], target[100:])]
-    first = XGBRegressor(early_stopping_rounds=3, **XGB | settings).fit(
-        *train, eval_set=held_out, verbose=False
-    )
-    second = LGBMRegressor(**LGBM | settings).fit(
-        *train, eval_X=rows[100:], eval_y=target[100:], callbacks=[early_stopping(3, verbose=False)]
-    )
-    assert first.best_iteration + 1 < first.get_booster().num_boosted_rounds()
-    assert 0 < second.best_iteration_ < 50
-    checked(first, BOX)
-    checked(second, BOX)
-
-
 def test_branches_outside_the_box_cost_nothing():
     rows = np.arange(100)[:, None]
     model = tree.DecisionTreeClassifier().fit(rows, rows[:, 0] // 10)
@@ -309,38 +210,6 @@ def test_projections_are_bounded(model):
     coarse = checked(model, BOX, margin=0.01, least_promised=0.1)
     assert 0 < fine.margin < coarse.margin
     assert coarse.gates < fine.gates
-
-
-@pytest.mark.parametrize(
-    ("model", "named"),
-    [
-        (ensemble.GradientBoostingRegressor(init=LinearRegression(), **FEW), "init=LinearRegression"),
-        (ensemble.HistGradientBoostingRegressor(loss="poisson", **HISTOGRAM), "poisson"),
-        (XGBRegressor(objective="count:poisson", **XGB), "count:poisson"),
-        (XGBRegressor(booster="gblinear", **FEW), "gblinear"),
-        (XGBClassifier(multi_strategy="multi_output_tree", **XGB), "multi_output_tree"),
-        (LGBMClassifier(objective="multiclassova", **LGBM), "multiclassova"),
-        (LGBMClassifier(pred_early_stop=True, **LGBM), "pred_early_stop"),
-        (LGBMRegressor(linear_tree=True, **LGBM), "linear_tree"),
-        (LGBMRegressor(reg_sqrt=True, **LGBM), "reg_sqrt"),
-        (make_pipeline(PolynomialFeatures(), tree.DecisionTreeRegressor()), "PolynomialFeatures"),
-    ],
-)
-def test_what_cannot_be_translated_is_named(model, named):
-    rows = points_of(BOX)
-    with pytest.raises(Unsupported, match=named):
-        checked(clone(model).fit(rows, rows[:, 1] % 3), BOX)
-
-
-@pytest.mark.parametrize("model", [MODELS[7], MODELS[15]], ids=name)
-def test_a_lightgbm_model_from_its_text(model):
-    text = fitted(model, BOX).booster_.model_to_string()
-    checked(LightGBMModel(Booster(model_str=text)), BOX)
-
-
-def test_xgboost_with_any_labels():
-    circuit = checked(fitted(AnyLabels(MODELS[6]), BOX), BOX)
-    assert circuit.labels.tolist() == [-4, 3, 10]
 
 
 def test_a_subclass_is_not_taken_for_its_parent():

@@ -49,7 +49,7 @@ class _Tree:
         return len(self.forks) - 1
 
     def simplified(self, root: int) -> int:
-        """With leaves peeled for as long as that costs no more. One that breaks even often helps higher up."""
+        """With leaves peeled while that costs no more. A peel that breaks even often helps higher up."""
         peels = []
         while root >= 0:
             savings = [

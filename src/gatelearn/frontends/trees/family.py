@@ -103,7 +103,8 @@ def _translator(
 
 
 def _gaps(subject: Subject, ensemble: Ensemble, rows: Reals) -> Reals:
-    with without_name_warnings():
+    # scikit-learn looks for gaps by adding the rows up, which overflows on the largest singles.
+    with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
         return score_gaps(subject, np.asarray(ensemble.scores(rows), np.float64).reshape(len(rows), -1))
 
 
