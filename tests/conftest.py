@@ -22,6 +22,9 @@ def _kernel_digest():
 _CHECKED = "-checked" if os.environ.get("NUMBA_BOUNDSCHECK") else ""
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / f"{_kernel_digest()}{_CHECKED}")
 
+# Tests run side by side, where OpenMP's spinning threads slow the boosting libraries many times over.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 # No deadline or speed check: the first example of a test may have to compile a kernel.
 settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -92,7 +92,7 @@ def test_text_gaps_and_times_go_through_build_and_train(tmp_path):
         ("build TABLE -o OUT", "a,y\n3,x\n2,x\n7,x\n", "class"),
         ("build TABLE -o OUT", "", "empty"),
         ("build TABLE -o OUT --target nope", "a,y\n1,x\n2,z\n", "no column"),
-        ("build TABLE -o OUT --input a:float", "a,y\n1,x\n2,z\n", "NAME:TYPE"),
+        ("build TABLE -o OUT --input a:real", "a,y\n1,x\n2,z\n", "NAME:TYPE"),
         ("build OUT -o OUT", "", "No such file"),
         ("train TABLE -o TABLE", "a,y\n1,x\n2,z\n", "not a .glz"),
         ("verify OUT", "", "expected a bundle"),

@@ -65,7 +65,8 @@ class Circuit:
 
     def evaluate(self, points: Points) -> NDArray[np.int64]:
         """The output integer at each point of the box."""
-        bits = simulate(self.netlist, points - self.box.each("low"), self.box.each("bits"))
+        low = self.box.each("low")
+        bits = simulate(self.netlist, points - low if low.any() else points, self.box.each("bits"))
         return from_bits(bits, self.output_bits, is_signed(self.labels))
 
     def __repr__(self) -> str:

@@ -1,29 +1,36 @@
 """`build` and `train`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
 from gatelearn.cli import options
 from gatelearn.cli.output import progress, show
 
+_KINDS = (
+    "tsetlin, tree, forest, extra-trees, boosting, hist-boosting, xgboost, lightgbm, logistic, linear-svm, "
+    "lda, bayes, centroid, mlp or svm"
+)
+
 
 def build(
     data: options.Data,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the bundle.")],
+    output: options.Folder,
     target: options.Target = None,
     test: Annotated[Path | None, Option(metavar="DATA", help="Test on this, not on a fifth of DATA.")] = None,
     ignore: options.Ignore = None,
     keep: options.Keep = None,
     header: options.Header = None,
     inputs: options.Inputs = None,
-    model: Annotated[Literal["tsetlin"], Option(help="What to learn.")] = "tsetlin",
+    bits: options.Bits = None,
+    model: Annotated[str, Option(metavar="KIND", help=f"What to learn: {_KINDS}.")] = "tsetlin",
     clauses: options.Clauses = None,
     T: options.VoteTarget = None,
     s: options.Specificity = None,
     epochs: options.Epochs = None,
     thresholds: options.Thresholds = None,
+    tolerance: options.Tolerance = None,
     effort: options.Effort = 0,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
@@ -32,13 +39,13 @@ def build(
     with progress() as announce:
         from gatelearn.flow import build as flow
         from gatelearn.flow.examples import Source
-        from gatelearn.flow.learners import tsetlin_learner
+        from gatelearn.flow.learners import learner
 
-        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs))
-        learn = tsetlin_learner(
-            thresholds, n_clauses=clauses, T=T, s=s, n_epochs=epochs, random_state=seed, n_jobs=-1
+        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs), bits)
+        learn = learner(model, seed, n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
+        report = flow.build(
+            source, output, learn, test=test, seed=seed, effort=effort, tolerance=tolerance, announce=announce
         )
-        report = flow.build(source, output, learn, test=test, seed=seed, effort=effort, announce=announce)
     show(report, as_json)
 
 
@@ -50,6 +57,7 @@ def train(
     keep: options.Keep = None,
     header: options.Header = None,
     inputs: options.Inputs = None,
+    bits: options.Bits = None,
     clauses: options.Clauses = None,
     T: options.VoteTarget = None,
     s: options.Specificity = None,
@@ -62,11 +70,11 @@ def train(
     with progress() as announce:
         from gatelearn.flow import build as flow
         from gatelearn.flow.examples import Source
-        from gatelearn.flow.learners import tsetlin_learner
+        from gatelearn.flow.learners import learner
 
-        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs))
-        learn = tsetlin_learner(
-            thresholds, n_clauses=clauses, T=T, s=s, n_epochs=epochs, random_state=seed, n_jobs=-1
+        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs), bits)
+        learn = learner(
+            "tsetlin", seed, n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds
         )
         report = flow.train(source, output, learn, announce)
     show(report, as_json)

@@ -27,6 +27,13 @@ Inputs = Annotated[
     list[str] | None,
     Option("--input", metavar="NAME:TYPE[:SCALE]", help="A feature's wire, such as temp:int16:0.01."),
 ]
+Bits = Annotated[
+    int | None, Option(help="At most so many bits for each feature. Default: what the data needs.")
+]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the bundle.")]
+Tolerance = Annotated[
+    float | None, Option(min=0, help="How near a tie a floating-point model's circuit may answer otherwise.")
+]
 Clauses = Annotated[int | None, Option(help="Clauses per class. Fewer give a smaller circuit.")]
 VoteTarget = Annotated[int | None, Option("-T", help="The vote sum at which a class stops learning.")]
 Specificity = Annotated[float | None, Option("-s", help="Higher gives longer clauses.")]
@@ -44,9 +51,10 @@ def parse_inputs(texts: list[str] | None) -> "dict[str, tuple[Wire, float | None
     wires = {}
     for text in texts or ():
         rest, _, last = text.rpartition(":")
-        name, _, kind = (text if "int" in last.lower() else rest).rpartition(":")
+        is_type = last.lower().startswith(("int", "uint", "float"))
+        name, _, kind = (text if is_type else rest).rpartition(":")
         try:
-            scale = None if "int" in last.lower() else float(last)
+            scale = None if is_type else float(last)
         except ValueError:
             name = ""
         if not name or not (scale is None or 0 < scale < float("inf")):

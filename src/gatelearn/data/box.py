@@ -14,6 +14,7 @@ from gatelearn.data.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE, Feature, Wir
 from gatelearn.data.grid import fit_feature, nearest_points
 from gatelearn.data.rows import as_rows, column_names, refuse_gaps
 from gatelearn.errors import InputError
+from gatelearn.native.arrays import row_chunks
 
 Points = NDArray[np.int64]  # [row, feature]
 
@@ -119,8 +120,11 @@ class Box:
         if rows.dtype.kind in "OU":
             rows = np.column_stack([_numbers(*pair) for pair in zip(self, rows.T, strict=True)])
         gaps = refuse_gaps(rows, self.each("missing"), self.names)
-        points = self.nearest(rows)
-        return (points if gaps is None else np.where(gaps, self.each("top"), points)).astype(np.int64)
+        points = np.empty(rows.shape, np.int64)
+        for chunk in row_chunks(len(rows), len(self), items=1 << 15):
+            nearest = self.nearest(rows[chunk])
+            points[chunk] = nearest if gaps is None else np.where(gaps[chunk], self.each("top"), nearest)
+        return points
 
     def nearest(self, readings: NDArray[Any], features: Any = slice(None)) -> NDArray[np.float64]:
         """`quantize` without its checks, and with `features` as in `readings`."""
@@ -133,7 +137,7 @@ class Box:
                 points = np.where(
                     floating, _in_order(readings.astype(np.float32).view(np.int32), True), points
                 )
-        return np.clip(points, low, high, out=points)
+        return np.minimum(np.maximum(points, low, out=points), high, out=points)
 
     def readings(self, points: Points, features: Any = slice(None)) -> NDArray[np.float64]:
         """The rows that the points stand for, with NaN for a gap and a category as its index.

@@ -18,7 +18,10 @@ _QUANTILES_KEPT_APART = 0.8
 def nearest_points(readings: Any, origin: Any, step: Any) -> NDArray[np.float64]:
     """The rounding rule, in doubles: to the nearest point, and upwards from halfway."""
     with np.errstate(over="ignore"):  # an overflow is past the box, and is clamped like any such reading
-        return np.floor((np.asarray(readings, np.float64) - origin) / step + 0.5)
+        points = np.subtract(readings, origin, dtype=np.float64)
+        points /= step
+    points += 0.5
+    return np.floor(points, out=points)
 
 
 def fit_feature(

@@ -9,6 +9,7 @@ from gatelearn.flow.compile import compile
 from gatelearn.flow.examples import Rows, Source, read_examples, read_test_part, set_aside
 from gatelearn.flow.export import FILES, export
 from gatelearn.flow.scoring import score
+from gatelearn.frontends.subject import stages
 from gatelearn.store import bundle, glz
 
 Learner = Callable[[Box, Rows], Any]  # gives a fitted model that takes raw rows
@@ -23,6 +24,7 @@ def build(
     test: Path | None = None,
     seed: int = 0,
     effort: float = 0,
+    tolerance: float | None = None,
     announce: Announce = lambda _: None,
 ) -> dict[str, Any]:
     """Write the bundle of a model learned from the table, and give its report."""
@@ -32,8 +34,9 @@ def build(
     parts = set_aside(examples, seed) if test is None else read_test_part(examples, test, source.header)
     announce("training")
     model = learn(examples.box, parts.train)
-    announce("compiling")
-    circuit = compile(model, examples.box, effort=effort)
+    box = examples.box
+    rows = box.readings(box.quantize(parts.train.X))
+    circuit = compile(model, box, data=rows, effort=effort, tolerance=tolerance, n_jobs=-1, progress=announce)
     examples = examples._replace(notes=(*examples.notes, *parts.notes))
     facts = {**score(circuit, parts), **examples.description(), "model": describe(model), "seed": seed}
     announce("writing and checking")
@@ -52,6 +55,8 @@ def train(source: Source, file: Path, learn: Learner, announce: Announce = lambd
 
 
 def describe(model: Any) -> dict[str, Any]:
+    if not hasattr(model, "automata_"):
+        return {"kind": " > ".join(type(stage).__name__ for stage in stages(model))}
     classes, clauses, _, bits = model.automata_.states.shape
     settings = {"T": model.T_, "s": model.s_, "epochs": model.automata_.epochs}
     return {

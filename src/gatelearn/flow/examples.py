@@ -26,6 +26,7 @@ class Source:
     keep: Sequence[str] = ()
     header: bool | None = None
     wires: Mapping[str, tuple[Wire, float | None]] = field(default_factory=dict)
+    bits: int | None = None
 
 
 class Rows(NamedTuple):
@@ -54,7 +55,7 @@ class Parts(NamedTuple):
 def read_examples(source: Source) -> Examples:
     table = read_table(source.path, header=source.header)
     dataset = choose_columns(table, source.target, source.ignore, source.keep)
-    box = Box.from_data(dataset.X, bits=None, names=dataset.layout.features, wires=source.wires)
+    box = Box.from_data(dataset.X, bits=source.bits, names=dataset.layout.features, wires=source.wires)
     return Examples(dataset, box, (*table.notes, *dataset.notes))
 
 

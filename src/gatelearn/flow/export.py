@@ -16,11 +16,12 @@ from gatelearn.errors import InputError, ProofError
 from gatelearn.flow.links import check_links, summary
 from gatelearn.store import bundle, glz
 from gatelearn.store.circuits import box_record
+from gatelearn.store.models import BUNDLED, model_files, read_model
 from gatelearn.targets import aig, c, verilog
 from gatelearn.targets.text import port_names
 from gatelearn.version import __version__
 
-FILES = ("model.v", "model_tb.v", "model.c", "model.h", "model.aig", bundle.CIRCUIT, bundle.MODEL)
+FILES = ("model.v", "model_tb.v", "model.c", "model.h", "model.aig", bundle.CIRCUIT, *BUNDLED)
 
 
 def export(
@@ -33,7 +34,8 @@ def export(
 ) -> dict[str, Any]:
     """Write the bundle, check the files as written, and give its report. If a check fails, nothing changes.
 
-    A `model` is saved too, and checked against the gates. `facts` go into the report.
+    A `model` is checked against the gates, and saved too if it is plain data.
+    `facts` go into the report.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
@@ -48,10 +50,10 @@ def export(
     files = {name: text.encode() for name, text in texts.items()}
     files |= {"model.aig": aig.write_core(circuit), bundle.CIRCUIT: glz.encode(circuit, layout)}
     if model is not None:
-        files[bundle.MODEL] = glz.encode(model, layout)
+        files |= model_files(model, layout)
 
     with bundle.drafted(Path(folder), files) as draft:
-        saved_model = None if model is None else glz.load(draft / bundle.MODEL)
+        saved_model = next((read_model(draft / name).item for name in BUNDLED if name in files), model)
         links = check_links(draft, glz.load(draft / bundle.CIRCUIT), saved_model, points)
         if failed := [f"{name}: {verdict}" for name, verdict in links.items() if not verdict.passed]:
             raise ProofError(f"a check failed, so {folder} is left as it was. {'; '.join(failed)}")

@@ -16,6 +16,7 @@ from gatelearn.errors import InputError
 from gatelearn.flow.verify import verify
 from gatelearn.native.threads import map_in_threads
 from gatelearn.store import bundle, glz
+from gatelearn.store.models import BUNDLED, read_model
 from gatelearn.targets.c_check import check_c
 from gatelearn.targets.gate_check import check_aiger, check_verilog
 
@@ -27,8 +28,8 @@ def verify_bundle(folder: Path) -> dict[str, Verdict]:
         raise InputError(
             f"expected a circuit in {folder / bundle.CIRCUIT}, got a model; build the bundle again"
         )
-    has_model = (folder / bundle.MODEL).exists() or bundle.MODEL in bundle.listed_files(folder)
-    model = glz.load(folder / bundle.MODEL) if has_model else None
+    names = bundle.listed_files(folder) or [path.name for path in folder.iterdir()]
+    model = next((read_model(folder / name).item for name in BUNDLED if name in names), None)
     return check_links(folder, circuit, model, telling_points(circuit))
 
 

@@ -15,8 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gatelearn.circuit.nodes import Graph
 from gatelearn.circuit.outputs import Labels, Scale
+from gatelearn.data.boosters import AnyLabels, LightGBMModel
 from gatelearn.data.box import Box, Points
 from gatelearn.data.grid import nearest_points
+from gatelearn.data.onnx_model import OnnxModel
 from gatelearn.errors import InputError
 
 _LARGEST_OUTPUT = 2**53
@@ -44,7 +46,7 @@ class Subject:
             raise InputError(
                 f"expected a step above 0, and only for a model that gives numbers, got {step!r}"
             )
-        if step is None and isinstance(final, BaseEstimator) and is_regressor(final):
+        if step is None and classes is None and _is_regressor(final):
             raise InputError(
                 f"{type(final).__name__} gives real numbers; say how to round them, as in step=0.1"
             )
@@ -55,9 +57,7 @@ class Subject:
 
     def rows(self, readings: NDArray[Any]) -> Any:
         """As the model takes them. Only a step that picks columns by name needs a DataFrame."""
-        if hasattr(self.model, "feature_names_in_") and any(
-            hasattr(step, "transformers_") for step in self.steps
-        ):
+        if feature_names(self.model) and any(hasattr(step, "transformers_") for step in self.steps):
             import pandas as pd
 
             return pd.DataFrame(readings, columns=self.model.feature_names_in_)
@@ -124,6 +124,8 @@ def stages(model: Any) -> list[Any]:
         return [
             stage for _, step in model.steps if step not in (None, "passthrough") for stage in stages(step)
         ]
+    if isinstance(model, AnyLabels):  # the indices are what a translation gives anyway
+        return stages(model.estimator_)
     if hasattr(model, "best_estimator_"):
         return stages(model.best_estimator_)
     if isinstance(model, BaseEstimator):
@@ -150,13 +152,26 @@ def without_name_warnings() -> Iterator[None]:
         yield
 
 
+def _is_regressor(model: Any) -> bool:
+    return (
+        is_regressor(model)
+        if isinstance(model, BaseEstimator)
+        else isinstance(model, LightGBMModel | OnnxModel)
+    )
+
+
+def feature_names(model: Any) -> tuple[str, ...]:
+    """Those that the user gave it, if any."""
+    own = getattr(getattr(model, "encoder_", None), "box", None)
+    names = own.names if own and own.named else tuple(map(str, getattr(model, "feature_names_in_", ())))
+    return () if names == tuple(f"Column_{at}" for at in range(len(names))) else names  # LightGBM's stand-ins
+
+
 def _matched(box: Box, model: Any) -> Box:
     """The box under the model's feature names."""
     if (count := getattr(model, "n_features_in_", len(box))) != len(box):
         raise InputError(f"expected a box of {count} features, as the model has, got {len(box)}")
-    own = getattr(getattr(model, "encoder_", None), "box", None)
-    names = own.names if own and own.named else tuple(getattr(model, "feature_names_in_", ()))
-    if not names or names == tuple(f"Column_{at}" for at in range(count)):  # LightGBM's stand-ins
+    if not (names := feature_names(model)):
         return box
     # LightGBM keeps names with their spaces replaced.
     if box.named and [name.replace(" ", "_") for name in box.names] != [

@@ -18,7 +18,7 @@ _LINKS = {
 
 def describe(record: Record) -> str:
     """Whichever of data, accuracy, size and verdicts the record holds."""
-    rows = [row for part in (_data, _accuracy, _size, _verdicts) for row in part(record)]
+    rows = [row for part in (_data, _accuracy, _size, _compiling, _verdicts) for row in part(record)]
     width = max(len(title) for title, _ in rows)
     return "\n".join(f"{title:{width}}  {printable(text)}" for title, text in rows)
 
@@ -62,7 +62,26 @@ def _size(record: Record) -> Iterator[tuple[str, str]]:
         yield "circuit", f"{core}; {record['wrapper_gates']:,} more gates clamp the wires"
 
 
+def _compiling(record: Record) -> Iterator[tuple[str, str]]:
+    facts = record.get("compiled", {})
+    if route := facts.get("route"):
+        others = [
+            f"{name} gave {gates:,} gates" for name, gates in facts.get("routes", {}).items() if name != route
+        ]
+        yield "route", "; ".join([route, *others])
+    if changed := facts.get("rows_changed_by_grid"):
+        yield "grid", f"rounding changes the model's answer on {changed:,} of {facts['rows']:,} rows"
+    if facts.get("margin") and "sampled" in facts:
+        counts = (
+            f"{facts['sampled_inside_margin']:,} are inside it and {facts['sampled_disagreeing']:,} differ"
+        )
+        rows = f"; {facts['rows_disagreeing']:,} of {facts['rows']:,} rows differ" if "rows" in facts else ""
+        yield "margin", f"{facts['margin']:.2g}; of {facts['sampled']:,} random points, {counts}{rows}"
+
+
 def _verdicts(record: Record) -> Iterator[tuple[str, str]]:
+    if "links" in record and "model" not in record["links"]:
+        yield _LINKS["model"], "not checked: the bundle holds no model"
     for name, link in record.get("links", {}).items():
         yield _LINKS[name], f"{link['finding']}: {link['method']}"
         if link["counterexample"]:

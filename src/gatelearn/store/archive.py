@@ -28,9 +28,14 @@ def pack(record: Record) -> bytes:
         return {"$array": name}
 
     text = json.dumps(record, default=set_aside, separators=(",", ":"))
+    return zipped({_RECORD: text.encode(), **members})
+
+
+def zipped(members: dict[str, bytes]) -> bytes:
+    """Without the time of day."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, member in {_RECORD: text.encode(), **members}.items():
+        for name, member in members.items():
             archive.writestr(zipfile.ZipInfo(name), member, zipfile.ZIP_DEFLATED)
     return content.getvalue()
 

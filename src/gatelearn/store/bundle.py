@@ -17,7 +17,7 @@ from gatelearn.errors import InputError
 from gatelearn.store.files import write_durably
 
 REPORT = "report.json"
-CIRCUIT, MODEL = "circuit.glz", "model.glz"
+CIRCUIT = "circuit.glz"
 _DRAFT, _COMMITTED = ".gatelearn-draft-", ".gatelearn-committed"
 
 

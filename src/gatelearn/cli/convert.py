@@ -1,0 +1,75 @@
+"""`compile`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from gatelearn.cli import options
+from gatelearn.cli.output import progress, show
+from gatelearn.errors import InputError
+
+if TYPE_CHECKING:
+    from gatelearn.data.box import Box
+
+_RANGE = re.compile(r"\s*(?:(.+?)\s*=\s*)?(?:(-?\d+)(?::|\.\.)(-?\d+)|float32)(?:\s*x\s*(\d{1,5}))?\s*")
+
+
+def compile(
+    model: Annotated[
+        Path,
+        Argument(metavar="MODEL", help="A .glz, skops, ONNX, XGBoost, LightGBM, AIGER, BLIF or PLA file."),
+    ],
+    output: options.Folder,
+    data: Annotated[Path | None, Option("--data", metavar="DATA", help="A table to fit the box to.")] = None,
+    box: Annotated[
+        str | None, Option("--box", metavar="BOX", help="Ranges, such as temp=-40:125,rpm=0:900 or 0:16x64.")
+    ] = None,
+    target: options.Target = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    header: options.Header = None,
+    inputs: options.Inputs = None,
+    bits: options.Bits = None,
+    step: Annotated[float | None, Option(help="What a regressor's answers are rounded to.")] = None,
+    tolerance: options.Tolerance = None,
+    effort: options.Effort = 0,
+    trust_pickle: Annotated[bool, Option("--trust-pickle", help="Open a file that can run code.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Turn a trained model into checked Verilog and C."""
+    if (inputs or bits) and (box or not data):
+        raise InputError(
+            "--input and --bits shape the box that is fitted to --data; give --data and no --box"
+        )
+    with progress() as announce:
+        from gatelearn.flow.convert import convert
+        from gatelearn.flow.examples import Source
+
+        wires = options.parse_inputs(inputs)
+        source = Source(data, target, ignore or (), keep or (), header, wires, bits) if data else None
+        settings = {"step": step, "tolerance": tolerance, "effort": effort}
+        ranges = None if box is None else _parse_box(box)
+        report = convert(
+            model, output, source, ranges, trust_pickle=trust_pickle, announce=announce, **settings
+        )
+    show(report, as_json)
+
+
+def _parse_box(text: str) -> "Box":
+    from gatelearn.data.box import Box
+    from gatelearn.data.feature import Feature
+
+    ranges: list[tuple[int, int] | Feature] = []
+    names: list[str] = []
+    for part in text.split(","):
+        if not (found := _RANGE.fullmatch(part)):
+            raise InputError(
+                f"expected --box to list [NAME=]LOW:HIGH[xCOUNT] or float32[xCOUNT], got {part!r}"
+            )
+        name, low, high, count = found.groups()
+        for copy in range(int(count or 1)):
+            names.append(f"{name}{copy if count else ''}" if name else f"x{len(names)}")
+            ranges.append((int(low), int(high)) if low else Feature.float32(names[-1]))
+    return Box(ranges, names)

@@ -1,0 +1,139 @@
+"""Every family through every target, against the model's own `predict` on every point of a small box."""
+
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn import discriminant_analysis, ensemble, linear_model, naive_bayes, neighbors, svm, tree
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from xgboost import XGBClassifier, XGBRegressor
+
+import gatelearn as gl
+from gatelearn.circuit.outputs import from_bits, is_signed
+from gatelearn.circuit.probes import every_point
+from gatelearn.circuit.simulator import simulate
+from gatelearn.data.boosters import AnyLabels
+from gatelearn.data.feature import Feature, Wire
+from gatelearn.flow import margins, routes
+from gatelearn.frontends.families import plan_for
+from gatelearn.frontends.subject import Subject
+from gatelearn.synthesis.elaborate import elaborate
+from gatelearn.targets.c_program import compiled
+from gatelearn.targets.verilog import write_harness
+from tests.onnx_samples import convolutional
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+# A negative range, one in [0, 1), and one that is offset; no size is a power of two.
+BOX = gl.Box([(-7, 5), Feature("x1", 0, 9, Wire(8, False), step=0.1, whole=False), (100, 110)])
+COUNTS = gl.Box([(0, 6), (0, 9), (0, 4)])
+IMAGE = gl.Box([(0, 1)] * 12 + [(1, 1)] * 4)
+STEP = 0.25
+
+
+def scaled(model):
+    return make_pipeline(StandardScaler(), model)
+
+
+FAMILIES = {
+    "tsetlin": gl.TsetlinClassifier(8, n_epochs=5),
+    "tree": tree.DecisionTreeClassifier(),
+    "forest": ensemble.RandomForestClassifier(6),
+    "impure extra trees": ensemble.ExtraTreesClassifier(4, max_depth=3),
+    "boosting": ensemble.GradientBoostingClassifier(n_estimators=4),
+    "hist boosting": ensemble.HistGradientBoostingClassifier(max_iter=4),
+    "xgboost": AnyLabels(XGBClassifier(n_estimators=3, max_depth=3)),
+    "lightgbm": LGBMClassifier(n_estimators=4, verbose=-1),
+    "logistic": linear_model.LogisticRegression(max_iter=500),
+    "linear svc": scaled(svm.LinearSVC()),
+    "one-versus-one svc": svm.SVC(kernel="linear"),
+    "lda": discriminant_analysis.LinearDiscriminantAnalysis(),
+    "gaussian bayes": naive_bayes.GaussianNB(),
+    "multinomial bayes": naive_bayes.MultinomialNB(),
+    "centroid": neighbors.NearestCentroid(),
+    "k-means": KMeans(3),
+    "mlp": scaled(MLPClassifier((4, 3), solver="lbfgs")),
+    "onnx": None,
+    "rbf svc": scaled(svm.SVC()),
+    "polynomial svc": scaled(svm.SVC(kernel="poly")),
+    "selector": make_pipeline(MinMaxScaler(), SelectKBest(k=2), tree.DecisionTreeClassifier()),
+    "projection": make_pipeline(PCA(2), linear_model.RidgeClassifier()),
+    "search": GridSearchCV(tree.DecisionTreeClassifier(random_state=0), {"max_depth": [2, 4]}, cv=2),
+    "cascade": gl.CascadeClassifier(tree.DecisionTreeClassifier(max_depth=2)),
+    "listed": neighbors.KNeighborsClassifier(3),
+    "tree regressor": tree.DecisionTreeRegressor(max_depth=4),
+    "forest regressor": ensemble.RandomForestRegressor(3, max_depth=3),
+    "boosting regressor": ensemble.GradientBoostingRegressor(n_estimators=4),
+    "xgboost regressor": XGBRegressor(n_estimators=3, max_depth=3),
+    "lightgbm regressor": LGBMRegressor(n_estimators=4, verbose=-1),
+    "linear regressor": linear_model.Ridge(),
+    "mlp regressor": scaled(MLPRegressor(hidden_layer_sizes=3, solver="lbfgs")),
+    "svr": scaled(svm.SVR()),
+}
+
+
+def trained(name, seed):
+    box = {"multinomial bayes": COUNTS, "onnx": IMAGE}.get(name, BOX)
+    generator, (points,) = np.random.default_rng(seed), every_point(box)
+    X = box.readings(points[generator.integers(len(points), size=150)])
+    scores = (
+        StandardScaler().fit_transform(X) @ generator.normal(size=(len(box), 3))
+        + generator.normal(size=(150, 3)) / 2
+    )
+    if name == "onnx":
+        return convolutional(X, scores.argmax(axis=1), channels=2, seed=seed), box
+    model = clone(FAMILIES[name])
+    model.set_params(**{key: seed for key in model.get_params() if key.endswith("random_state")})
+    labels = np.array(["b", "a", "c"] if seed else [1_000_000, -3])
+    return model.fit(
+        X, labels[scores[:, : len(labels)].argmax(axis=1)] if is_classifier(model) else scores[:, 0]
+    ), box
+
+
+def through_every_target(circuit, points, folder):
+    gl.export(circuit, folder)
+    box, wires = circuit.box, circuit.box.to_wires(points)
+    yield circuit.evaluate(points)
+    yield gl.load(folder / "circuit.glz").evaluate(points)
+    with compiled(circuit, (folder / "model.c").read_bytes(), (folder / "model.h").read_bytes()) as program:
+        yield program.run("predict", wires)
+    read_back = elaborate(
+        (folder / "model.v").read_bytes(), write_harness(circuit).encode(), len(box), "none"
+    )
+    yield from_bits(
+        simulate(read_back, wires, box.each("wire.bits")), len(read_back.outputs), is_signed(circuit.labels)
+    )
+    for suffix in ("aig", "aag", "blif"):
+        gl.write_circuit(circuit, folder / f"copy.{suffix}")
+        yield gl.read_circuit(folder / f"copy.{suffix}", box, circuit.labels).evaluate(points)
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["two classes", "three classes"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_no_mismatch(name, seed, tmp_path):
+    model, box = trained(name, seed)
+    step = STEP if name != "onnx" and is_regressor(model) else None
+    (points,) = every_point(box)
+    expected = model.predict(box.readings(points))
+    expected = expected if step is None else np.floor(expected.astype(float) / step + 0.5) * step
+
+    circuit = gl.compile(model, box, step=step)
+    assert circuit.predict(box.readings(points)).tolist() == expected.tolist()
+    assert gl.verify(circuit, model).equivalent
+
+    # On so small a box a diagram often wins, so the targets get the family's own translation.
+    if name != "listed":
+        subject = Subject.of(model, box, step)
+        plan = plan_for(subject)
+        own = routes.translated(subject, plan, margins.default_margin(plan, box, points))
+        wrong = margins.disagreeing(subject, own, points)
+        assert not len(wrong) or (own.margin > 0 and plan.gaps(wrong).max() <= own.margin)
+        circuit = routes.patched(subject, own, wrong)
+    for outputs in through_every_target(circuit, points, tmp_path):
+        assert circuit.labels[outputs].tolist() == expected.tolist()
