@@ -88,7 +88,10 @@ def test_one_source_matches(tabulated, **case):
         check(**case)
 
 
-@settings(max_examples=40)
-@given(text=st.sampled_from(BANKS), shape=st.sampled_from(SHAPES), **CASES)
+# Two-byte states take the same steps as above, and would double the kernels to compile.
+@settings(max_examples=30)
+@given(
+    text=st.sampled_from(BANKS), shape=st.sampled_from(SHAPES), **CASES | {"N": st.sampled_from([1, 2, 128])}
+)
 def test_a_bank_matches(**case):
     check(**case)

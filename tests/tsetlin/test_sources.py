@@ -33,7 +33,7 @@ def machine(**settings):
 @pytest.mark.parametrize("rng", [None, *SOURCES], ids=str)
 def test_it_learns(rng, one_bank):
     model = clone(machine(rng=rng, one_bank=one_bank, random_start=True))
-    model.set_params(n_clauses=30, T=5).fit(X, y)
+    model.set_params(n_clauses=30, T=5, n_epochs=20).fit(X, y)
     assert model.score(X, y) > 0.95
     assert len(model.automata_.states) == 2 - one_bank
 

@@ -1,7 +1,7 @@
 """A stored sequence, read round and round."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,10 +54,17 @@ class Cyclic(Source):
         return self.scale if self.rounded or 1 in (self.values or ()) else self.scale - 1
 
     def numbers(self, count: int, start: int = 0) -> NDArray[np.uint32]:
-        table = _table(self)
+        table = self._numbers
         head = table[start % len(table) :][:count]
         rest = count - len(head)
         return np.concatenate([head, np.tile(table, rest // len(table)), table[: rest % len(table)]])
+
+    @cached_property
+    def _numbers(self) -> NDArray[np.uint32]:
+        return _table(self)  # copies share a table, but finding it hashes all the values
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_numbers"}
 
 
 @lru_cache(maxsize=4)

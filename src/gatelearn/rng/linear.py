@@ -50,7 +50,7 @@ def power(matrix: Matrix, exponent: int) -> Matrix:
 
 
 def _times(matrix: Matrix, states: NDArray[np.uint32] | np.uint32) -> NDArray[np.uint32]:
-    return np.bitwise_xor.reduce((states[..., None] >> _BITS & 1) * matrix, axis=-1)
+    return np.bitwise_xor.reduce((np.expand_dims(states, -1) >> _BITS & 1) * matrix, axis=-1)
 
 
 @kernel

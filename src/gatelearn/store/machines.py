@@ -61,13 +61,14 @@ def machine_from(record: Record) -> TsetlinClassifier:
 
 
 def _drawn_from(record: Record, states: Any) -> Drawn:
-    drawn = Drawn(**record | {"source": from_dict(record["source"])})
+    drawn = Drawn(from_dict(record["source"]), record["counts"], record["epochs"], record["registers"])
     if not all(isinstance(drawn.counts[step], int) and 0 <= drawn.counts[step] < 2**60 for step in STEPS):
         raise ValueError("its counts of draws are not counts")
     if isinstance(bank := drawn.source, LFSRBank):
-        registers, count = np.asarray(drawn.registers), bank.n_registers(*states.shape[:2], states.shape[3])
+        banks, clauses, _, bits = states.shape
+        registers, count = np.asarray(drawn.registers), bank.n_registers(banks, clauses, bits)
         # The kernel takes a class from a register, and trusts it.
-        if (registers.dtype, registers.shape) != (np.uint32, (count,)) or int(registers.max()) >= bank.scale:
+        if registers.dtype != np.uint32 or registers.shape != (count,) or int(registers.max()) >= bank.scale:
             raise ValueError("its registers do not fit its source")
     return drawn
 

@@ -17,7 +17,7 @@ from gatelearn.tsetlin.sourced.serial import Tape, flag_numbers, learn_serially
 
 _LEAST_TAPE = 2**12  # or wrapping round would take a share of the time
 _MOST_PERIOD = 2**20  # that is tabulated whole
-_STRETCH = 2**16  # of a longer source, made at once: it stays in cache
+_STRETCH = 2**17  # of a longer source, made at once: few calls, and yet in cache
 
 
 class Lesson(NamedTuple):

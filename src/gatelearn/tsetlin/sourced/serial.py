@@ -28,6 +28,7 @@ from gatelearn.tsetlin.sourced.machine import (
 from gatelearn.tsetlin.sourced.odds import MISSES, OTHER_CLASS, SELECTION, TYPE_I, Thresholds
 
 _RARE, _WITHHELD = 1, 2  # the draw passes 1 / s; it fails (s - 1) / s
+_DRAWS_PER_CALL = 2**27  # for Ctrl-C, as a poor source may spend most of its period on one other class
 _ONE = np.uint64(1)
 _FEATURE_LANES = 0x5555_5555
 
@@ -83,10 +84,11 @@ def _learn(
     order: NDArray[np.uint32],
     counts: NDArray[np.int64],
 ) -> int:
-    done = 0
+    done = passed = 0
     while done < len(order) and counts[MISSES] < thresholds.patience:
         if at >= tape.end:
-            if not tape.wraps:
+            passed += at
+            if not tape.wraps or passed > _DRAWS_PER_CALL:
                 break
             at %= tape.end
         own, example = classes[order[done]], literals[order[done]]
@@ -170,5 +172,5 @@ def _teach_bank(
                 flags = flags | (moved & load(tape.picks, (word, kind, 1, 0), LANES))
                 rare = (flags & 0) - min(flags, 1)
                 teach(machine, rule, bank * shape.clauses + 64 * part + place, word, kind, rare)
-            at += (2 * shape.features >> halved) * (kind != REJECT)  # type: ignore[assignment]
+            at += (2 * shape.features >> halved) * (kind != REJECT)
     return at
