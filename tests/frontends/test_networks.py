@@ -124,6 +124,14 @@ def test_each_ending_gives_classes(scores, ending, options):
     check_margins(model)
 
 
+@pytest.mark.parametrize("opset", [11, 13, 21])
+def test_axes_are_attributes_or_inputs_by_the_opset(opset):
+    axes = {"axes": [2, 3]} if opset < 13 else [2, 3]
+    mean = ("ReduceMean", {"axes": [2, 3]} if opset < 18 else [2, 3])
+    body = [conv(3, 2, 2, 2), ("Relu",), mean, ("Squeeze", axes), ("Unsqueeze", axes), ("Reshape", [0, -1])]
+    check_margins(OnnxModel(chain((2, 3, 3), body, opset=opset)))
+
+
 def test_a_model_in_doubles_has_a_lower_floor():
     model = OnnxModel(chain((18,), [("MatMul", normal((18, 3)))], dtype=np.float64))
     assert family.plan(Subject.of(model, BOX)).translate(0).margin < 1e-10

@@ -111,7 +111,7 @@ def _session(content: bytes) -> Any:
 def _input_of(session: Any) -> tuple[str, tuple[int, ...], Any, int]:
     """Its name, the shape of one row, its type, and the most rows that it takes at once."""
     inputs = session.get_inputs()
-    batch, *shape = inputs[0].shape or [0] if len(inputs) == 1 else [0]
+    batch, *shape = inputs[0].shape if len(inputs) == 1 and inputs[0].shape else [0]
     fixed = shape and all(isinstance(size, int) and size > 0 for size in shape)
     if not fixed or inputs[0].type not in _INPUT_TYPES or (isinstance(batch, int) and batch != 1):
         raise InputError(

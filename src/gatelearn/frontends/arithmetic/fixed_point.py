@@ -13,7 +13,7 @@ from gatelearn.frontends.arithmetic.totals import totals
 from gatelearn.frontends.preprocessing import Floats
 
 _WIDEST_SQUARED = 29
-_NOISE_KEPT = 4  # a value keeps its bits down to this many times below its error
+_NOISE_KEPT = 3  # a value keeps its bits down to this many times below its error
 
 
 class Values(NamedTuple):

@@ -9,10 +9,12 @@ from gatelearn.frontends.preprocessing import Floats
 
 Integers = NDArray[np.int64]
 
-_BLOCK = 32  # words that are searched together; the time goes with its square
-_FURTHEST = 5  # places between two terms of a pair
+_BLOCKS = 8, 64  # the fewest and the most words that are searched together
+_SEARCH = 2**20  # terms times words in a block, which is what time and memory go with
+_FURTHEST = 8  # places between two terms of a pair
 _WIDEST = 60
-_NEAR_BEST = 0.6  # a round takes every pair that saves this share of what the best one does
+_LOWERING = 0.6  # a round takes every pair that saves this share of what the last round asked
+_LEAST_GAIN = 1.0  # in full adders
 _HALF_ADDER = 3 / 7  # of a full adder's gates
 
 
@@ -49,16 +51,17 @@ def signed_digits(totals: Integers, words: Integers, weights: Floats, slack: Flo
 def shared(terms: Terms, highs: list[int]) -> tuple[Terms, list[Pair]]:
     """Fewer terms for the same totals. The pairs are numbered on from the words, which lie in `0..highs`."""
     all_highs, pairs, kept = list(highs), list[Pair](), [np.zeros((4, 0), np.int64)]
-    for block in np.unique(terms.word // _BLOCK):
-        part = np.array(terms)[:, terms.word // _BLOCK == block]
-        while (fewer := _paired(Terms(*part[:, np.lexsort(part[[1, 2, 0]])]), all_highs, pairs)) is not None:
-            part = fewer
+    blocks = terms.word // np.clip(_SEARCH // (1 + len(terms.word)), *_BLOCKS)
+    for block in np.unique(blocks):
+        part, bar = np.array(terms)[:, blocks == block], np.inf
+        while bar > _LEAST_GAIN:
+            part, bar = _paired(Terms(*part[:, np.lexsort(part[[1, 2, 0]])]), all_highs, pairs, bar)
         kept.append(part)
     return Terms(*np.hstack(kept)), pairs
 
 
-def _paired(terms: Terms, highs: list[int], pairs: list[Pair]) -> Integers | None:
-    """One round, on terms in order of total and shift. It adds to `highs` and `pairs`."""
+def _paired(terms: Terms, highs: list[int], pairs: list[Pair], bar: float) -> tuple[Integers, float]:
+    """One round, on terms in order of total and shift, under a lower bar. Adds to `highs` and `pairs`."""
     first, second = _neighbours(terms)
     apart, alike = terms.shift[second] - terms.shift[first], terms.sign[first] == terms.sign[second]
     saved, cost = _worth(terms, np.array(highs, np.float64), first, second)
@@ -67,10 +70,10 @@ def _paired(terms: Terms, highs: list[int], pairs: list[Pair]) -> Integers | Non
     order = order[np.argsort(kinds[order], kind="stable")]
     edges = np.append(np.flatnonzero(np.diff(kinds[order], prepend=-1)), len(order))
     gains = np.add.reduceat(saved[order], edges[:-1]) - cost[order[edges[:-1]]]
-    least = max(1.0, _NEAR_BEST * gains.max(initial=0))
+    least = _LOWERING * min(bar, gains.max(initial=0))
 
     used, new = set[int](), list[list[int]]()
-    for kind in np.argsort(-gains, kind="stable")[: (gains >= least).sum()].tolist():
+    for kind in np.argsort(-gains, kind="stable")[: (gains > least).sum()].tolist():
         uses, taken = list[int](), set[int]()
         for use in order[edges[kind] : edges[kind + 1]].tolist():
             both = {int(first[use]), int(second[use])}
@@ -85,7 +88,8 @@ def _paired(terms: Terms, highs: list[int], pairs: list[Pair]) -> Integers | Non
         added = highs[b] if alike[uses[0]] else 2 ** highs[b].bit_length() - 1
         highs.append(highs[a] + (added << shift))
         pairs.append(Pair(a, b, shift, 1 if alike[uses[0]] else -1, highs[-1]))
-    return np.hstack([np.delete(np.array(terms), list(used), axis=1), np.array(new).T]) if new else None
+    left = np.delete(np.array(terms), list(used), axis=1)
+    return np.hstack([left, np.array(new, np.int64).reshape(-1, 4).T]), least
 
 
 def _neighbours(terms: Terms) -> tuple[Integers, Integers]:

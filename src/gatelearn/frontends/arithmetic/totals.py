@@ -12,7 +12,7 @@ from gatelearn.frontends.arithmetic.terms import Integers, Pair, shared, signed_
 from gatelearn.frontends.preprocessing import Floats
 
 _WIDEST = 55  # leaves room in 64 bits for terms that cancel
-_WEIGHT_SLACK = 2.0  # what rounding a weight may cost a total, in its units
+_WEIGHT_SLACK = 1.5  # what rounding a weight may cost a total, in its units
 
 
 class Total(NamedTuple):
