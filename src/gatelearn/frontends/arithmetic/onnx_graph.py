@@ -113,7 +113,10 @@ class _Chain:
 
     def _evaluated(self, node: Any) -> Any:
         given = {name: self._constants.get(name, self._tensors.get(name)) for name in node.input if name}
-        return np.asarray(ReferenceEvaluator(node, opsets={node.domain: self._version}).run(None, given)[0])
+        # A bare node would be run by the newest opset's rules.
+        ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in (given, node.output))
+        graph = helper.make_graph([node], node.op_type, *ends)
+        return np.asarray(ReferenceEvaluator(graph, opsets={node.domain: self._version}).run(None, given)[0])
 
 
 def _is_layer(kind: str) -> bool:
