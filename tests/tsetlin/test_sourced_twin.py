@@ -82,6 +82,18 @@ def check(text, shape, banks, N, T, s, boost, shuffle, seed):
     shuffle=True,
     seed=0,
 )
+@example(
+    text=SERIAL[1],
+    shape=(15, 16, 30),
+    tabulated=False,
+    banks=2,
+    N=2,
+    T=2,
+    s=2.5,
+    boost=True,
+    shuffle=False,
+    seed=1,
+)
 def test_one_source_matches(tabulated, **case):
     # Short tapes, so that they run out or wrap many times.
     with patch.multiple(feeds, _STRETCH=1, _LEAST_TAPE=1, _MOST_PERIOD=2**20 * tabulated):

@@ -65,10 +65,15 @@ def learn_serially(
     counts: NDArray[np.int64],
 ) -> int:
     """Learn from the rows of `order`, from place `at` of the tape. Gives how many it came to."""
-    if shape.words == 1 and shape.groups == 1:  # constants rid the smallest machines of their inner loops
-        tiny = Shape(shape.banks, shape.clauses, shape.features, np.int64(1), np.int64(1))  # type: ignore[arg-type]
+    if _is_tiny(shape):  # constants rid it of its inner loops
+        tiny = Shape(np.int64(2), shape.clauses, shape.features, np.int64(1), np.int64(1))  # type: ignore[arg-type]
         return _learn(machine, tiny, rule, thresholds, tape, at, literals, classes, order, counts)
     return _learn(machine, shape, rule, thresholds, tape, at, literals, classes, order, counts)
+
+
+@step
+def _is_tiny(shape: Shape) -> bool:
+    return (shape.banks == 2) & (shape.words == 1) & (shape.groups == 1)
 
 
 @step
@@ -110,13 +115,30 @@ def _learn(
         counts[SELECTION] += sides * shape.clauses
         counts[TYPE_I] -= at
         # The lower class learns first. The banks share no state, so the other's outputs can wait.
+        both_pending = both_fired = both_rewarded = np.uint64(0)
         for turn in range(sides):
             is_own = (own < other) == (turn == 0) if sides == 2 else own == 1
             bank = (own if is_own else other) * (sides - 1)
             rewarded = rewarded_clauses(is_own)
             most = thresholds.select[np.uint64(evaluate(machine, shape, rule, example, bank, rewarded))]
             first = selections + (0 if is_own else shape.clauses * (sides - 1))
-            at = _teach_bank(machine, shape, rule, tape, at, bank, rewarded, first, most)
+            for part in range((shape.groups + 3) >> 2):
+                fired, clause = machine.fired[part], bank * shape.clauses + 64 * part
+                pending = _selected(machine, shape, tape, first, part, most) & open_to_feedback(
+                    fired, rewarded
+                )
+                if _is_tiny(shape):  # both banks share one loop, as a loop's end is mispredicted
+                    shift = np.uint64(clause)
+                    both_pending |= pending << shift
+                    both_fired |= fired << shift
+                    both_rewarded |= (rewarded & pending) << shift
+                else:
+                    at = _teach_clauses(machine, shape, rule, tape, at, clause, pending, fired, rewarded)
+        if _is_tiny(shape):
+            start: int = np.int64(0)  # type: ignore[assignment]
+            at = _teach_clauses(
+                machine, shape, rule, tape, at, start, both_pending, both_fired, both_rewarded
+            )
         counts[TYPE_I] += at
         done += 1
     return done
@@ -142,35 +164,39 @@ def _load_picks(machine: Machine, shape: Shape, rule: Rule, tape: Tape, literals
 
 
 @step
-def _teach_bank(
+def _selected(machine: Machine, shape: Shape, tape: Tape, at: int, part: int, most: np.uint32) -> np.uint64:
+    """A mask over 64 clauses of the bank whose draws start at `at`."""
+    selected = np.uint64(0)
+    for group in range(min(4, shape.groups - 4 * part)):
+        numbers = load(tape.numbers, (at + 64 * part + GROUP * group,), GROUP)
+        selected |= (numbers <= most) << np.uint64(GROUP * group)
+    return selected & machine.real_clauses[part]
+
+
+@step
+def _teach_clauses(
     machine: Machine,
     shape: Shape,
     rule: Rule,
     tape: Tape,
     at: int,
-    bank: int,
+    first: int,
+    pending: np.uint64,
+    fired: np.uint64,
     rewarded: np.uint64,
-    selections: int,
-    most: np.uint32,
 ) -> int:
-    """Select clauses by the numbers from `selections` on, and teach them. Gives the tape's next place."""
-    for part in range((shape.groups + 3) >> 2):
-        selected, fired = np.uint64(0), machine.fired[part]
-        for group in range(min(4, shape.groups - 4 * part)):
-            numbers = load(tape.numbers, (selections + 64 * part + GROUP * group,), GROUP)
-            selected |= (numbers <= most) << np.uint64(GROUP * group)
-        pending = selected & machine.real_clauses[part] & open_to_feedback(fired, rewarded)
-        while pending:
-            place = lowest_bit(pending)
-            pending &= pending - _ONE
-            kind = kind_of_feedback(fired, rewarded, place)
-            halved = np.int64(rule.boost) & np.int64(kind)  # with boost and output 1, a draw per feature
-            for word in range(shape.words):
-                flags = load(tape.flags, (at + (LANES * word >> halved),), LANES)
-                moved = double_lanes(flags) if rule.boost else swap_pairs(flags)
-                flags = flags & load(tape.picks, (word, kind, 0, 0), LANES)
-                flags = flags | (moved & load(tape.picks, (word, kind, 1, 0), LANES))
-                rare = (flags & 0) - min(flags, 1)
-                teach(machine, rule, bank * shape.clauses + 64 * part + place, word, kind, rare)
-            at += (2 * shape.features >> halved) * (kind != REJECT)
+    """The masks start at clause `first`. Gives the tape's next place."""
+    while pending:
+        place = lowest_bit(pending)
+        pending &= pending - _ONE
+        kind = kind_of_feedback(fired, rewarded, place)
+        halved = np.int64(rule.boost) & np.int64(kind)  # with boost and output 1, a draw per feature
+        for word in range(shape.words):
+            flags = load(tape.flags, (at + (LANES * word >> halved),), LANES)
+            moved = double_lanes(flags) if rule.boost else swap_pairs(flags)
+            flags = flags & load(tape.picks, (word, kind, 0, 0), LANES)
+            flags = flags | (moved & load(tape.picks, (word, kind, 1, 0), LANES))
+            rare = (flags & 0) - min(flags, 1)
+            teach(machine, rule, first + place, word, kind, rare)
+        at += (2 * shape.features >> halved) * (kind != REJECT)
     return at
