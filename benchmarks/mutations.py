@@ -14,8 +14,8 @@ from pathlib import Path
 
 import gatelearn as gl
 from gatelearn.circuit.probes import wires_around
-from gatelearn.targets.c_check import check_c
-from gatelearn.targets.gate_check import check_verilog
+from gatelearn.targets.c.check import check_c
+from gatelearn.targets.hdl.check import check_verilog
 
 TOKEN = re.compile(r"//.*|/\*[\s\S]*?\*/|#.*|\d+'s?[db]|[A-Za-z_]\w*|\d+\.\d+|\d+|->|[-+<>=!]=|&&|[-+&~<>]")
 ALIKE = [

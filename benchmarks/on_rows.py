@@ -13,8 +13,8 @@ import numpy as np
 from gatelearn.data.layout import feature_rows
 from gatelearn.data.table import read_table
 from gatelearn.store import glz
-from gatelearn.targets.c_program import compiled
-from gatelearn.targets.verilog import write_testbench
+from gatelearn.targets.c.program import compiled
+from gatelearn.targets.hdl.verilog import write_testbench
 
 
 def main(folder: Path, data: Path) -> None:

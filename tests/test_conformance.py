@@ -24,8 +24,8 @@ from gatelearn.flow import margins, routes
 from gatelearn.frontends.families import plan_for
 from gatelearn.frontends.subject import Subject
 from gatelearn.synthesis.elaborate import elaborate
-from gatelearn.targets.c_program import compiled
-from gatelearn.targets.verilog import write_harness
+from gatelearn.targets.c.program import compiled
+from gatelearn.targets.hdl.verilog import write_harness
 from tests.onnx_samples import convolutional
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -63,7 +63,7 @@ def test_verify_reads_the_files_as_they_are(built, tmp_path):
     (folder / "model.aig").unlink()
     done = gatelearn("verify", folder, "--json")
     findings = [link["finding"] for link in json.loads(done.stdout)["links"].values()]
-    assert (done.returncode, findings) == (1, ["equivalent", "counterexample", "tested", "undecided"])
+    assert (done.returncode, findings) == (1, ["equivalent", "counterexample", "undecided", "tested"])
 
 
 def test_text_gaps_and_times_go_through_build_and_train(tmp_path):

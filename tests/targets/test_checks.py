@@ -9,9 +9,10 @@ from gatelearn.data.feature import Feature, Wire
 from gatelearn.flow.routes import translated
 from gatelearn.frontends.families import plan_for
 from gatelearn.frontends.subject import Subject
-from gatelearn.targets import aig, c, verilog
-from gatelearn.targets.c_check import check_c
-from gatelearn.targets.gate_check import check_aiger, check_verilog
+from gatelearn.targets.c import source as c
+from gatelearn.targets.c.check import check_c
+from gatelearn.targets.hdl import aig, verilog
+from gatelearn.targets.hdl.check import check_aiger, check_verilog
 from tests.samples import small_machine
 
 BOX = gl.Box(

@@ -1,7 +1,7 @@
 """A classifier as logic."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,10 @@ from gatelearn.circuit.netlist import Netlist
 from gatelearn.circuit.nodes import Graph
 from gatelearn.circuit.outputs import Labels, Scale, from_bits, is_signed, output_bits
 from gatelearn.circuit.parts import Part, stitch
+from gatelearn.circuit.scores import Scores
 from gatelearn.circuit.simulator import simulate
 from gatelearn.data.box import Box, Points
+from gatelearn.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +31,7 @@ class Circuit:
     graph: Graph
     parts: tuple[Part, ...]
     facts: Mapping[str, Any] = field(default_factory=dict)
+    scores: Scores | None = None  # if the gates give these too, after the answer
 
     @property
     def route(self) -> str | None:
@@ -65,9 +68,29 @@ class Circuit:
 
     def evaluate(self, points: Points) -> NDArray[np.int64]:
         """The output integer at each point of the box."""
-        low = self.box.each("low")
-        bits = simulate(self.netlist, points - low if low.any() else points, self.box.each("bits"))
-        return from_bits(bits, self.output_bits, is_signed(self.labels))
+        return self._run(points, 0, self.output_bits, is_signed(self.labels))
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """The scores of each row of readings, in the model's units; for two classes, the second's lead."""
+        scores = self.evaluate_scores(self.box.quantize(X))
+        assert self.scores is not None
+        return np.multiply(scores[:, 0] if scores.shape[1] == 1 else scores, self.scores.unit)
+
+    def evaluate_scores(self, points: Points) -> NDArray[np.int64]:
+        """The integer scores `[point, score]`."""
+        if self.scores is None:
+            raise InputError("expected a circuit that gives scores; compile it with scores=True")
+        starts = self.output_bits + self.scores.bits * np.arange(len(self.scores.nodes))
+        return np.column_stack(
+            [self._run(points, start, self.scores.bits, True) for start in starts.tolist()]
+        )
+
+    def _run(self, points: Points, start: int, width: int, signed: bool) -> NDArray[np.int64]:
+        low, netlist = self.box.each("low"), self.netlist
+        if width < len(netlist.outputs):
+            netlist = replace(netlist, outputs=netlist.outputs[start : start + width])
+        bits = simulate(netlist, points - low if low.any() else points, self.box.each("bits"))
+        return from_bits(bits, width, signed)
 
     def __repr__(self) -> str:
         gives = (

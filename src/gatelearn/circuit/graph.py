@@ -153,6 +153,10 @@ class GraphBuilder:
 
     def embed(self, graph: Graph, inputs: Sequence[int]) -> int:
         """A copy of a graph. Each of `inputs` stands for one of its features, and stays in its range."""
+        return self.embed_all(graph, inputs)[-1]
+
+    def embed_all(self, graph: Graph, inputs: Sequence[int]) -> list[int]:
+        """`embed`, giving the copy of every node."""
         new: list[int] = []
         for node in graph:
             args = tuple(new[arg] for arg in node.args)
@@ -160,7 +164,7 @@ class GraphBuilder:
                 new.append(self._widened(inputs[node.values[0]], node.low, node.high))
             else:
                 new.append(self._add(node.op, args, node.values, node.low, node.high))
-        return new[-1]
+        return new
 
     def _widened(self, operand: int, low: int, high: int) -> int:
         """The same value under a stated range, since bits and lookups count from their operand's `low`."""

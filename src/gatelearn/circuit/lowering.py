@@ -8,6 +8,7 @@ from gatelearn.circuit import arithmetic
 from gatelearn.circuit.arithmetic import Word, choose_word, constant_word
 from gatelearn.circuit.netlist import FALSE, GateBuilder, Netlist
 from gatelearn.circuit.nodes import Graph, Node, Op, gates_of, selects_under
+from gatelearn.circuit.scores import Scores
 from gatelearn.circuit.selects import select_word
 from gatelearn.circuit.sharing import shared_ands
 from gatelearn.data.box import Box
@@ -20,12 +21,15 @@ def split_word(bits: Sequence[int], widths: Sequence[int]) -> list[Word]:
     return [list(bits[stop - width : stop]) for width, stop in zip(widths, accumulate(widths), strict=True)]
 
 
-def lower(graph: Graph, box: Box, output_bits: int) -> Netlist:
-    """The core: it reads each feature's `point - low`, and gives the last node in two's complement."""
+def lower(graph: Graph, box: Box, output_bits: int, scores: Scores | None = None) -> Netlist:
+    """The core: it reads each feature's `point - low`, and gives the last node and then any scores."""
     lowering = _Lowering(graph, box)
     for (_, op), stage in groupby(_in_stages(graph), key=lambda entry: entry[:2]):
         lowering.add(op, [index for *_, index in stage])
-    return lowering.gates.finish(lowering.word(len(graph) - 1, 0, output_bits))
+    words = [(len(graph) - 1, output_bits)]
+    if scores:
+        words += [(node, scores.bits) for node in scores.nodes]
+    return lowering.gates.finish([bit for node, width in words for bit in lowering.word(node, 0, width)])
 
 
 def _in_stages(graph: Graph) -> list[tuple[int, Op, int]]:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from gatelearn.cli import options
 from gatelearn.cli.output import progress, show
 from gatelearn.errors import InputError
+from gatelearn.targets.style import Style
 
 if TYPE_CHECKING:
     from gatelearn.data.box import Box
@@ -35,6 +36,16 @@ def compile(
     step: Annotated[float | None, Option(help="What a regressor's answers are rounded to.")] = None,
     tolerance: options.Tolerance = None,
     effort: options.Effort = 0,
+    scores: options.Scores = False,
+    reject: options.Reject = None,
+    name: options.Name = "model",
+    optimize: options.Optimize = "size",
+    constant_time: options.ConstantTime = False,
+    batch: options.Batch = False,
+    arduino: options.Arduino = False,
+    pipeline: options.Pipeline = None,
+    beat_bits: options.BeatBits = None,
+    vhdl: options.Vhdl = False,
     trust_pickle: Annotated[bool, Option("--trust-pickle", help="Open a file that can run code.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -49,10 +60,24 @@ def compile(
 
         wires = options.parse_inputs(inputs)
         source = Source(data, target, ignore or (), keep or (), header, wires, bits) if data else None
-        settings = {"step": step, "tolerance": tolerance, "effort": effort}
+        settings = {
+            "step": step,
+            "tolerance": tolerance,
+            "effort": effort,
+            "scores": scores,
+            "reject": reject,
+        }
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl)
         ranges = None if box is None else _parse_box(box)
         report = convert(
-            model, output, source, ranges, trust_pickle=trust_pickle, announce=announce, **settings
+            model,
+            output,
+            source,
+            ranges,
+            style=style,
+            trust_pickle=trust_pickle,
+            announce=announce,
+            **settings,
         )
     show(report, as_json)
 

@@ -7,6 +7,7 @@ from typer import Option
 
 from gatelearn.cli import options
 from gatelearn.cli.output import progress, show
+from gatelearn.targets.style import Style
 
 _KINDS = (
     "tsetlin, tree, forest, extra-trees, boosting, hist-boosting, xgboost, lightgbm, logistic, linear-svm, "
@@ -32,6 +33,16 @@ def build(
     thresholds: options.Thresholds = None,
     tolerance: options.Tolerance = None,
     effort: options.Effort = 0,
+    scores: options.Scores = False,
+    reject: options.Reject = None,
+    name: options.Name = "model",
+    optimize: options.Optimize = "size",
+    constant_time: options.ConstantTime = False,
+    batch: options.Batch = False,
+    arduino: options.Arduino = False,
+    pipeline: options.Pipeline = None,
+    beat_bits: options.BeatBits = None,
+    vhdl: options.Vhdl = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
@@ -43,8 +54,10 @@ def build(
 
         source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs), bits)
         learn = learner(model, seed, n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl)
+        settings = {"tolerance": tolerance, "effort": effort, "scores": scores, "reject": reject}
         report = flow.build(
-            source, output, learn, test=test, seed=seed, effort=effort, tolerance=tolerance, announce=announce
+            source, output, learn, test=test, seed=seed, style=style, announce=announce, **settings
         )
     show(report, as_json)
 

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -41,6 +41,20 @@ Epochs = Annotated[int | None, Option(help="Passes over the training rows.")]
 Thresholds = Annotated[int | None, Option(help="At most so many thresholds for each feature.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same table and seed give the same files.")]
 Effort = Annotated[float, Option(min=0, metavar="SECONDS", help="Search this long for fewer gates.")]
+Scores = Annotated[bool, Option("--scores", help="Give the class scores too.")]
+Reject = Annotated[
+    float | None, Option(metavar="LEAD", help='Answer "unsure" where the best score leads by less.')
+]
+Name = Annotated[str, Option(help="What files, functions and modules are called.")]
+Optimize = Annotated[Literal["size", "speed"], Option(help="What the C is written for.")]
+ConstantTime = Annotated[bool, Option("--constant-time", help="C that takes the same steps on every input.")]
+Batch = Annotated[bool, Option("--batch", help="Add a bit-sliced C function for many rows.")]
+Arduino = Annotated[bool, Option("--arduino", help="Add an Arduino library.")]
+Pipeline = Annotated[int | None, Option(metavar="N", help="Add a valid/ready stream with N register stages.")]
+BeatBits = Annotated[
+    int | None, Option(metavar="BITS", help="The stream takes its input in beats this wide.")
+]
+Vhdl = Annotated[bool, Option("--vhdl", help="Add VHDL.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 

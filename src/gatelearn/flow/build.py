@@ -1,16 +1,18 @@
 """The jobs that start from a table."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gatelearn.data.box import Box
 from gatelearn.flow.compile import compile
 from gatelearn.flow.examples import Rows, Source, read_examples, read_test_part, set_aside
-from gatelearn.flow.export import FILES, export
+from gatelearn.flow.export import export, file_names
 from gatelearn.flow.scoring import score
 from gatelearn.frontends.subject import stages
 from gatelearn.store import bundle, glz
+from gatelearn.targets.style import Style
 
 Learner = Callable[[Box, Rows], Any]  # gives a fitted model that takes raw rows
 Announce = Callable[[str], None]
@@ -23,12 +25,12 @@ def build(
     *,
     test: Path | None = None,
     seed: int = 0,
-    effort: float = 0,
-    tolerance: float | None = None,
+    style: Style,
     announce: Announce = lambda _: None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Write the bundle of a model learned from the table, and give its report."""
-    bundle.check_writable(folder, FILES)
+    """Write the bundle of a model learned from the table, and give its report. `settings` go to `compile`."""
+    bundle.check_writable(folder, file_names(style))
     announce("reading")
     examples = read_examples(source)
     parts = set_aside(examples, seed) if test is None else read_test_part(examples, test, source.header)
@@ -36,11 +38,11 @@ def build(
     model = learn(examples.box, parts.train)
     box = examples.box
     rows = box.readings(box.quantize(parts.train.X))
-    circuit = compile(model, box, data=rows, effort=effort, tolerance=tolerance, n_jobs=-1, progress=announce)
+    circuit = compile(model, box, data=rows, n_jobs=-1, progress=announce, **settings)
     examples = examples._replace(notes=(*examples.notes, *parts.notes))
     facts = {**score(circuit, parts), **examples.description(), "model": describe(model), "seed": seed}
     announce("writing and checking")
-    return export(circuit, folder, model, layout=examples.dataset.layout, facts=facts)
+    return export(circuit, folder, model, layout=examples.dataset.layout, facts=facts, **asdict(style))
 
 
 def train(source: Source, file: Path, learn: Learner, announce: Announce = lambda _: None) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from gatelearn.circuit.nodes import Graph
 from gatelearn.circuit.outputs import Labels, output_bits
 from gatelearn.circuit.parts import split
 from gatelearn.circuit.reordering import sifted
+from gatelearn.circuit.scores import Scores
 from gatelearn.data.box import Box
 from gatelearn.errors import InputError
 from gatelearn.flow.effort import improved
@@ -21,8 +22,11 @@ from gatelearn.synthesis.optimise import optimise
 _WORTH_OPTIMISING = 1.5  # times the smallest; optimising seldom closes a wider gap
 
 
-def from_graph(box: Box, labels: Labels, graph: Graph, facts: Mapping[str, Any]) -> Circuit:
-    return Circuit(box, labels, graph, tuple(split(lower(graph, box, output_bits(labels)))), facts)
+def from_graph(
+    box: Box, labels: Labels, graph: Graph, facts: Mapping[str, Any], scores: Scores | None = None
+) -> Circuit:
+    parts = tuple(split(lower(graph, box, output_bits(labels), scores)))
+    return Circuit(box, labels, graph, parts, facts, scores)
 
 
 def from_diagram(

@@ -31,6 +31,8 @@ def compile(
     data: Any = None,
     step: float | None = None,
     tolerance: float | None = None,
+    scores: bool = False,
+    reject: float | None = None,
     effort: float = 0,
     n_jobs: int | None = None,
     progress: Callable[[str], None] = lambda _: None,
@@ -45,12 +47,16 @@ def compile(
     step : what the answers of a model that gives real numbers are rounded to.
     tolerance : for a model that adds up floating-point scores, how far apart the two best may be where the
         circuit answers otherwise. 0 demands exactness, by listing if need be.
+    scores : whether the circuit gives the class scores too.
+    reject : it answers "unsure" where the best score leads by less than this.
     effort : seconds of search for fewer gates. With any, the result depends on the machine's speed.
     n_jobs : workers that list the box, through joblib.
     progress : is told each step, in words.
     """
     if not 0 <= (tolerance or 0) < float("inf"):
         raise InputError(f"expected a tolerance of 0 or more, got {tolerance!r}")
+    if reject is not None and not 0 < reject < float("inf"):
+        raise InputError(f"expected reject to be a lead above 0, got {reject!r}")
     subject = Subject.of(model, _box_for(model, box, data, step), step)
     rows = np.zeros((0, len(subject.box)), np.int64) if data is None else subject.box.quantize(data)
     facts: dict[str, Any] = (
@@ -67,8 +73,18 @@ def compile(
     try:
         plan = plan_for(subject)
         progress(f"translating {plan.route}")
-        candidates = _candidates(subject, plan, rows, tolerance, listed, n_jobs)
+        if scores or reject:
+            margin = tolerance or margins.default_margin(plan, subject.box, rows)
+            candidates = [routes.scored(subject, plan, margin, scores, reject)]
+            if tolerance == 0 and candidates[0].margin:
+                raise InputError(
+                    "scores and reject need integer scores, and these cannot be exact; drop tolerance=0"
+                )
+        else:
+            candidates = _candidates(subject, plan, rows, tolerance, listed, n_jobs)
     except Unsupported as unsupported:
+        if scores or reject:
+            raise InputError(f"{unsupported}, and listing gives no scores; drop scores and reject") from None
         candidates = [listed(str(unsupported))]
     progress("optimising")
     best = smallest(candidates, effort)

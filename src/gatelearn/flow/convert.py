@@ -1,6 +1,7 @@
 """From a model file to a bundle."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from gatelearn.flow.boxes import box_around
 from gatelearn.flow.compile import compile
 from gatelearn.flow.examples import Source
 from gatelearn.flow.exchange import read_circuit
-from gatelearn.flow.export import FILES, export
+from gatelearn.flow.export import export, file_names
 from gatelearn.frontends.subject import check_predicts, feature_names
 from gatelearn.frontends.tsetlin import own_box
 from gatelearn.store import bundle
 from gatelearn.store.models import read_model
+from gatelearn.targets.style import Style
 
 _LOGIC_FILES = (".aig", ".aag", ".blif", ".pla")
 
@@ -31,12 +33,13 @@ def convert(
     source: Source | None,
     box: Box | None,
     *,
+    style: Style,
     trust_pickle: bool,
     announce: Callable[[str], None],
     **settings: Any,
 ) -> dict[str, Any]:
     """Write the bundle and give its report. `settings` go to `compile`."""
-    bundle.check_writable(folder, FILES)
+    bundle.check_writable(folder, file_names(style))
     if file.resolve().parent == folder.resolve():
         raise InputError(f"a bundle in {folder} could replace {file.name} itself; choose another folder")
     announce("reading")
@@ -46,7 +49,7 @@ def convert(
         if source or (box and not is_logic) or any(settings.values()):
             raise InputError(f"{file.name} is a circuit already, so it takes no options for compiling")
         announce("writing and checking")
-        return export(model, folder, layout=layout)
+        return export(model, folder, layout=layout, **asdict(style))
 
     check_predicts(model)
     box, data, facts = box or own_box(model), None, {}
@@ -61,7 +64,7 @@ def convert(
         raise InputError("expected --data or --box, to know the inputs that the circuit must cover")
     circuit = compile(model, box, data=data, n_jobs=-1, progress=announce, **settings)
     announce("writing and checking")
-    return export(circuit, folder, model, layout=layout, facts=facts)
+    return export(circuit, folder, model, layout=layout, facts=facts, **asdict(style))
 
 
 def _rows_for(

@@ -9,6 +9,7 @@ from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.parts import split
 from gatelearn.circuit.probes import every_point
 from gatelearn.circuit.rewiring import Walk, make_moves
+from gatelearn.circuit.simulator import simulate
 from gatelearn.errors import ProofError
 from gatelearn.synthesis.optimise import optimise, search
 
@@ -38,10 +39,13 @@ def _walked(circuit: Circuit, deadline: float, seed: int) -> Circuit:
     walk, idle = Walk.start(circuit.netlist, inputs, seed), 0
     moves = min(4096, _SIGNAL_POINTS_PER_CALL // (circuit.netlist.n_signals * box.size))
     while idle <= _PATIENCE * walk.gates and time.monotonic() < deadline:
-        before = walk.gates
+        gates = walk.gates
         make_moves(walk, moves)
-        idle = idle + moves if walk.gates == before else 0
+        idle = idle + moves if walk.gates == gates else 0
     found = replace(circuit, parts=tuple(split(walk.netlist())))
-    if (found.evaluate(points) != circuit.evaluate(points)).any():
+    before, after = (
+        simulate(each.netlist, points - box.each("low"), box.each("bits")) for each in (circuit, found)
+    )
+    if (before != after).any():
         raise ProofError("rewiring changed the circuit's function; please report this")
     return found

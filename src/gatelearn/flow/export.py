@@ -13,15 +13,18 @@ from gatelearn.circuit.probes import wires_around
 from gatelearn.circuit.telling import telling_points
 from gatelearn.data.layout import Layout
 from gatelearn.errors import InputError, ProofError
-from gatelearn.flow.links import check_links, summary
+from gatelearn.flow.links import TARGETS, check_links, summary
 from gatelearn.store import bundle, glz
 from gatelearn.store.circuits import box_record
 from gatelearn.store.models import BUNDLED, model_files, read_model
-from gatelearn.targets import aig, c, verilog
+from gatelearn.targets.style import Style
 from gatelearn.targets.text import port_names
 from gatelearn.version import __version__
 
-FILES = ("model.v", "model_tb.v", "model.c", "model.h", "model.aig", bundle.CIRCUIT, *BUNDLED)
+
+def file_names(style: Style) -> list[str]:
+    """All that a bundle may hold."""
+    return [*(name for target in TARGETS for name in target.file_names(style)), bundle.CIRCUIT, *BUNDLED]
 
 
 def export(
@@ -31,33 +34,31 @@ def export(
     *,
     layout: Layout | None = None,
     facts: Mapping[str, Any] | None = None,
+    **choices: Any,
 ) -> dict[str, Any]:
     """Write the bundle, check the files as written, and give its report. If a check fails, nothing changes.
 
     A `model` is checked against the gates, and saved too if it is plain data.
-    `facts` go into the report.
+    `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
     points = telling_points(circuit)
-    vectors = verilog.choose_vectors(circuit, wires_around(circuit.box, points))
-    texts = {
-        "model.v": verilog.write_verilog(circuit),
-        "model_tb.v": verilog.write_testbench(circuit, *vectors),
-        "model.c": c.write_source(circuit),
-        "model.h": c.write_header(circuit),
-    }
-    files = {name: text.encode() for name, text in texts.items()}
-    files |= {"model.aig": aig.write_core(circuit), bundle.CIRCUIT: glz.encode(circuit, layout)}
+    style, wires = Style(**choices), wires_around(circuit.box, points)
+    files = {bundle.CIRCUIT: glz.encode(circuit, layout)}
+    for target in TARGETS:
+        files |= target.write(circuit, style, wires)
     if model is not None:
         files |= model_files(model, layout)
 
     with bundle.drafted(Path(folder), files) as draft:
         saved_model = next((read_model(draft / name).item for name in BUNDLED if name in files), model)
-        links = check_links(draft, glz.load(draft / bundle.CIRCUIT), saved_model, points)
+        links = check_links(draft, glz.load(draft / bundle.CIRCUIT), saved_model, style, points)
         if failed := [f"{name}: {verdict}" for name, verdict in links.items() if not verdict.passed]:
             raise ProofError(f"a check failed, so {folder} is left as it was. {'; '.join(failed)}")
-        return bundle.commit(draft, {**(facts or {}), **_description(circuit), **summary(links)})
+        return bundle.commit(
+            draft, {**(facts or {}), **_description(circuit), "style": asdict(style), **summary(links)}
+        )
 
 
 def _description(circuit: Circuit) -> dict[str, Any]:

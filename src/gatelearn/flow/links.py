@@ -17,36 +17,63 @@ from gatelearn.flow.verify import verify
 from gatelearn.native.threads import map_in_threads
 from gatelearn.store import bundle, glz
 from gatelearn.store.models import BUNDLED, read_model
-from gatelearn.targets.c_check import check_c
-from gatelearn.targets.gate_check import check_aiger, check_verilog
+from gatelearn.targets.c import bundle as c_bundle
+from gatelearn.targets.hdl import bundle as hdl_bundle
+from gatelearn.targets.style import Style
+
+TARGETS = (hdl_bundle, c_bundle)
 
 
-def verify_bundle(folder: Path) -> dict[str, Verdict]:
-    """Each link's verdict on the files as they are now. It compiles and runs the folder's C."""
+class _Written(dict[str, bytes]):
+    """The files of a folder, read when they are asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __missing__(self, name: str) -> bytes:
+        return (self._folder / name).read_bytes()
+
+
+def open_circuit(folder: Path) -> tuple[Circuit, Style]:
+    """A bundle's circuit, and how its files were written."""
     circuit = glz.load(bundle.open_bundle(folder) / bundle.CIRCUIT)
     if not isinstance(circuit, Circuit):
         raise InputError(
             f"expected a circuit in {folder / bundle.CIRCUIT}, got a model; build the bundle again"
         )
-    names = bundle.listed_files(folder) or [path.name for path in folder.iterdir()]
-    model = next((read_model(folder / name).item for name in BUNDLED if name in names), None)
-    return check_links(folder, circuit, model, telling_points(circuit))
+    try:
+        return circuit, Style(**bundle.read_report(folder)["style"])
+    except (LookupError, TypeError):
+        raise InputError(
+            f"expected {folder / bundle.REPORT} as gatelearn wrote it; build the bundle again"
+        ) from None
 
 
-def check_links(folder: Path, circuit: Circuit, model: Any, points: Points) -> dict[str, Verdict]:
+def verify_bundle(folder: Path) -> dict[str, Verdict]:
+    """Each link's verdict on the files as they are now. It compiles and runs the folder's C."""
+    circuit, style = open_circuit(folder)
+    model = next(
+        (read_model(folder / name).item for name in BUNDLED if name in bundle.listed_files(folder)), None
+    )
+    return check_links(folder, circuit, model, style, telling_points(circuit))
+
+
+def check_links(
+    folder: Path, circuit: Circuit, model: Any, style: Style, points: Points
+) -> dict[str, Verdict]:
+    def run(check: Callable[[], Verdict]) -> Verdict:
+        try:
+            return check()
+        except FileNotFoundError as error:
+            return Verdict(Finding.UNDECIDED, f"{Path(error.filename).name} is missing")
+
+    checks: dict[str, Callable[[], Verdict]] = (
+        {} if model is None else {"model": partial(verify, circuit, model, points)}
+    )
     wires = wires_around(circuit.box, points)
-
-    def of_files(check: Callable[..., Verdict], *names: str) -> Verdict:
-        if lost := [name for name in names if not (folder / name).is_file()]:
-            return Verdict(Finding.UNDECIDED, f"{lost[0]} is missing")
-        return check(circuit, *((folder / name).read_bytes() for name in names), wires)
-
-    checks = {} if model is None else {"model": partial(verify, circuit, model, points)}
-    checks["verilog"] = partial(of_files, check_verilog, "model.v")
-    checks["c"] = partial(of_files, check_c, "model.c", "model.h")
-    checks["aiger"] = partial(of_files, check_aiger, "model.aig")
-    verdicts = map_in_threads(lambda check: check(), list(checks.values()), cpu_count())
-    return dict(zip(checks, verdicts, strict=True))
+    for target in TARGETS:
+        checks |= target.checks(circuit, style, _Written(folder), wires)
+    return dict(zip(checks, map_in_threads(run, list(checks.values()), cpu_count()), strict=True))
 
 
 def summary(links: dict[str, Verdict]) -> dict[str, Any]:

@@ -45,7 +45,12 @@ def measure(subject: Subject, plan: Plan, circuit: Circuit, data: Points) -> dic
 
 
 def disagreeing(subject: Subject, circuit: Circuit, points: Points) -> Points:
-    return points[circuit.evaluate(points) != subject.outputs(points)] if len(points) else points
+    """To be unsure is no disagreement."""
+    if not len(points):
+        return points
+    given = circuit.evaluate(points)
+    unsure = len(circuit.labels) - 1 if circuit.facts.get("reject") else None  # type: ignore[arg-type]
+    return points[(given != subject.outputs(points)) & (given != unsure)]
 
 
 def _rounded_down(gap: float) -> float:

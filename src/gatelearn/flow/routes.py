@@ -1,5 +1,6 @@
 """The ways from a model to a circuit. Each gives the same gates every time, so that a check can repeat it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.diagram import FREE, Diagram
+from gatelearn.circuit.outputs import Scale
 from gatelearn.circuit.points_diagram import with_exceptions
 from gatelearn.circuit.probes import every_point
+from gatelearn.circuit.scores import scores_of, with_reject
 from gatelearn.data.box import Points
+from gatelearn.errors import InputError
 from gatelearn.flow.candidates import from_diagram, from_graph
 from gatelearn.frontends.listing import list_box
 from gatelearn.frontends.plan import Plan
@@ -17,6 +21,7 @@ from gatelearn.frontends.subject import Subject
 
 LISTING = "listing"  # the model, asked at every point
 DIAGRAM = "diagram"  # an exact translation, run at every point
+UNSURE = "unsure"
 _MOST_EXCEPTIONS = 4096
 _GATES_PER_DECISION = 0.25  # a diagram whose order has not been searched yet seldom comes to fewer
 
@@ -27,6 +32,35 @@ def translated(subject: Subject, plan: Plan, margin: float) -> Circuit:
         return from_diagram(subject.box, subject.labels, found, facts)
     sizing = {"margin": found.margin, "margin_asked": margin} if plan.gaps else {}
     return from_graph(subject.box, subject.labels(found.graph), found.graph, facts | sizing)
+
+
+def scored(subject: Subject, plan: Plan, margin: float, scores: bool, reject: float | None) -> Circuit:
+    """The translation with its scores as outputs, or with one more answer for a narrow lead."""
+    found = plan.translate(margin)
+    if isinstance(found, Diagram) or found.unit is None or not scores_of(found.graph, found.unit):
+        raise InputError(
+            f"scores and reject need class scores, and the {plan.route} route has none for this model"
+        )
+    graph, labels = found.graph, subject.labels(found.graph)
+    if reject is not None:
+        labels = np.arange(labels.high + 1) if isinstance(labels, Scale) else labels
+        if UNSURE in labels.tolist():
+            raise InputError(
+                f"reject adds the answer {UNSURE!r}, which is a label already; rename that class"
+            )
+        graph = with_reject(graph, subject.box, math.ceil(reject / found.unit - 1e-9), len(labels))
+        labels = np.array([*labels.tolist(), UNSURE], object)
+    facts = {
+        "route": plan.route,
+        "margin": found.margin,
+        "margin_asked": margin,
+        "scores": scores,
+        "reject": reject,
+    }
+    outputs = scores_of(graph, found.unit) if scores else None
+    if graph[-1].low == graph[-1].high:
+        raise InputError(f"no score leads by {reject}, so every answer would be {UNSURE!r}; lower reject")
+    return from_graph(subject.box, labels, graph, facts, outputs)
 
 
 def patched(subject: Subject, circuit: Circuit, points: Points) -> Circuit:

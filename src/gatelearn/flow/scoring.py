@@ -8,18 +8,21 @@ from numpy.typing import NDArray
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.flow.examples import Parts
+from gatelearn.flow.routes import UNSURE
 
 _Z_95 = 1.959964
 
 
 def score(circuit: Circuit, parts: Parts) -> dict[str, Any]:
-    right = circuit.predict(parts.test.X) == parts.test.y
+    given = circuit.predict(parts.test.X)
+    right, sure = given == parts.test.y, given != UNSURE if circuit.facts.get("reject") else None
     classes, counts = np.unique(parts.train.y, return_counts=True)
     new = ~_occurs_in(parts.test.X, parts.train.X)
     return {
         **_accuracy(right),
         "baseline": float(np.mean(parts.test.y == classes[counts.argmax()])),
         "without_duplicates": _accuracy(right[new]) if new.any() else None,
+        **({} if sure is None else {"when_sure": _accuracy(right[sure]) if sure.any() else None}),
         "train_rows": len(parts.train.y),
         "split": parts.description,
     }

@@ -37,7 +37,10 @@ def verify(circuit: Circuit, model: Any, points: Points | None = None) -> Verdic
         plan = None
 
     box, listed = circuit.box, circuit.route == routes.LISTING or circuit.facts.get("listed")
-    if not circuit.margin and (is_listable(box) or (listed and box.size <= MOST_POINTS)):
+    # Where an answer is unsure, or beside scores, the model's label alone does not say what is right.
+    if not (circuit.margin or _is_scored(circuit)) and (
+        is_listable(box) or (listed and box.size <= MOST_POINTS)
+    ):
         faults = (_fault_among(circuit, subject, plan, batch) for batch in every_point(box))
         proved = Verdict(Finding.EQUIVALENT, f"run on every point ({box.size:,})", box.size)
         return next((fault for fault in faults if fault is not None), proved)
@@ -72,8 +75,14 @@ def _by_construction(circuit: Circuit, subject: Subject, plan: Plan, tested: int
     return Verdict(Finding.UNDECIDED, f"no proof was found, and no fault in {tested:,} points")
 
 
+def _is_scored(circuit: Circuit) -> bool:
+    return bool(circuit.facts.get("scores") or circuit.facts.get("reject"))
+
+
 def _made_again(circuit: Circuit, subject: Subject, plan: Plan) -> Circuit:
     facts = circuit.facts
+    if _is_scored(circuit):
+        return routes.scored(subject, plan, facts["margin_asked"], facts["scores"], facts["reject"])
     again = routes.translated(subject, plan, facts.get("margin_asked", 0.0))
     if circuit.route == routes.DIAGRAM and not again.margin:
         return routes.as_diagram(subject, again) or again
@@ -84,6 +93,8 @@ def _fault_among(circuit: Circuit, subject: Subject, plan: Plan | None, points: 
     given, expected = circuit.evaluate(points), subject.answers(points)
     if not isinstance(circuit.labels, Scale):
         given = circuit.labels[given]
+    if circuit.facts.get("reject"):
+        points, given, expected = (rows[given != routes.UNSURE] for rows in (points, given, expected))
     if circuit.margin and plan and plan.gaps and (differs := given != expected).any():
         counts = plan.gaps(points[differs]) > circuit.margin
         points, given, expected = (rows[differs][counts] for rows in (points, given, expected))

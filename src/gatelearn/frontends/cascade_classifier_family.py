@@ -29,7 +29,7 @@ def plan(subject: Subject) -> Plan | None:
 
     def translate(margin: float) -> Translation:
         found = [_as_graph(box, plan.translate(margin if plan.gaps else 0.0)) for plan in plans]
-        stages = [Stage(box, labels, graph) for labels, (graph, _) in zip(meanings, found, strict=True)]
+        stages = [Stage(box, labels, graph) for labels, (graph, *_) in zip(meanings, found, strict=True)]
         graph = cascade_graph(box, np.arange(len(model.classes_)), stages, virtual)
         return Translation(graph, max(translation.margin for translation in found))
 

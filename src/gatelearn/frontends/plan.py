@@ -20,6 +20,7 @@ class Translation(NamedTuple):
 
     graph: Graph
     margin: float = 0.0
+    unit: float | None = None  # if the last node decides among class scores: what 1 is worth in the model's
 
 
 class Plan(NamedTuple):

@@ -76,7 +76,8 @@ class Subject:
         return self.answers_to(self.box.readings(points))
 
     def answers_to(self, readings: NDArray[Any]) -> NDArray[Any]:
-        with without_name_warnings():
+        # scikit-learn sums the rows to look for infinities, which overflows on the largest singles.
+        with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
             answers = np.asarray(getattr(self.model, "predict", self.model)(self.rows(readings)))
         if answers.shape not in ((len(readings),), (len(readings), 1)):
             raise InputError(

@@ -52,7 +52,7 @@ def _translate(model: TsetlinClassifier, box: Box) -> Translation:
         )
         for index in range(clauses.n_classes)
     ]
-    return Translation(graph.finish(graph.argmax(votes)))
+    return Translation(graph.finish(graph.argmax(votes)), unit=1.0)
 
 
 def _check_box(encoder: Booleanizer, box: Box) -> None:

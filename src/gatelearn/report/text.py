@@ -50,6 +50,8 @@ def _accuracy(record: Record) -> Iterator[tuple[str, str]]:
     if "accuracy" not in record:
         return
     yield "accuracy", f"{_share(record)}; always the commonest class: {record['baseline']:.1%}"
+    if sure := record.get("when_sure"):
+        yield "", f"{_share(sure)} on the {sure['test_rows']:,} test rows where it is not unsure"
     if new := record["without_duplicates"]:
         yield "", f"{_share(new)} on the {new['test_rows']:,} test rows with no duplicate in training"
     else:
@@ -83,7 +85,7 @@ def _verdicts(record: Record) -> Iterator[tuple[str, str]]:
     if "links" in record and "model" not in record["links"]:
         yield _LINKS["model"], "not checked: the bundle holds no model"
     for name, link in record.get("links", {}).items():
-        yield _LINKS[name], f"{link['finding']}: {link['method']}"
+        yield _LINKS.get(name, name), f"{link['finding']}: {link['method']}"
         if link["counterexample"]:
             yield "", "at " + ", ".join(f"{name}={value}" for name, value in link["counterexample"].items())
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gatelearn.errors import InputError
-from gatelearn.store.files import write_durably
+from gatelearn.store.files import replace_whole, write_durably
 
 REPORT = "report.json"
 CIRCUIT = "circuit.glz"
@@ -67,8 +67,7 @@ def drafted(folder: Path, files: Mapping[str, bytes]) -> Iterator[Path]:
 def commit(draft: Path, report: Mapping[str, Any]) -> dict[str, Any]:
     hashes = {path.name: _hash(path) for path in sorted(draft.iterdir())}
     whole = {**report, "written_by": "gatelearn", "files": hashes}
-    whole["checksum"] = _checksum(whole)
-    write_durably(draft / REPORT, (json.dumps(whole, indent=2) + "\n").encode())
+    write_durably(draft / REPORT, _sealed(whole))
     check_writable(draft.parent, hashes)
     draft.rename(draft.with_name(_COMMITTED))
     _move_in(draft.parent)
@@ -87,12 +86,31 @@ def _move_in(folder: Path) -> None:
     committed.rmdir()
 
 
-def listed_files(folder: Path) -> dict[str, str]:
+def read_report(folder: Path) -> dict[str, Any]:
+    """It is empty unless gatelearn wrote one."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         report = json.loads((folder / REPORT).read_bytes())
-        if report["written_by"] == "gatelearn":
-            return dict(report["files"])
+        if report["written_by"] == "gatelearn" and isinstance(report["files"], dict):
+            return report
     return {}
+
+
+def listed_files(folder: Path) -> dict[str, str]:
+    return read_report(folder).get("files", {})
+
+
+def amend_report(folder: Path, section: str, entries: Mapping[str, Any]) -> None:
+    """Add to one section of the report."""
+    check_writable(folder, [])
+    report = read_report(folder)
+    report[section] = {**report.get(section, {}), **entries}
+    replace_whole(folder / REPORT, _sealed(report))
+
+
+def _sealed(report: dict[str, Any]) -> bytes:
+    report.pop("checksum", None)
+    report["checksum"] = _checksum(report)
+    return (json.dumps(report, indent=2) + "\n").encode()
 
 
 def _untouched_files(folder: Path) -> set[str]:
@@ -101,7 +119,7 @@ def _untouched_files(folder: Path) -> set[str]:
     files = (
         path for path in folder.iterdir() if path.name in hashes and path.is_file() and not path.is_symlink()
     )
-    report = json.loads((folder / REPORT).read_bytes())
+    report = read_report(folder)
     own = {REPORT} if report.pop("checksum", None) == _checksum(report) else set()
     return own | {path.name for path in files if _hash(path) == hashes[path.name]}
 

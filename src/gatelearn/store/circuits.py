@@ -9,6 +9,7 @@ from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.nodes import Node, Op
 from gatelearn.circuit.outputs import Scale
 from gatelearn.circuit.parts import Part
+from gatelearn.circuit.scores import Scores
 from gatelearn.data.box import Box
 from gatelearn.data.feature import Feature, Wire
 from gatelearn.store.archive import Record
@@ -31,6 +32,7 @@ def circuit_record(circuit: Circuit) -> Record:
         "box": box_record(circuit.box),
         "labels": asdict(circuit.labels) if isinstance(circuit.labels, Scale) else circuit.labels,
         "facts": dict(circuit.facts),
+        "scores": circuit.scores,
         "graph": circuit.graph,
         "parts": [
             {"pins": part.pins, "gates": np.frombuffer(write_aiger(part.netlist), np.uint8)}
@@ -48,8 +50,10 @@ def circuit_from(record: Record) -> Circuit:
         raise ValueError("a node reads one that does not come before it")
     parts = tuple(Part(part["pins"], read_aiger(part["gates"].tobytes())) for part in record["parts"])
     labels = Scale(**record["labels"]) if isinstance(record["labels"], dict) else record["labels"]
-    circuit = Circuit(box_from(record["box"]), labels, graph, parts, record["facts"])
+    scores = record["scores"] and Scores(tuple(record["scores"][0]), *record["scores"][1:])
+    circuit = Circuit(box_from(record["box"]), labels, graph, parts, record["facts"], scores)
+    outputs = circuit.output_bits + (scores.bits * len(scores.nodes) if scores else 0)
     highest = labels.high if isinstance(labels, Scale) else len(labels) - 1
-    if len(circuit.netlist.outputs) != circuit.output_bits or graph[-1].high > highest:
+    if len(circuit.netlist.outputs) != outputs or graph[-1].high > highest:
         raise ValueError("its outputs do not fit its labels")
     return circuit

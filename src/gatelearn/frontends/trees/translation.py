@@ -64,7 +64,7 @@ class Translator:
             output = graph.shift(sums[0], places)
         else:
             output = in_steps(graph, sums[0], 2.0**-places, divisor, self._step)
-        return Translation(graph.finish(output), proved)
+        return Translation(graph.finish(output), proved, 2.0**-places / divisor if classifies else None)
 
     def _sums(
         self, graph: GraphBuilder, operands: Sequence[int], tables: list[NDArray[np.int64]], firsts: list[int]

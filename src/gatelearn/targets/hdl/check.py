@@ -15,7 +15,7 @@ from gatelearn.data.box import Points
 from gatelearn.errors import ProofError
 from gatelearn.synthesis.elaborate import elaborate
 from gatelearn.synthesis.prove import prove_equal
-from gatelearn.targets.verilog import write_harness
+from gatelearn.targets.hdl.verilog import write_harness
 
 
 def check_verilog(circuit: Circuit, source: bytes, wires: Points) -> Verdict:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.synthesis.tools import c_compiler, run, workspace
-from gatelearn.targets.c import write_harness
+from gatelearn.targets.c.source import write_harness
 
 _COMPILE_SECONDS = 900.0
 _RUN_SECONDS = 300.0

@@ -11,8 +11,8 @@ from gatelearn.circuit.outputs import Scale
 from gatelearn.circuit.probes import every_point, is_listable, wire_sweeps, wires_around
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
 from gatelearn.data.box import Box, Points
-from gatelearn.targets.c import has_quantiser
-from gatelearn.targets.c_program import Program, ProgramFailed, compiled
+from gatelearn.targets.c.program import Program, ProgramFailed, compiled
+from gatelearn.targets.c.source import has_quantiser
 
 _STEPS_WORTH_OPTIMISING = 10**9
 _READING_CELLS = 2**20

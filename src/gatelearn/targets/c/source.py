@@ -2,7 +2,7 @@
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.outputs import Scale
-from gatelearn.targets.c_function import Function, integer_type, number
+from gatelearn.targets.c.function import Function, integer_type, number
 from gatelearn.targets.text import port_names, render
 
 
