@@ -22,6 +22,14 @@ def test_a_circuit_is_its_machine_on_every_point(seed):
     assert (verdict.equivalent, verdict.count) == (True, circuit.box.size)
 
 
+@pytest.mark.parametrize(
+    ("labels", "settings"), [("abc", {"clamp": True, "T": 1}), ("ab", {"one_bank": True})]
+)
+def test_clamped_votes_and_a_lone_bank_are_compiled(labels, settings):
+    model = small_machine(gl.Box([(0, 20)] * 2), labels=list(labels), **settings)
+    assert gl.verify(gl.compile(model), model).equivalent
+
+
 def test_a_machine_of_raw_numbers_compiles_on_any_box():
     generator = np.random.default_rng(0)
     frame = pd.DataFrame({"a": generator.random(200), "b": generator.normal(size=200) * 1e4})

@@ -24,7 +24,7 @@ def default_margin(plan: Plan, box: Box, data: Points) -> float:
     sampled = np.sort(plan.gaps(sample(box)))
     if not (sampled := sampled[(sampled > 0) & np.isfinite(sampled)]).size:
         return _NOISE
-    noise = _NOISE * np.median(sampled)
+    noise = _NOISE * min(1, np.median(sampled))
     gaps = np.append(
         plan.gaps(data) if len(data) else [], sampled[sampled > noise][: _SAMPLES_INSIDE + 1][-1]
     )

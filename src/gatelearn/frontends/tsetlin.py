@@ -52,6 +52,11 @@ def _translate(model: TsetlinClassifier, box: Box) -> Translation:
         )
         for index in range(clauses.n_classes)
     ]
+    if limit := model.vote_limit_:
+        least, most = graph.constant(-limit), graph.constant(limit)
+        votes = [graph.minimum(graph.maximum(total, least), most) for total in votes]
+    if len(votes) == 1:  # a lone bank stands for the second class, which wins from a sum of 0
+        votes = [graph.constant(-1), *votes]
     return Translation(graph.finish(graph.argmax(votes)), unit=1.0)
 
 

@@ -8,7 +8,7 @@ from gatelearn.circuit.graph import GraphBuilder
 from gatelearn.circuit.nodes import Graph, Op
 from gatelearn.data.box import Points
 from gatelearn.frontends.arithmetic import fixed_point
-from gatelearn.frontends.arithmetic.decisions import Decision
+from gatelearn.frontends.arithmetic.decisions import Decision, Highest
 from gatelearn.frontends.arithmetic.network import Dense, Layer, Network, Pool
 from gatelearn.frontends.arithmetic.totals import totals
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
@@ -28,12 +28,16 @@ class _Attempt(NamedTuple):
     graph: Graph
     floor: float  # the part of the margin that is the model's own rounding
     margin: float
+    unit: float | None  # of the scores, if the highest one is the answer
+
+    def translation(self, margin: float) -> Translation:
+        return Translation(_fitting(self.graph), margin, self.unit)
 
 
 def plan_of(route: str, network: Network, decision: Decision) -> Plan:
     """The network ends in a dense layer without a rectifier."""
     if network.grain:
-        return Plan(route, lambda _: Translation(_fitting(_attempt(network, decision, 0.0).graph)))
+        return Plan(route, lambda _: _attempt(network, decision, 0.0).translation(0.0))
 
     def gaps(points: Points) -> Floats:
         batches = np.split(points, range(_ROWS_AT_ONCE, len(points), _ROWS_AT_ONCE))
@@ -60,7 +64,7 @@ def _within(network: Network, decision: Decision, margin: float) -> Translation:
     best = (
         max(fitting, key=lambda each: each.margin) if fitting else min(attempts, key=lambda each: each.margin)
     )
-    return Translation(_fitting(best.graph), best.margin)
+    return best.translation(best.margin)
 
 
 def _attempt(network: Network, decision: Decision, unit: float) -> _Attempt:
@@ -83,7 +87,8 @@ def _attempt(network: Network, decision: Decision, unit: float) -> _Attempt:
     answer = decision.node(graph, [score.node(graph) for score in scores], scores[0].exponent)
     floor = decision.margin(last, values.error[0], last.error)
     margin = decision.margin(last, values.error[1], last.error + [score.error for score in scores])
-    return _Attempt(graph.finish(answer), _SAFETY * floor, _SAFETY * margin)
+    score_unit = 2.0 ** scores[0].exponent if isinstance(decision, Highest) else None
+    return _Attempt(graph.finish(answer), _SAFETY * floor, _SAFETY * margin, score_unit)
 
 
 def _influences(layers: list[Layer], last: Dense) -> list[Floats]:
