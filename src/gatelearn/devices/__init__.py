@@ -1,0 +1,1 @@
+"""What a bundle costs on a device: its size, and how fast it answers."""
