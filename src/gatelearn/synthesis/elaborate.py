@@ -1,52 +1,101 @@
-"""Verilog to gates, as Yosys reads it."""
+"""Verilog to gates, as Yosys reads it. Nothing is optimised, so gates come back as they were written."""
 
+import json
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from gatelearn.circuit.aiger import read_named_aiger
+from gatelearn.circuit.aiger import read_aiger
 from gatelearn.circuit.netlist import Netlist
 from gatelearn.synthesis.tools import run_yosys, workspace
 
 _SECONDS = 1800.0
-_TOOL_DEPENDENT = re.compile(
-    rb"`(?!default_nettype)\w+|(?:/\*|^[^\"\n]*//)\s*(?:synopsys|synthesis|pragma)", re.MULTILINE
-)
+_HARNESS = "gatelearn__harness"
+_DIRECTIVE = re.compile(rb"`(?!default_nettype)\w+")
+_PRAGMA = re.compile(rb"(?:/\*|//)\s*(?:synopsys|synthesis|pragma)")
+# The AIGER writer takes bitwise cells as they are. Mapping or flattening them first would triple the time.
+_NOT_BITWISE = "t:* t:$and t:$or t:$xor t:$not %u %u %u %d"
 
 
-def elaborate(model: bytes, harness: bytes, n_inputs: int, watch: str) -> Netlist:
+class Pins(NamedTuple):
+    direction: str
+    bits: int
+    signed: bool = False
+
+
+class Module(NamedTuple):
+    netlist: Netlist
+    ports: dict[str, Pins]  # in the order of the netlist's inputs, and of its outputs
+
+
+def elaborate(
+    model: bytes, harness: bytes, n_inputs: int, watch: str, n_outputs: int = 1, name: str = "model"
+) -> Netlist:
     """The gates of a harness with one input and one output. Its inner wire `watch` follows as more outputs.
 
-    Nothing is optimised, so gates that were written one by one come back one by one. Raises ValueError unless
-    `model` has `n_inputs` inputs and one output, and is plain assignments with one driver for each wire.
+    Raises ValueError unless the module `name` has that many ports, and is plain assignments with one driver
+    for each wire.
     """
-    if found := _TOOL_DEPENDENT.search(model):
-        raise ValueError(f"tools differ on what {found[0].decode()!r} means")
-    sources = {"model.v": model, "harness.v": harness}
     steps = [
-        f"read_verilog -noopt {' '.join(sources)}",
-        f"select -assert-count {n_inputs} model/i:*",
-        "select -assert-count 1 model/o:*",
+        f"select -assert-count {n_inputs} {name}/i:*",
+        f"select -assert-count {n_outputs} {name}/o:*",
         "select -assert-none i:* o:* %i",
         "select -assert-none p:*",
-        "hierarchy -check -top harness",
+        f"hierarchy -check -top {_HARNESS}",
+        f"setattr -mod -set keep_hierarchy 1 {name}_core",
+        "flatten -noscopeinfo",
+        f"setattr -mod -unset keep_hierarchy {name}_core",
+        "check -assert",
+        # `check` sees no loop that passes through the core.
+        f"select -assert-none t:{name}_core %co* t:{name}_core %ci* %i w:* %i",
+        f"expose {_HARNESS}/w:{watch}",
+    ]
+    return _elaborated({"design.v": model, "harness.v": harness}, steps).netlist
+
+
+def elaborate_step(source: bytes, name: str) -> Module:
+    """One clock of a module. A register `r` becomes the input `r.q` and the outputs `r.d` and `r.c`.
+
+    It takes `r.d` when `r.c` rises. Raises ValueError for any other kind of state.
+    """
+    steps = [
+        f"hierarchy -check -top {name}",
+        "proc -noopt -norom",
         "flatten -noscopeinfo",
         "check -assert",
-        f"expose harness/w:{watch}",
-        "simplemap",
-        "techmap",
-        "aigmap",
-        "write_aiger -symbols gates.aig",
+        "expose -evert-dff t:$dff %co1:+[Q]",
+        "delete t:$dff",
+        "check -assert",
+    ]
+    return _elaborated({"design.v": source}, steps)
+
+
+def _elaborated(sources: Mapping[str, bytes], steps: list[str]) -> Module:
+    for source in sources.values():
+        _refuse_tool_dependence(source)
+    steps = [
+        f"read_verilog -noopt {' '.join(sources)}",
+        *steps,
+        f"simplemap {_NOT_BITWISE}",
+        f"techmap {_NOT_BITWISE}",
+        "write_aiger2 -flatten gates.aig",
+        "json -o ports.json A:top/x:*",
     ]
     with workspace(sources) as folder:
         outcome = run_yosys("; ".join(steps), folder, _SECONDS)
         if outcome.status != 0:
             raise ValueError(outcome.complaint)
-        netlist, names = read_named_aiger((folder / "gates.aig").read_bytes())
+        header, _, body = (folder / "gates.aig").read_bytes().partition(b"\n")
+        (top,) = json.loads((folder / "ports.json").read_bytes())["modules"].values()
+    ports = {
+        port: Pins(facts["direction"], len(facts["bits"]), bool(facts.get("signed")))
+        for port, facts in top["ports"].items()
+    }
+    return Module(read_aiger(re.sub(rb"\b0+(?=\d)", b"", header) + b"\n" + body), ports)  # Yosys pads it
 
-    def place(symbol: str) -> tuple[bool, int]:
-        wire, _, bit = names[symbol].rstrip("]").partition("[")
-        return wire == watch, int(bit or 0)
 
-    if any(f"i{bit}" not in names or place(f"i{bit}")[1] != bit for bit in range(netlist.n_inputs)):
-        raise ValueError("it has signals that its ports do not decide")
-    order = sorted(range(len(netlist.outputs)), key=lambda output: place(f"o{output}"))
-    return Netlist(netlist.n_inputs, netlist.fanins, netlist.outputs[order])
+def _refuse_tool_dependence(source: bytes) -> None:
+    for found in (*_DIRECTIVE.finditer(source), *_PRAGMA.finditer(source)):
+        line = source[source.rfind(b"\n", 0, found.start()) + 1 : found.start()]
+        if not (found[0].startswith(b"//") and b'"' in line):  # a label, quoted in a comment
+            raise ValueError(f"tools differ on what {found[0].decode()!r} means")
