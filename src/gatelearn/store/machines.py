@@ -12,26 +12,30 @@ from gatelearn.store.archive import Record
 from gatelearn.store.circuits import box_from, box_record
 from gatelearn.tsetlin.automata import Automata, Drawn
 from gatelearn.tsetlin.classifier import TsetlinClassifier
+from gatelearn.tsetlin.clauses import ClauseSet
+from gatelearn.tsetlin.patches import Patch
 from gatelearn.tsetlin.settings import check_settings
 from gatelearn.tsetlin.sourced.odds import STEPS
 
 _INPUTS = ("n_features_in_", "feature_names_in_")
 _FITTED_ENCODER = (*_INPUTS, "columns_", "thresholds_")
-_FITTED_MACHINE = (*_INPUTS, "classes_", "T_", "s_", "vote_limit_", "first_batch_range_")
+_FITTED_MACHINE = (*_INPUTS, "classes_", "T_", "s_", "first_batch_range_")
 
 
 def machine_record(machine: TsetlinClassifier) -> Record:
-    automata, settings = machine.automata_, machine.get_params(deep=False)
+    automata, settings = getattr(machine, "automata_", None), machine.get_params(deep=False)
     # A generator is not data. The seed that was drawn from it is kept with the automata.
     seed = machine.random_state if isinstance(machine.random_state, Integral) else None
     # How a run was shown or threaded is no part of the model, and must not change its bytes.
     del settings["n_jobs"], settings["verbose"]
-    settings["rng"], drawn = machine.rng and machine.rng.to_dict(), automata.drawn
+    settings["rng"], drawn = machine.rng and machine.rng.to_dict(), automata and automata.drawn
     return {
         "settings": settings | {"encoder": _encoder_record(machine.encoder), "random_state": seed},
         "fitted": _attributes(machine, _FITTED_MACHINE),
         "encoder": _encoder_record(machine.encoder_),
-        "automata": {name: getattr(automata, name) for name in ("states", "n_states", "seed", "epochs")},
+        "clauses": None if automata else _clauses_record(machine.clauses_),
+        "automata": automata
+        and {name: getattr(automata, name) for name in ("states", "n_states", "seed", "epochs")},
         "drawn": drawn and vars(drawn) | {"source": drawn.source.to_dict()},
     }
 
@@ -41,10 +45,14 @@ def machine_from(record: Record) -> TsetlinClassifier:
     rng = settings.get("rng") and from_dict(settings["rng"])
     machine = TsetlinClassifier(**settings | {"encoder": _encoder_from(settings["encoder"]), "rng": rng})
     check_settings(machine.get_params(deep=False))
-    _restore(machine, {"vote_limit_": None} | record["fitted"], _FITTED_MACHINE)
+    _restore(machine, record["fitted"], _FITTED_MACHINE)
     drawn = _drawn_from(record["drawn"], record["automata"]["states"]) if record.get("drawn") else None
     machine.encoder_ = _encoder_from(record["encoder"])
-    machine.automata_ = Automata(**record["automata"], drawn=drawn)
+    if clauses := record.get("clauses"):
+        machine.clauses_ = ClauseSet(**clauses | {"patch": clauses["patch"] and Patch(**clauses["patch"])})
+        return machine
+    reading = {"T": machine.T_, "vote_limit": machine.T_ if machine.clamp else None}
+    machine.automata_ = Automata(**record["automata"], drawn=drawn, reading=reading)
 
     # The kernels trust these shapes.
     states, columns = machine.automata_.states, machine.encoder_.columns_
@@ -58,6 +66,10 @@ def machine_from(record: Record) -> TsetlinClassifier:
     ):
         raise ValueError("its automata do not fit its classes and its encoder")
     return machine
+
+
+def _clauses_record(clauses: ClauseSet) -> Record:
+    return clauses.__getstate__() | {"patch": clauses.patch and vars(clauses.patch)}
 
 
 def _drawn_from(record: Record, states: Any) -> Drawn:

@@ -1,7 +1,8 @@
 """What a machine has learned, and all that it needs to learn on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,7 @@ class Automata:
     seed: int
     epochs: int = 0
     drawn: Drawn | None = None
+    reading: dict[str, Any] = field(default_factory=dict)  # the keywords of its `ClauseSet`
 
     @classmethod
     def untrained(cls, classes: int, clauses: int, bits: int, n_states: int, seed: int) -> "Automata":
@@ -56,12 +58,10 @@ class Automata:
         # One class at a time, as a barely trained machine includes half its literals.
         literals, lengths = zip(*map(_included, self.states), strict=True)
         kept = np.flatnonzero(lengths)  # an empty clause gives 0 in prediction, so it is left out
-        return ClauseSet(
-            literals=np.concatenate(literals),
-            clause_starts=np.append(0, np.cumsum(np.ravel(lengths)[kept])),
-            weights=np.where(kept % per_class % 2 == 0, 1, -1).astype(np.int32),
-            class_starts=np.searchsorted(kept, per_class * np.arange(classes + 1)),
-        )
+        weights = np.zeros((len(kept), classes), np.int32)
+        weights[np.arange(len(kept)), kept // per_class] = np.where(kept % per_class % 2 == 0, 1, -1)
+        starts = np.append(0, np.cumsum(np.ravel(lengths)[kept]))
+        return ClauseSet(np.concatenate(literals), starts, weights, self.states.shape[3], **self.reading)
 
 
 def _included(bank: NDArray[np.signedinteger]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:

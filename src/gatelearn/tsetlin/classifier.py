@@ -1,36 +1,36 @@
 """The Tsetlin machine as a scikit-learn classifier."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.extmath import softmax
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from gatelearn.data.booleanizer import Booleanizer, is_binary, validated_rows
 from gatelearn.data.box import Box
 from gatelearn.errors import InputError
-from gatelearn.native.threads import map_in_threads
 from gatelearn.rng.source import Source
 from gatelearn.tsetlin import settings
 from gatelearn.tsetlin.automata import Automata, Drawn
 from gatelearn.tsetlin.encoders import fit_encoder
+from gatelearn.tsetlin.machine import TsetlinMachine
 from gatelearn.tsetlin.progress import progress_bar
 from gatelearn.tsetlin.sourced.training import train_from
 from gatelearn.tsetlin.training import train
 
-_ROWS_PER_TASK = 4096
 _LOG_ODDS_PER_T = 2.0  # the least log loss in cross-validation, from 20 to 400 clauses
 
 
-class TsetlinClassifier(ClassifierMixin, BaseEstimator):
+class TsetlinClassifier(ClassifierMixin, TsetlinMachine):
     """Each class gets clauses, ANDs of conditions on the features, that vote for it or against it.
 
     Parameters
@@ -102,9 +102,6 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "automata_")
-
     def fit(self, X: Any, y: Any) -> Self:
         """Learn afresh. If it fails or is interrupted, the estimator stays as it was."""
         with self._all_or_nothing():
@@ -121,6 +118,8 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._all_or_nothing():
             first = not self.__sklearn_is_fitted__()
+            if not (first or hasattr(self, "automata_")):
+                raise InputError("expected automata for partial_fit, but a pruned or imported model has none")
             rows, y = self._validated(X, y, reset=first)
             if first:
                 self._start_stream(rows, y, np.unique(y if classes is None else classes))
@@ -136,17 +135,17 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the most votes; the lowest wins a tie."""
-        winners = self._map_votes(X, lambda votes: votes.argmax(axis=1))
+        winners = self._map_votes(X, self.clauses_.answers)
         return self.classes_[winners]
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Each class's vote sum; for two classes, the second's minus the first's."""
-        votes = self._map_votes(X, lambda votes: votes.astype(np.float64))
+        votes = self._map_votes(X, _scores)
         return votes[:, 1] - votes[:, 0] if len(self.classes_) == 2 else votes
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A softmax of the vote sums. It ranks as they do, and is not calibrated."""
-        return self._map_votes(X, lambda votes: softmax(votes * (_LOG_ODDS_PER_T / self.T_)))
+        return self._map_votes(X, lambda votes: softmax(_scores(votes) * (_LOG_ODDS_PER_T / self.clauses_.T)))
 
     @property
     def draws_(self) -> Drawn | None:
@@ -188,6 +187,7 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
         self.classes_, self.encoder_ = classes, encoder
         self.first_batch_range_ = None
+        vars(self).pop("_clauses", None)
         self.automata_ = Automata.untrained(*shape, int(self.n_states), seed)
         if self.random_start:
             self.automata_ = self.automata_.at_random_start()
@@ -201,11 +201,11 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         clauses, threads = self.automata_.states.shape[1], effective_n_jobs(self.n_jobs)
         self.T_ = int(self.T or settings.default_T(clauses))
         self.s_ = float(self.s or settings.default_s(clauses))
-        self.vote_limit_ = self.T_ if self.clamp else None
+        reading = {"T": self.T_, "vote_limit": self.T_ if self.clamp else None}
         run: Any = partial(train, threads=threads) if self.rng is None else partial(train_from, self.rng)
         with progress_bar(epochs, self.verbose) as advance:
             self.automata_ = run(
-                self.automata_,
+                replace(self.automata_, reading=reading),
                 self.encoder_.pack(self._comparable(rows), threads),
                 np.searchsorted(self.classes_, y),
                 T=self.T_,
@@ -216,24 +216,6 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
                 on_epoch=advance,
             )
 
-    def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return self.encoder_.comparable(rows, getattr(self, "feature_names_in_", None))
-
-    def _map_votes(self, X: Any, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
-        check_is_fitted(self)
-        rows = self._comparable(validated_rows(self, X, self.encoder_.box, reset=False))
-        clauses = self.automata_.clauses
-
-        def run(start: int) -> NDArray[Any]:
-            votes: NDArray[Any] = clauses.votes(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK]))
-            if self.vote_limit_:
-                votes = votes.clip(-self.vote_limit_, self.vote_limit_)
-            # A lone bank stands for the second class, which wins from a sum of 0.
-            return finish(np.insert(votes * 1.0, 0, -0.5, axis=1) if clauses.n_classes == 1 else votes)
-
-        starts = range(0, len(rows), _ROWS_PER_TASK)
-        return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
-
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         before = dict(vars(self))
@@ -242,3 +224,8 @@ class TsetlinClassifier(ClassifierMixin, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
+
+
+def _scores(votes: NDArray[Any]) -> NDArray[np.float64]:
+    """A lone bank stands for the second class, which wins from a sum of 0."""
+    return np.insert(votes * 1.0, 0, -0.5, axis=1) if votes.shape[1] == 1 else votes * 1.0

@@ -1,71 +1,158 @@
-"""The compact predictor: each clause as its list of literals."""
+"""The compact predictor that all machines share: each clause as its list of literals."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from gatelearn.native.arrays import aligned_zeros
-from gatelearn.native.bitslices import SLICE_ROWS, SLICE_WORDS, slice_rows
-from gatelearn.native.jit import kernel, step
-from gatelearn.native.vectors import load, store, where
+from gatelearn.errors import InputError
+from gatelearn.native.arrays import words_for
+from gatelearn.rng.source import is_whole
+from gatelearn.tsetlin.patches import Patch
+from gatelearn.tsetlin.voting import Voter
+
+MOST_VOTES = 2**31 - 1
 
 
-class ClauseSet(NamedTuple):
-    """No clause is empty. A literal is `2 * bit + negated`."""
+@dataclass(frozen=True, eq=False)
+class ClauseSet:
+    """All that decides a machine's answer, given a row's `n_bits` bits. Its arrays must not be changed.
 
-    literals: NDArray[np.uint32]
-    clause_starts: NDArray[np.int64]  # into `literals`, with the end last
-    weights: NDArray[np.int32]  # [clause]: its vote
-    class_starts: NDArray[np.int64]  # into the clauses, with the end last
+    1. A *literal* is `2 * bit + negated`. It fails where the bit equals `negated`.
+    2. A clause's *output* is `max(0, LF - failed literals)`. With `LF` of 1 that is their AND. An empty
+       clause always gives `LF`, so the empty clauses of a machine that is not fuzzy are not listed.
+    3. With a `patch`, literals name the bits of a place, which `Patch` lays out, and a clause gives 1 if it
+       holds at any place. `LF` is then 1.
+    4. Each output's *sum* adds up `output * weights[clause, output]`. With a `vote_limit`, it is then held
+       within `-vote_limit` and `vote_limit`.
+    5. The answer:
+       - with `scale = (low, high)`, the number `sum * (high - low) / T + low`, of the only output;
+       - with `multilabel`, yes for each output whose sum is 0 or more;
+       - otherwise, with one output, the second class if its sum is 0 or more, else the first;
+       - otherwise the class with the highest sum, and the lowest on a tie.
+
+    In a classifier, `T` only sets how steeply `predict_proba` follows the sums.
+    """
+
+    literals: NDArray[np.uint32]  # of one clause after another
+    starts: NDArray[np.int64]  # [clause]: into `literals`, with the end last
+    weights: NDArray[np.int32]  # [clause, output]
+    n_bits: int
+    _: KW_ONLY
+    patch: Patch | None = None
+    LF: int = 1
+    vote_limit: int | None = None
+    T: int = 1
+    scale: tuple[float, float] | None = None
+    multilabel: bool = False
+
+    @classmethod
+    def of(
+        cls, clauses: Iterable[Sequence[int]], weights: ArrayLike, n_bits: int, **rest: Any
+    ) -> "ClauseSet":
+        """From each clause's literals, and a matrix `[clause, output]`."""
+        return cls(*_joined(clauses), np.asarray(weights), n_bits, **rest)
+
+    def with_clauses(self, clauses: Iterable[Sequence[int]], weights: ArrayLike) -> "ClauseSet":
+        """Other clauses, with the same way to an answer."""
+        literals, starts = _joined(clauses)
+        return replace(self, literals=literals, starts=starts, weights=np.asarray(weights))
+
+    def __post_init__(self) -> None:
+        """The kernels trust what is checked here."""
+        arrays = literals, starts, weights = [
+            np.asarray(a) for a in (self.literals, self.starts, self.weights)
+        ]
+        numbers = self.n_bits, self.LF, self.T, 1 if self.vote_limit is None else self.vote_limit
+        _expect(
+            all(is_whole(n) and 1 <= n <= MOST_VOTES for n in numbers), "n_bits, LF, T and vote_limit from 1"
+        )
+        _expect(all(a.dtype.kind in "iu" or not a.size for a in arrays), "whole literals and weights")
+        _expect([a.ndim for a in arrays] == [1, 1, 2] and weights.shape[1], "weights as [clause, output]")
+        _expect(len(starts) == len(weights) + 1, "a row of weights for each clause")
+        in_order = starts[0] == 0 and starts[-1] == len(literals) and (starts[:-1] <= starts[1:]).all()
+        _expect(in_order, "starts that rise from 0 to the count of literals")
+        if self.patch is not None:
+            _expect(math.prod(self.patch.image or [0]) == self.n_bits, "a patch whose image has n_bits bits")
+            _expect(self.LF == 1, "a patch or an LF above 1, not both")
+        top = 2 * self.clause_bits
+        _expect(literals.min(initial=0) >= 0 and literals.max(initial=0) < top, f"literals below {top:,}")
+        most = np.abs(weights).sum(axis=0, dtype=np.float64).max() * self.LF
+        _expect(most <= MOST_VOTES and weights.min(initial=0) >= -MOST_VOTES, "sums that fit 32 bits")
+        if self.scale is not None:
+            _expect(weights.shape[1] == 1 and not self.multilabel, "one output with a scale")
+            low, high = map(float, self.scale)
+            vars(self)["scale"] = low, high
+        kinds = {"literals": np.uint32, "starts": np.int64, "weights": np.int32}
+        vars(self).update(
+            {name: np.ascontiguousarray(vars(self)[name], kind) for name, kind in kinds.items()}
+        )
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
-    def n_classes(self) -> int:
-        return len(self.class_starts) - 1
+    def n_outputs(self) -> int:
+        return self.weights.shape[1]
 
-    def of_class(self, index: int) -> Iterator[tuple[int, list[int]]]:
-        """The vote and the literals of each of a class's clauses."""
-        for clause in range(self.class_starts[index], self.class_starts[index + 1]):
-            start, stop = self.clause_starts[clause : clause + 2]
-            yield int(self.weights[clause]), self.literals[start:stop].tolist()
+    n_classes = n_outputs
+
+    @property
+    def clause_bits(self) -> int:
+        """The bits that literals can name."""
+        return self.patch.n_bits if self.patch else self.n_bits
+
+    def lists(self) -> list[list[int]]:
+        """Each clause's literals."""
+        return [self.literals[start:stop].tolist() for start, stop in itertools.pairwise(self.starts)]
+
+    def of_class(self, output: int) -> Iterator[tuple[int, list[int]]]:
+        """The weight and the literals of each clause that counts towards an output."""
+        for clause in np.flatnonzero(self.weights[:, output]):
+            start, stop = self.starts[clause : clause + 2]
+            yield int(self.weights[clause, output]), self.literals[start:stop].tolist()
+
+    def outputs(self, rows: NDArray[np.uint64]) -> NDArray[np.unsignedinteger]:
+        """`[row, clause]`, of rows as `Booleanizer.pack` gives them."""
+        return self._voter.outputs(self._checked(rows))
 
     def votes(self, rows: NDArray[np.uint64]) -> NDArray[np.int32]:
-        """The vote sums `[row, class]` of packed rows."""
-        sums = np.zeros((self.n_classes, -(-len(rows) // SLICE_ROWS) * SLICE_ROWS), np.int32)
-        slices = aligned_zeros((64 * rows.shape[1], SLICE_WORDS), np.uint64)
-        outputs = aligned_zeros((max(1, int(np.diff(self.class_starts).max())), SLICE_WORDS), np.uint64)
-        _count_votes(self, rows, slices, outputs, sums)
-        return sums[:, : len(rows)].T
+        """The sums `[row, output]` of packed rows, within the vote limit."""
+        sums = self._voter.sums(self._checked(rows))
+        return sums if self.vote_limit is None else sums.clip(-self.vote_limit, self.vote_limit)
+
+    def answers(self, sums: NDArray[Any]) -> NDArray[Any]:
+        """For each row of sums: a number, a yes or no for each label, or the index of a class."""
+        if self.scale is not None:
+            low, high = self.scale
+            return sums[:, 0] * (high - low) / self.T + low
+        if self.multilabel:
+            return sums >= 0
+        return sums.argmax(axis=1) if self.n_outputs > 1 else (sums[:, 0] >= 0).astype(np.intp)
+
+    @cached_property
+    def _voter(self) -> Voter:
+        return Voter(self.literals, self.starts, self.weights, self.patch, self.LF)
+
+    def _checked(self, rows: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        if rows.dtype != np.uint64 or rows.shape[1:] != (words_for(self.n_bits),):
+            raise InputError(f"expected packed rows of {self.n_bits} bits, got {rows.dtype} of {rows.shape}")
+        return np.ascontiguousarray(rows)
 
 
-@kernel
-def _count_votes(
-    clauses: ClauseSet,
-    rows: NDArray[np.uint64],
-    slices: NDArray[np.uint64],
-    outputs: NDArray[np.uint64],
-    sums: NDArray[np.int32],
-) -> None:
-    for start in range(0, len(rows), SLICE_ROWS):
-        slice_rows(rows, start, slices)
-        for index in range(len(sums)):
-            first, stop = clauses.class_starts[index], clauses.class_starts[index + 1]
-            for clause in range(first, stop):
-                _evaluate(clauses, clause, slices, outputs[clause - first])
-            weights = clauses.weights[first:stop]
-            for word in range(min(SLICE_WORDS, (len(rows) - start + 63) >> 6)):
-                total = load(sums, (index, start + 64 * word), 64)
-                for clause in range(len(weights)):
-                    total = where(outputs[clause, word], total + weights[clause], total)
-                store(sums, (index, start + 64 * word), total)
+def _joined(clauses: Iterable[Sequence[int]]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    lists = list(clauses)
+    return np.array(list(itertools.chain(*lists))), np.cumsum([0, *map(len, lists)])
 
 
-@step
-def _evaluate(
-    clauses: ClauseSet, clause: int, slices: NDArray[np.uint64], output: NDArray[np.uint64]
-) -> None:
-    fired = load(slices, (0, 0), SLICE_WORDS) | -1
-    for literal in clauses.literals[clauses.clause_starts[clause] : clauses.clause_starts[clause + 1]]:
-        fired = fired & (load(slices, (literal >> 1, 0), SLICE_WORDS) ^ -(np.int64(literal) & 1))
-    store(output, (0,), fired)
+def _expect(holds: Any, what: str) -> None:
+    if not holds:
+        raise InputError(f"expected a ClauseSet to have {what}")

@@ -1,0 +1,98 @@
+"""What every Tsetlin estimator is once it is fitted: an encoder and a set of clauses."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from gatelearn.data.booleanizer import Booleanizer, validated_rows
+from gatelearn.errors import InputError
+from gatelearn.native.threads import map_in_threads
+from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.clauses import ClauseSet
+
+_ROWS_PER_TASK = 4096
+
+
+class TsetlinMachine(BaseEstimator):
+    """`encoder_` turns a row into bits, `clauses_` answers, and a classifier's `classes_` names the answer.
+
+    Training keeps `automata_`, from which `clauses_` follows. Setting `clauses_` drops them, since they would
+    no longer be the model, and `partial_fit` is refused from then on.
+    """
+
+    automata_: Automata
+    encoder_: Booleanizer
+    classes_: NDArray[Any]
+    n_jobs: int | None
+
+    @classmethod
+    def from_clauses(
+        cls, clauses: ClauseSet, encoder: Booleanizer | None = None, classes: Any = None, **settings: Any
+    ) -> Self:
+        """A fitted estimator. By default each column is a bit, and the classes count from 0."""
+        machine = cls(**settings)
+        machine.encoder_ = encoder or Booleanizer().fit(np.zeros((1, clauses.n_bits), bool))
+        machine.n_features_in_ = machine.encoder_.n_features_in_
+        if hasattr(encoder, "feature_names_in_"):
+            machine.feature_names_in_ = machine.encoder_.feature_names_in_
+        if not is_regressor(machine):
+            machine.classes_ = np.arange(_count_classes(clauses)) if classes is None else np.asarray(classes)
+        machine.clauses_ = clauses
+        return machine
+
+    @property
+    def clauses_(self) -> ClauseSet:
+        if "_clauses" in vars(self):
+            return self._clauses
+        check_is_fitted(self)
+        return self.automata_.clauses
+
+    @clauses_.setter
+    def clauses_(self, clauses: ClauseSet) -> None:
+        if clauses.n_bits != (bits := len(self.encoder_.columns_)):
+            raise InputError(f"expected clauses on the encoder's {bits} bits, got {clauses.n_bits}")
+        if is_regressor(self) != (clauses.scale is not None):
+            raise InputError("expected a scale on the clauses of a regressor, and on no others")
+        if clauses.scale is None and _count_classes(clauses) != len(self.classes_):
+            raise InputError(f"expected clauses for {len(self.classes_)} classes, got {clauses.n_outputs}")
+        vars(self).pop("automata_", None)
+        self._clauses = clauses
+
+    @property
+    def vote_limit_(self) -> int | None:
+        return self.clauses_.vote_limit
+
+    def pack(self, X: Any) -> NDArray[np.uint64]:
+        """The rows as `clauses_` takes them, after the checks that `predict` makes."""
+        return self._map_packed(X, lambda packed: packed)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "automata_" in vars(self) or "_clauses" in vars(self)
+
+    def _map_votes(self, X: Any, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
+        clauses = self.clauses_
+        return self._map_packed(X, lambda packed: finish(clauses.votes(packed)))
+
+    def _map_packed(self, X: Any, finish: Callable[[NDArray[np.uint64]], NDArray[Any]]) -> NDArray[Any]:
+        check_is_fitted(self)
+        if (patch := self.clauses_.patch) and np.ndim(X) > 2 and np.shape(X)[1:3] == patch.image[:2]:
+            X = np.reshape(X, (len(X), -1))
+        rows = self._comparable(validated_rows(self, X, self.encoder_.box, reset=False))
+
+        def run(start: int) -> NDArray[Any]:
+            return finish(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK]))
+
+        starts = range(0, len(rows), _ROWS_PER_TASK)
+        return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
+
+    def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return self.encoder_.comparable(rows, getattr(self, "feature_names_in_", None))
+
+
+def _count_classes(clauses: ClauseSet) -> int:
+    return clauses.n_outputs if clauses.multilabel else max(2, clauses.n_outputs)
