@@ -56,14 +56,15 @@ def elaborate(
 def elaborate_step(source: bytes, name: str) -> Module:
     """One clock of a module. A register `r` becomes the input `r.q` and the outputs `r.d` and `r.c`.
 
-    It takes `r.d` when `r.c` rises. Raises ValueError for any other kind of state.
+    It takes `r.d` when `r.c` rises. Raises ValueError for any other state.
     """
     steps = [
         f"hierarchy -check -top {name}",
         "proc -noopt -norom",
         "flatten -noscopeinfo",
         "check -assert",
-        "expose -evert-dff t:$dff %co1:+[Q]",
+        "insbuf t:$dff %co1:+[Q] %a",  # or a wire that copies a register would count as one
+        "expose -evert-dff t:$dff",
         "delete t:$dff",
         "check -assert",
     ]

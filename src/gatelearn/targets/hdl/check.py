@@ -59,7 +59,8 @@ def _compare(circuit: Circuit, found: Netlist, wires: Points, file: str, method:
         proof = prove_equal(expected, found, hints=box.bits)
     else:
         shown = len(expected.outputs) - box.bits
-        proof = prove_equal(*(replace(side, outputs=side.outputs[:shown]) for side in (expected, found)))
+        ours, theirs = (replace(side, outputs=side.outputs[:shown]) for side in (expected, found))
+        proof = prove_equal(ours, theirs)
     if proof.finding is Finding.UNDECIDED:
         return Verdict(
             proof.finding, f"{file} differs from the circuit in structure, and ABC ran out of time"

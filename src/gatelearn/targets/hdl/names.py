@@ -36,7 +36,9 @@ release rem report restrict restrict_guarantee return rol ror select sequence se
 sra srl strong subtype then to transport type unaffected units until use variable vmode vprop vunit wait when
 while with xnor xor ieee std work signed unsigned std_logic std_logic_vector"""
 
-_OUR_SIGNALS = re.compile(r"class_index|value|score_\d+|code|core|inputs|outputs|unused|g\d+|(rank_)?in_.*")
+_OUR_SIGNALS = re.compile(
+    r"class_index|value|score_\d+|code|core|inputs|outputs|unused|g\d+|rtl|(rank_)?in(_.*)?"
+)
 
 
 def check_name(style: Style) -> None:
