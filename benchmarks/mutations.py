@@ -14,6 +14,7 @@ from pathlib import Path
 
 import gatelearn as gl
 from gatelearn.circuit.probes import wires_around
+from gatelearn.circuit.telling import telling_points
 from gatelearn.targets.c.check import check_c
 from gatelearn.targets.hdl.check import check_verilog
 
@@ -51,7 +52,7 @@ def mutants(text: str, generator: random.Random) -> Iterator[tuple[str, str]]:
 
 def main(folder: Path, name: str, count: int = 100) -> None:
     circuit = gl.load(folder / "circuit.glz")
-    wires = wires_around(circuit.box(circuit))
+    wires = wires_around(circuit.box, telling_points(circuit))
     findings: Counter[str] = Counter()
     invalid = 0
     for change, text in mutants((folder / name).read_text(), random.Random(0)):
