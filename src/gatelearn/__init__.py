@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gatelearn.frontends.table import encode as encode
     from gatelearn.store.glz import load as load
     from gatelearn.store.glz import save as save
+    from gatelearn.study.sources.sizing import size_rng as size_rng
     from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
 
 # Names load on first use, which keeps Numba and scikit-learn out of programs that need neither.
@@ -44,6 +45,7 @@ _HOMES = {
     "load": "store.glz",
     "read_circuit": "flow.exchange",
     "save": "store.glz",
+    "size_rng": "study.sources.sizing",
     "verify": "flow.verify",
     "vote": "flow.cascade",
     "write_circuit": "flow.exchange",

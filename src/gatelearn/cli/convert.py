@@ -47,6 +47,7 @@ def compile(
     beat_bits: options.BeatBits = None,
     vhdl: options.Vhdl = False,
     trust_pickle: Annotated[bool, Option("--trust-pickle", help="Open a file that can run code.")] = False,
+    cluster: options.Cluster = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Turn a trained model into checked Verilog and C."""
@@ -55,6 +56,7 @@ def compile(
             "--input and --bits shape the box that is fitted to --data; give --data and no --box"
         )
     with progress() as announce:
+        from gatelearn.flow.cluster import on_cluster
         from gatelearn.flow.convert import convert
         from gatelearn.flow.examples import Source
 
@@ -69,16 +71,17 @@ def compile(
         }
         style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl)
         ranges = None if box is None else _parse_box(box)
-        report = convert(
-            model,
-            output,
-            source,
-            ranges,
-            style=style,
-            trust_pickle=trust_pickle,
-            announce=announce,
-            **settings,
-        )
+        with on_cluster(cluster):
+            report = convert(
+                model,
+                output,
+                source,
+                ranges,
+                style=style,
+                trust_pickle=trust_pickle,
+                announce=announce,
+                **settings,
+            )
     show(report, as_json)
 
 

@@ -55,6 +55,10 @@ BeatBits = Annotated[
     int | None, Option(metavar="BITS", help="The stream takes its input in beats this wide.")
 ]
 Vhdl = Annotated[bool, Option("--vhdl", help="Add VHDL.")]
+Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Worker processes. Default: one for each core.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler, such as tcp://HOST:8786.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 

@@ -1,0 +1,1 @@
+"""Sweeps and searches, and the papers' experiments."""

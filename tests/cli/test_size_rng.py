@@ -1,0 +1,34 @@
+import json
+
+import numpy as np
+import pandas as pd
+from matplotlib.image import imread
+from typer.testing import CliRunner
+
+from gatelearn.cli.main import app
+from tests.samples import MOTOR, gatelearn
+
+SMALL = ["--clauses", "10", "--epochs", "2", "--thresholds", "4"]
+
+
+def test_worker_processes_give_the_numbers_of_one(tmp_path):
+    arguments = ["size-rng", str(MOTOR), *SMALL, "--source", "lfsr:16", "--source", "cyclic:1", "--json"]
+    arguments += ["--runs", "6", "--margin", "0.2"]
+    done = gatelearn(*arguments, "--jobs", "2", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    alone = CliRunner().invoke(app, [*arguments, "--jobs", "1", "-o", str(tmp_path / "alone")])
+    assert json.loads(done.stdout) == json.loads(alone.stdout)
+    assert json.loads(done.stdout)["recommended"] == "lfsr:16"
+    for name in ("length.png", "area.png"):
+        assert imread(tmp_path / "rng-study" / name).std() > 0.05
+
+
+def test_a_table_with_times_is_tested_on_its_latest_rows(tmp_path):
+    readings = np.random.default_rng(0).integers(0, 9, 100)
+    times = pd.date_range("2020-01-01", periods=100)
+    pd.DataFrame({"time": times, "a": readings, "high": readings > 4}).to_csv(tmp_path / "a.csv", index=False)
+    arguments = ["size-rng", str(tmp_path / "a.csv"), *SMALL, "--source", "cyclic:1", "--jobs", "1"]
+    done = CliRunner().invoke(app, [*arguments, "-o", str(tmp_path / "out")], catch_exceptions=False)
+    assert done.exit_code == 1
+    assert 'Tested on latest 20% by "time"' in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("none qualifies")
