@@ -1,0 +1,30 @@
+"""`measure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from gatelearn.cli import options
+from gatelearn.cli.output import progress, show
+from gatelearn.report.devices import describe_device
+
+_DEVICES = "ice40, ecp5, cyclonev, xilinx7, cortex-m0, cortex-m4, rv32, avr or host."
+
+
+def measure(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A bundle. Its C is compiled and run.")],
+    device: Annotated[str, Option("--on", metavar="DEVICE", help=_DEVICES)],
+    as_json: options.AsJson = False,
+) -> None:
+    """Find a bundle's size and speed on a device. Exits with 1 if it does not fit."""
+    with progress() as announce:
+        from gatelearn.flow import measure as flow
+
+        record = flow.measure(folder, device, announce)
+    if as_json:
+        show(record, as_json)
+    else:
+        print(describe_device(record))
+    if not record["fits"]:
+        raise Exit(1)

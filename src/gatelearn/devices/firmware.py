@@ -1,0 +1,44 @@
+"""A bundle's C on a microcontroller."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.devices.microcontroller import LEVELS, PARTS, run_on
+from gatelearn.devices.wires import as_structs, check_answers, trial_wires
+from gatelearn.targets.style import Style
+
+_MOST_ROWS, _FEWEST_ROWS = 1000, 16
+_MOST_STEPS = 2**21
+_ENTRY = '#include "{name}.h"\nint32_t entry(const void *row) {{ return (int32_t){name}_predict(row); }}\n'
+
+
+def measure_firmware(
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]
+) -> dict[str, Any]:
+    """A mean is over random points of the box. A worst is also over points on boundaries and beyond."""
+    count = int(np.clip(_MOST_STEPS // len(circuit.graph), _FEWEST_ROWS, _MOST_ROWS))
+    wires = trial_wires(circuit, count)
+    entry = {"gatelearn-entry.c": _ENTRY.format(name=style.name).encode()}
+    run = run_on(
+        device, {**sources, **entry}, as_structs(circuit.box, wires, device != "avr"), style.optimize
+    )
+    check_answers(circuit, wires, run.answers, device)
+
+    def spread(counts: NDArray[np.int64]) -> dict[str, float]:
+        return {"mean": round(float(counts[:count].mean()), 1), "worst": int(counts.max())}
+
+    return {
+        "part": PARTS[device],
+        "fits": True,
+        "flags": LEVELS[style.optimize],
+        "flash": run.flash,
+        "stack": run.stack,
+        "ram": run.ram,
+        "instructions": spread(run.instructions),
+        **({} if run.cycles is None else {"cycles": spread(run.cycles)}),
+        "rows_checked": len(wires),
+    }

@@ -1,0 +1,92 @@
+"""A bundle's Verilog on an FPGA, between registers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.devices.fit import DoesNotFit, demand_room
+from gatelearn.synthesis.mapping import map_to
+from gatelearn.synthesis.routing import find_router, routed_period
+from gatelearn.targets.hdl.ports import input_ports, output_ports
+from gatelearn.targets.hdl.stream import is_streamed
+from gatelearn.targets.style import Style
+
+
+class _Part(NamedTuple):
+    name: str
+    luts: int
+    registers: int
+    options: str = ""  # nextpnr's, if it knows the part
+
+
+FAMILIES = {
+    "ice40": _Part("iCE40HX8K-CT256", 7680, 7680, "--hx8k --package ct256"),
+    "ecp5": _Part("LFE5U-25F-8BG381", 24_288, 24_288, "--25k --speed 8 --package CABGA381"),
+    "cyclonev": _Part("5CGXFC5C6F27C7", 58_160, 116_320),
+    "xilinx7": _Part("XC7A100T", 63_400, 126_800),
+}
+_TOP = "gatelearn__bench"  # no bundle's name has two underscores in a row
+# The inputs are shifted in, and the outputs are kept without being read, so three pins are always enough.
+_BENCH = """module {top} (input wire clk, input wire serial, output wire alive);
+  reg [{inputs}:0] given;
+  reg [{outputs}:0] held;
+  wire [{outputs}:0] result;
+  (* keep *) always @(posedge clk) given <= {{given, serial}};
+  (* keep *) always @(posedge clk) held <= result;
+  assign alive = held[0];
+  {module} measured ({connections});
+endmodule
+"""
+
+Ports = Sequence[tuple[str, int]]  # names and widths
+
+
+def measure_fpga(
+    family: str,
+    circuit: Circuit,
+    style: Style,
+    sources: Mapping[str, bytes],
+    announce: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """The figures of the combinational module, with those of any stream under `stream`."""
+    part = FAMILIES[family]
+    if part.options:
+        find_router(family)
+    inputs = [(port.name, port.bits) for port in input_ports(circuit.box)]
+    outputs = [(port.name, port.bits) for port in output_ports(circuit)]
+
+    def figures(module: str, inputs: Ports, outputs: Ports, clock: Sequence[str]) -> dict[str, Any]:
+        announce(f"mapping {module}.v for {family}")
+        files = {f"{module}.v": sources[f"{module}.v"], f"{_TOP}.v": _bench(module, inputs, outputs, clock)}
+        mapped = map_to(family, files, _TOP)
+        found = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels, "routed": False}
+        try:
+            needs = {"LUTs": mapped.luts, "registers": mapped.registers}
+            demand_room(part.name, needs, {"LUTs": part.luts, "registers": part.registers})
+        except DoesNotFit as error:
+            return error.record | found
+        if part.options:
+            announce(f"placing and routing {mapped.luts:,} LUTs")
+            period = routed_period(family, part.options.split(), mapped.netlist)
+            found |= {"routed": True, "nanoseconds": round(period, 2), "megahertz": round(1000 / period, 1)}
+        return {"part": part.name, "fits": True, **found}
+
+    record = figures(style.name, inputs, outputs, [])
+    if is_streamed(style):
+        data = [("s_data", style.beat_bits)] if style.beat_bits else inputs
+        inputs = [("rst", 1), ("s_valid", 1), ("m_ready", 1), *data]
+        outputs = [("s_ready", 1), ("m_valid", 1), *outputs]
+        record["stream"] = figures(f"{style.name}_stream", inputs, outputs, [".clk(clk)"])
+    return record
+
+
+def _bench(module: str, inputs: Ports, outputs: Ports, clock: Sequence[str]) -> bytes:
+    connections, tops = list(clock), []
+    for vector, ports in (("given", inputs), ("result", outputs)):
+        low = 0
+        for name, bits in ports:
+            connections.append(f".{name}({vector}[{low + bits - 1}:{low}])")
+            low += bits
+        tops.append(low - 1)
+    values = {"inputs": tops[0], "outputs": tops[1], "connections": ", ".join(connections)}
+    return _BENCH.format(top=_TOP, module=module, **values).encode()

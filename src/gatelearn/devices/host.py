@@ -1,0 +1,79 @@
+"""Nanoseconds per prediction on this machine, timed inside the process."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.circuit.circuit import Circuit
+from gatelearn.data.box import Points
+from gatelearn.devices.microcontroller import LEVELS
+from gatelearn.devices.tools import must_run, program
+from gatelearn.devices.wires import as_structs, check_answers, typical_wires
+from gatelearn.synthesis.tools import c_compiler, workspace
+from gatelearn.targets.c.source import context
+from gatelearn.targets.style import Style
+
+_MOST_ROWS = 2**16  # too many for a branch predictor to learn
+_FEWEST_ROWS = 256
+_MOST_STEPS, _MOST_CELLS = 2**28, 2**22
+_JOB = """#include "{name}.h"
+typedef {name}_input row;
+typedef {answer} answer;
+static void prepare(void) {{}}
+static void answer_all(const row *rows, size_t count, answer *answers) {{ {body} }}
+"""
+# Which row comes next seems to depend on the last answer, so the processor cannot overlap two calls.
+ONE_BY_ONE = """static volatile size_t zero;
+  for (size_t at = 0, mask = zero, last = 0; at < count; at++)
+    last = (size_t)(answers[at] = {predict}(rows + at + (last & mask)));"""
+_IN_A_LOOP = "for (size_t at = 0; at < count; at++) answers[at] = {predict}(rows + at);"
+_BIT_SLICED = "{predict}_batch(rows, count, answers);"
+
+
+class Timing(NamedTuple):
+    nanoseconds: float  # for each row: the median of several rounds
+    answers: NDArray[np.int64]
+
+
+def time_job(
+    sources: Mapping[str, bytes], rows: NDArray[Any], level: str, libraries: Sequence[str] = ()
+) -> Timing:
+    """`sources` has the gatelearn-job.h that programs/stopwatch.c describes. Each `.c` file is compiled on its own."""
+    files = {**sources, "gatelearn-stopwatch.c": program("stopwatch.c")}
+    with workspace({**files, "rows.bin": rows.tobytes()}) as folder:
+        units = (name for name in files if name.endswith(".c"))
+        must_run(
+            [*c_compiler(), level, "-o", "job.exe", *units, *libraries], folder, "the C does not compile"
+        )
+        rounds = must_run([str(folder / "job.exe"), str(len(rows))], folder, "the program does not run")
+        return Timing(median(map(float, rounds.split())), np.fromfile(folder / "answers.bin", np.int64))
+
+
+def time_c(circuit: Circuit, style: Style, sources: Mapping[str, bytes], wires: Points, batch: bool) -> float:
+    """Nanoseconds for each row of a circuit's C, whose answers are checked."""
+    form = ONE_BY_ONE if not batch else _BIT_SLICED if style.batch else _IN_A_LOOP
+    body, kind = form.format(predict=f"{style.name}_predict"), context(circuit, style)["answer_type"]
+    job = {"gatelearn-job.h": _JOB.format(name=style.name, answer=kind, body=body).encode()}
+    timing = time_job({**sources, **job}, as_structs(circuit.box, wires), LEVELS[style.optimize])
+    check_answers(circuit, wires, timing.answers, "this machine")
+    return round(timing.nanoseconds, 2)
+
+
+def measure_host(circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -> dict[str, Any]:
+    count = min(_MOST_ROWS, _MOST_STEPS // len(circuit.graph), _MOST_CELLS // len(circuit.box))
+    wires = typical_wires(circuit.box, max(count, _FEWEST_ROWS))
+    return {
+        "part": platform.machine(),
+        "fits": True,
+        "flags": LEVELS[style.optimize],
+        "nanoseconds": {
+            "single": time_c(circuit, style, sources, wires, batch=False),
+            "batch": time_c(circuit, style, sources, wires, batch=True),
+        },
+        "bit_sliced": style.batch,
+        "rows_checked": len(wires),
+    }

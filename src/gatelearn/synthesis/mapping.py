@@ -1,0 +1,68 @@
+"""Verilog to the cells of an FPGA family, by Yosys."""
+
+import json
+import re
+from collections.abc import Mapping
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
+
+from gatelearn.errors import ToolError
+from gatelearn.synthesis.tools import run_yosys, workspace
+
+_SECONDS = 3600.0
+
+
+class _Flow(NamedTuple):
+    command: str
+    luts: str  # as a pattern for the names of cell types
+    registers: str
+
+
+_FLOWS = {
+    "ice40": _Flow("synth_ice40 -nocarry", "SB_LUT4", "SB_DFF.*"),
+    "ecp5": _Flow("synth_ecp5 -nowidelut -noccu2", "LUT4", "TRELLIS_FF"),
+    "cyclonev": _Flow("synth_intel_alm -noiopad -noclkbuf", r"MISTRAL_(ALUT\d|NOT)", "MISTRAL_FF"),
+    "xilinx7": _Flow(
+        "synth_xilinx -abc9 -nowidelut -nocarry -nosrl -noiopad -noclkbuf", r"LUT\d|INV", "FD.*"
+    ),
+}
+
+
+class Mapped(NamedTuple):
+    luts: int
+    registers: int
+    levels: int  # LUTs on the longest path between registers
+    netlist: bytes  # as JSON, for nextpnr
+
+
+def map_to(family: str, sources: Mapping[str, bytes], top: str) -> Mapped:
+    """Arithmetic becomes gates first, since a carry chain is slower than LUTs for comparing with a constant."""
+    flow = _FLOWS[family]
+    steps = [
+        f"read_verilog {' '.join(sources)}",
+        f"hierarchy -check -top {top}",
+        "proc; flatten -noscopeinfo; techmap; opt -fast",
+        f"{flow.command} -top {top}",
+        "write_json mapped.json",
+    ]
+    with workspace(sources) as folder:
+        outcome = run_yosys("; ".join(steps), folder, _SECONDS)
+        if outcome.status != 0:
+            raise ToolError(f"Yosys did not map the Verilog for {family}: {outcome.complaint}")
+        netlist = (folder / "mapped.json").read_bytes()
+    cells = json.loads(netlist)["modules"][top]["cells"].values()
+    luts = [cell for cell in cells if re.fullmatch(flow.luts, cell["type"])]
+    registers = sum(bool(re.fullmatch(flow.registers, cell["type"])) for cell in cells)
+    return Mapped(len(luts), registers, _levels(luts), netlist)
+
+
+def _levels(luts: list[dict[str, Any]]) -> int:
+    def nets(cell: dict[str, Any], direction: str) -> list[int | str]:
+        ports = (port for port, way in cell["port_directions"].items() if way == direction)
+        return [net for port in ports for net in cell["connections"][port]]
+
+    reads = {net: nets(cell, "input") for cell in luts for net in nets(cell, "output")}
+    levels: dict[int | str, int] = {}
+    for net in TopologicalSorter(reads).static_order():
+        levels[net] = 1 + max(map(levels.__getitem__, reads[net])) if net in reads else 0
+    return max(levels.values(), default=0)

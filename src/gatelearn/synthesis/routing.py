@@ -1,0 +1,33 @@
+"""Place and route, by nextpnr."""
+
+import importlib.util
+import json
+import sys
+from collections.abc import Sequence
+
+from gatelearn.errors import ToolError
+from gatelearn.synthesis.tools import run, workspace
+
+_SECONDS = 7200.0
+_LAUNCH = "import sys, yowasp_nextpnr_{0} as tool; sys.exit(tool.run_nextpnr_{0}(sys.argv[1:]))"
+# A clock that is out of reach, and a placer that cares most about the slowest paths.
+_FOR_SPEED = "--freq 200 --timing-allow-fail --placer-heap-timingweight 30 --placer-heap-critexp 4"
+
+
+def find_router(family: str) -> list[str]:
+    if importlib.util.find_spec(f"yowasp_nextpnr_{family}") is None:
+        raise ToolError(
+            f"expected nextpnr for {family}, found none; run `pip install yowasp-nextpnr-{family}`"
+        )
+    return [sys.executable, "-c", _LAUNCH.format(family)]
+
+
+def routed_period(family: str, part: Sequence[str], netlist: bytes) -> float:
+    """The nanoseconds of the slowest path from register to register. The same netlist gives the same figure."""
+    with workspace({"mapped.json": netlist}) as folder:
+        files = "--json", "mapped.json", "--report", "routed.json"
+        outcome = run([*find_router(family), *part, *_FOR_SPEED.split(), *files], folder, _SECONDS)
+        if outcome.status != 0:
+            raise ToolError(f"nextpnr did not place and route the design: {outcome.complaint}")
+        clocks = json.loads((folder / "routed.json").read_bytes())["fmax"]
+    return 1000 / min(clock["achieved"] for clock in clocks.values())
