@@ -50,9 +50,18 @@ def build(
     with progress() as announce:
         from gatelearn.flow import build as flow
         from gatelearn.flow.examples import Source
-        from gatelearn.flow.learners import learner
+        from gatelearn.flow.learners import MOST_BITS, learner
 
-        source = Source(data, target, ignore or (), keep or (), header, options.parse_inputs(inputs), bits)
+        source = Source(
+            data,
+            target,
+            ignore or (),
+            keep or (),
+            header,
+            options.parse_inputs(inputs),
+            bits,
+            MOST_BITS.get(model),
+        )
         learn = learner(model, seed, n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
         style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl)
         settings = {"tolerance": tolerance, "effort": effort, "scores": scores, "reject": reject}

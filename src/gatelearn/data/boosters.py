@@ -1,10 +1,32 @@
 """Estimators around what the boosting libraries' own do not cover."""
 
+import json
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from gatelearn.data.onnx_model import OnnxModel
+
+
+def with_predict(model: Any) -> Any:
+    """A library's raw model as one whose `predict` takes rows and gives labels. Any other stays as it is."""
+    kind = f"{type(model).__module__.partition('.')[0]}.{type(model).__name__}"
+    if kind == "lightgbm.Booster":
+        return LightGBMModel(model)
+    if kind.endswith(".ModelProto"):
+        return OnnxModel(model.SerializeToString())
+    if kind != "xgboost.Booster":
+        return model
+    import xgboost
+
+    objective = json.loads(model.save_config())["learner"]["objective"]["name"]
+    wrapper = (
+        xgboost.XGBClassifier() if objective.startswith(("binary:", "multi:")) else xgboost.XGBRegressor()
+    )
+    wrapper.load_model(model.save_raw())
+    return wrapper
 
 
 class LightGBMModel:

@@ -87,7 +87,7 @@ def _parsed(content: bytes) -> Any:
         if isinstance(message, onnx.TensorProto) and message.data_location == onnx.TensorProto.EXTERNAL:
             raise InputError(
                 f"expected an ONNX model in one file, but {message.name!r} is kept in another; "
-                "export it without external data"
+                "read it with onnx.load, which brings that in"
             )
         for field, value in message.ListFields():
             if field.message_type:

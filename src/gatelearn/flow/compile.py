@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.probes import is_listable
+from gatelearn.data.boosters import with_predict
 from gatelearn.data.box import Box, Points
 from gatelearn.errors import InputError
 from gatelearn.flow import margins, routes
 from gatelearn.flow.boxes import box_around, rows_changed
 from gatelearn.flow.candidates import smallest
-from gatelearn.frontends.families import plan_for
+from gatelearn.frontends.families import as_planned, plan_for
 from gatelearn.frontends.listing import TooIrregular, refuse_if_too_large
 from gatelearn.frontends.plan import Plan, Unsupported
 from gatelearn.frontends.subject import Subject, check_predicts
@@ -57,14 +58,14 @@ def compile(
         raise InputError(f"expected a tolerance of 0 or more, got {tolerance!r}")
     if reject is not None and not 0 < reject < float("inf"):
         raise InputError(f"expected reject to be a lead above 0, got {reject!r}")
-    subject = Subject.of(model, _box_for(model, box, data, step), step)
+    model = with_predict(model)
+    subject = as_planned(Subject.of(model, _box_for(model, box, data, step), step, data))
     rows = np.zeros((0, len(subject.box)), np.int64) if data is None else subject.box.quantize(data)
     facts: dict[str, Any] = (
         {} if data is None else {"rows": len(rows), "rows_changed_by_grid": rows_changed(subject, data)}
     )
 
-    if step is not None:
-        facts["step"] = step
+    facts |= {"step": step, "form": asdict(subject.form)}
 
     def listed(cause: str) -> Circuit:
         refuse_if_too_large(subject.answers, subject.box, cause)
@@ -97,6 +98,8 @@ def _box_for(model: Any, box: Any, data: Any, step: float | None) -> Box:
     check_predicts(model)
     if not isinstance(box, Box | None):
         raise InputError(f"expected a gatelearn.Box, got {type(box).__name__}; rows of readings go in data=")
+    if data is not None and not len(data):
+        raise InputError("expected rows of readings in data, got none")
     if box := box or own_box(model):
         return box
     if data is None:
@@ -114,6 +117,8 @@ def _candidates(
 ) -> list[Circuit]:
     box = subject.box
     circuit = routes.translated(subject, plan, tolerance or margins.default_margin(plan, box, rows))
+    if subject.form.categoricals and len(margins.disagreeing(subject, circuit, rows)):
+        raise Unsupported("the data's pandas categories are not those that the model was trained on")
     others: list[Circuit | None] = []
     if not circuit.margin:
         worth_running = box.size <= _MOST_POINTS_RUN and box.size * circuit.gates <= _MOST_GATE_RUNS

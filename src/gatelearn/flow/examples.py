@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from gatelearn.data.box import Box
+from gatelearn.data.cells import counted
 from gatelearn.data.columns import Dataset, choose_columns
 from gatelearn.data.feature import Wire
 from gatelearn.data.layout import feature_rows, label_column
@@ -27,6 +28,7 @@ class Source:
     header: bool | None = None
     wires: Mapping[str, tuple[Wire, float | None]] = field(default_factory=dict)
     bits: int | None = None
+    most_bits: int | None = None  # in all, unless `bits` is given
 
 
 class Rows(NamedTuple):
@@ -56,7 +58,14 @@ def read_examples(source: Source) -> Examples:
     table = read_table(source.path, header=source.header)
     dataset = choose_columns(table, source.target, source.ignore, source.keep)
     box = Box.from_data(dataset.X, bits=source.bits, names=dataset.layout.features, wires=source.wires)
-    return Examples(dataset, box, (*table.notes, *dataset.notes))
+    notes = [*table.notes, *dataset.notes]
+    if source.bits is None and box.bits > (source.most_bits or box.bits):
+        bits = max(1, (source.most_bits or 0) // len(box))
+        box = Box.from_data(dataset.X, bits, box.names, source.wires)
+        notes.append(
+            f"Gave each feature at most {counted(bits, 'bit')}, to keep this model in reach; --bits sets that."
+        )
+    return Examples(dataset, box, tuple(notes))
 
 
 def set_aside(examples: Examples, seed: int) -> Parts:

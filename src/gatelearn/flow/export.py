@@ -57,7 +57,13 @@ def export(
         if failed := [f"{name}: {verdict}" for name, verdict in links.items() if not verdict.passed]:
             raise ProofError(f"a check failed, so {folder} is left as it was. {'; '.join(failed)}")
         return bundle.commit(
-            draft, {**(facts or {}), **_description(circuit), "style": asdict(style), **summary(links)}
+            draft,
+            {
+                **(facts or {}),
+                **_description(circuit),
+                "style": asdict(style),
+                **summary(links, circuit.margin),
+            },
         )
 
 

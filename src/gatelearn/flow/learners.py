@@ -38,6 +38,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any], bool]] = {
     "mlp": ("sklearn.neural_network.MLPClassifier", {"hidden_layer_sizes": (32,), "max_iter": 500}, True),
     "svm": ("sklearn.svm.SVC", {}, True),
 }
+MOST_BITS = {"svm": 24}  # its circuit grows with the area of its boundary
 
 
 def learner(kind: str, seed: int, **tsetlin: Any) -> Learner:

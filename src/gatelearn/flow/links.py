@@ -76,11 +76,15 @@ def check_links(
     return dict(zip(checks, map_in_threads(run, list(checks.values()), cpu_count()), strict=True))
 
 
-def summary(links: dict[str, Verdict]) -> dict[str, Any]:
-    """`verdict` is the weakest link on the way to the Verilog, and `c_verdict` on the way to the C."""
-    start = [links["model"]] if "model" in links else []
+def summary(links: dict[str, Verdict], margin: float) -> dict[str, Any]:
+    """`verdict` is the weakest link on the way to the Verilog, and `c_verdict` on the way to the C.
+
+    Without a model they start from the circuit, and claim no more than its `margin` allows.
+    """
+    start = links.get("model", Verdict(Finding.BOUNDED if margin else Finding.EQUIVALENT, "not checked"))
     return {
-        "verdict": weakest([*start, links["verilog"]]).finding.value,
-        "c_verdict": weakest([*start, links["c"]]).finding.value,
+        "verdict": weakest([start, links["verilog"]]).finding.value,
+        "c_verdict": weakest([start, links["c"]]).finding.value,
+        "checked_from": "model" if "model" in links else "circuit",
         "links": {name: verdict.record() for name, verdict in links.items()},
     }

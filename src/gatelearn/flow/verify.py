@@ -11,10 +11,12 @@ from gatelearn.circuit.outputs import Scale
 from gatelearn.circuit.probes import every_point, is_listable
 from gatelearn.circuit.telling import telling_points
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
+from gatelearn.data.boosters import with_predict
 from gatelearn.data.box import Points
 from gatelearn.errors import InputError
 from gatelearn.flow import routes
 from gatelearn.frontends.families import plan_for
+from gatelearn.frontends.form import Form
 from gatelearn.frontends.listing import MOST_POINTS
 from gatelearn.frontends.plan import Plan, Unsupported
 from gatelearn.frontends.subject import Subject, check_predicts
@@ -29,8 +31,10 @@ def verify(circuit: Circuit, model: Any, points: Points | None = None) -> Verdic
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit and then its model, got {type(circuit).__name__} first")
-    check_predicts(model)
+    check_predicts(model := with_predict(model))
     subject = Subject.of(model, circuit.box, circuit.facts.get("step"))
+    if "form" in circuit.facts:
+        subject = replace(subject, form=Form(**circuit.facts["form"]))
     try:
         plan: Plan | None = plan_for(subject)
     except Unsupported:

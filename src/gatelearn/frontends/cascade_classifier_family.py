@@ -1,5 +1,7 @@
 """A `CascadeClassifier` as a graph, from the translations of its stages."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import make_pipeline
@@ -20,7 +22,10 @@ def plan(subject: Subject) -> Plan | None:
     if type(model) is not CascadeClassifier:
         return None
     subjects = [
-        Subject.of(make_pipeline(*subject.steps, stage) if subject.steps else stage, box)
+        replace(
+            Subject.of(make_pipeline(*subject.steps, stage) if subject.steps else stage, box),
+            form=subject.form,
+        )
         for stage in (model.principal_, *model.secondaries_.values())
     ]
     plans, virtual = list(map(plan_for, subjects)), list(model.secondaries_)

@@ -35,7 +35,7 @@ class Listing(NamedTuple):
 
 def refuse_if_too_large(function: Function, box: Box, cause: str) -> None:
     size = f"{box.size:,} points" if box.size < 10**15 else f"about 2^{box.size.bit_length() - 1} points"
-    advice = "use fewer bits or features, or gatelearn.grow, or a model that has a translation"
+    advice = "use fewer bits (Box.from_data, --bits) or features, or a model that has a translation"
     if box.size > MOST_POINTS:
         raise InputError(f"{cause}, and its box has {size}, where at most 2^32 can be listed; {advice}")
     if box.size > 2**_CHUNK_BITS:

@@ -39,3 +39,7 @@ class Plan(NamedTuple):
 
 class Unsupported(InputError):
     """The model is of a known family, but has a step or setting that only listing can follow."""
+
+
+class NeedsDoubles(Unsupported):
+    """The translation's error bound holds only if the model is asked in doubles."""

@@ -1,18 +1,27 @@
 """What the steps of a pipeline do to the readings before the final model sees them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA, FastICA, IncrementalPCA, TruncatedSVD
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectorMixin
-from sklearn.preprocessing import Binarizer, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import (
+    Binarizer,
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
-from gatelearn.data.box import Box
-from gatelearn.frontends.plan import Unsupported
-from gatelearn.frontends.subject import Subject
+from gatelearn.frontends.plan import NeedsDoubles, Unsupported
+from gatelearn.frontends.subject import Subject, stages
 
 Floats = NDArray[np.float64]
 
@@ -32,10 +41,18 @@ class Affine(NamedTuple):
 
 def column_sources(subject: Subject) -> NDArray[np.intp] | None:
     """The feature behind each column of `subject.final`, if no column ever falls as its feature rises."""
-    sources = np.arange(len(subject.box))
-    for step in subject.steps:
-        if _is_selector(step):
-            sources = sources[step.get_support()]
+    return _sources(subject.steps, np.arange(len(subject.box)))
+
+
+def _sources(steps: Sequence[Any], sources: NDArray[np.intp]) -> NDArray[np.intp] | None:
+    for step in steps:
+        if (kept := _columns_kept(step)) is not None:
+            sources = sources[kept]
+        elif _is_side_by_side(step):
+            found = [_sources(inner, sources[columns]) for inner, columns in _branches(step)]
+            if any(branch is None for branch in found):
+                return None
+            sources = np.concatenate(found)  # type: ignore[arg-type]
         elif type(step) not in _RISING:
             return None
     return sources
@@ -43,32 +60,42 @@ def column_sources(subject: Subject) -> NDArray[np.intp] | None:
 
 def affine(subject: Subject) -> Affine:
     """What `subject.final` is given, everywhere in the box."""
-    box = subject.box
-    refuse_uneven(box)
-    matrix, offset, error = np.eye(len(box)), np.zeros(len(box)), np.zeros(len(box))
+    box, zeros = subject.box, np.zeros(len(subject.box))
     # Rounding goes by the size of the terms, however much of them cancels.
     reach = np.abs(box.readings(np.stack([box.each("low"), box.each("high")]))).max(axis=0)
-    for step in subject.steps:
-        if _is_selector(step):
-            matrix, offset, error, reach = (
-                part[..., step.get_support()] for part in (matrix, offset, error, reach)
-            )
-            continue
-        centre, weights, shift = _described(step, len(offset))
-        weights = floats(weights)
-        matrix, offset = matrix @ weights, (offset - centre) @ weights + shift
-        reach = (reach + error + np.abs(centre)) @ np.abs(weights) + np.abs(shift)
-        roundings = np.count_nonzero(weights, axis=0) + _OTHER_ROUNDINGS
-        error = error @ np.abs(weights) + roundings * _EPSILON * reach
-    return Affine(matrix, offset, error)
+    found = _through(subject.steps, np.vstack([np.eye(len(box)), zeros, zeros, reach]))
+    refuse_uneven(subject)
+    return Affine(found[:-3], found[-3], found[-2])
 
 
-def refuse_uneven(box: Box) -> None:
-    """Arithmetic on points follows arithmetic on readings only if those are evenly spaced numbers."""
-    for feature in box:
+def _through(steps: Sequence[Any], columns: Floats) -> Floats:
+    """Each column holds its weight for each feature, and then its offset, error and reach."""
+    for step in steps:
+        if (kept := _columns_kept(step)) is not None:
+            columns = columns[:, kept]
+        elif _is_side_by_side(step):
+            columns = np.hstack([_through(inner, columns[:, read]) for inner, read in _branches(step)])
+        else:
+            matrix, (offset, error, reach) = columns[:-3], columns[-3:]
+            centre, weights, shift = _described(step, len(offset))
+            weights = floats(weights)
+            reach = (reach + error + np.abs(centre)) @ np.abs(weights) + np.abs(shift)
+            roundings = np.count_nonzero(weights, axis=0) + _OTHER_ROUNDINGS
+            error = error @ np.abs(weights) + roundings * _EPSILON * reach
+            columns = np.vstack([matrix @ weights, (offset - centre) @ weights + shift, error, reach])
+    return columns
+
+
+def refuse_uneven(subject: Subject) -> None:
+    """Arithmetic on points follows arithmetic on readings only if those are evenly spaced doubles."""
+    for feature in subject.box:
         if feature.missing or feature.wire.floating:
             what = "may have gaps" if feature.missing else "is on a float32 wire"
             raise Unsupported(f"{feature.name!r} {what}, and sums need evenly spaced readings")
+    if subject.form.text or subject.form.categoricals:
+        raise Unsupported("sums need numbers, and the rows have categories")
+    if subject.form.dtype == "float32":
+        raise NeedsDoubles(f"{type(subject.final).__name__} takes only singles (fit it on doubles instead)")
 
 
 def floats(values: Any) -> Floats:
@@ -76,8 +103,25 @@ def floats(values: Any) -> Floats:
     return np.array(values.toarray() if hasattr(values, "toarray") else values, np.float64)
 
 
-def _is_selector(step: Any) -> bool:
-    return isinstance(step, SelectorMixin) and type(step).transform is SelectorMixin.transform
+def _columns_kept(step: Any) -> Any:
+    """An index, if the step leaves the readings in those columns as they are."""
+    if isinstance(step, SelectorMixin) and type(step).transform is SelectorMixin.transform:
+        return step.get_support()
+    if type(step) is SimpleImputer and step.missing_values != step.missing_values and not step.add_indicator:
+        return (step.statistics_ == step.statistics_) | step.keep_empty_features
+    return slice(None) if type(step) is FunctionTransformer and step.func is None else None
+
+
+def _is_side_by_side(step: Any) -> bool:
+    return type(step) is ColumnTransformer and not step.transformer_weights
+
+
+def _branches(step: Any) -> list[tuple[list[Any], list[int]]]:
+    """The steps of each, and the columns that it reads."""
+    read = step._transformer_to_input_indices
+    return [
+        (stages(inner), read[name]) for name, inner, _ in step.transformers_ if inner != "drop" and read[name]
+    ]
 
 
 def _described(step: Any, count: int) -> tuple[Any, Any, Any]:

@@ -20,6 +20,7 @@ from gatelearn.data.box import Box, Points
 from gatelearn.data.grid import nearest_points
 from gatelearn.data.onnx_model import OnnxModel
 from gatelearn.errors import InputError
+from gatelearn.frontends.form import Form
 
 _LARGEST_OUTPUT = 2**53
 
@@ -37,9 +38,11 @@ class Subject:
     final: Any
     classes: NDArray[Any] | None
     step: float | None
+    form: Form
 
     @classmethod
-    def of(cls, model: Any, box: Box, step: float | None = None) -> "Subject":
+    def of(cls, model: Any, box: Box, step: float | None = None, data: Any = None) -> "Subject":
+        """The model is asked in the form that `data` has."""
         *steps, final = stages(model)
         classes = getattr(model, "classes_", None)
         if step is not None and (classes is not None or not 0 < step < float("inf")):
@@ -48,42 +51,40 @@ class Subject:
             )
         if step is None and classes is None and _is_regressor(final):
             raise InputError(
-                f"{type(final).__name__} gives real numbers; say how to round them, as in step=0.1"
+                f"{type(final).__name__} gives real numbers; say how to round them, as in step=0.1 (--step 0.1)"
             )
         if classes is not None and np.ndim(classes[0]):
             raise InputError("expected a model with one output, got one with several; compile one for each")
         classes = None if classes is None else np.asarray(classes)
-        return cls(model, _matched(box, model), tuple(steps), final, classes, step)
-
-    def rows(self, readings: NDArray[Any]) -> Any:
-        """As the model takes them. Only a step that picks columns by name needs a DataFrame."""
-        if feature_names(self.model) and any(hasattr(step, "transformers_") for step in self.steps):
-            import pandas as pd
-
-            return pd.DataFrame(readings, columns=self.model.feature_names_in_)
-        return readings
+        return cls(
+            model, _matched(box, model), tuple(steps), final, classes, step, Form.of(model, final, box, data)
+        )
 
     def transformed(self, readings: NDArray[Any]) -> NDArray[Any]:
         """What `final` is given."""
-        rows = self.rows(readings)
-        with without_name_warnings():
+        rows = self.form.rows(self.box, readings) if self.steps else readings
+        with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
             for step in self.steps:
                 rows = step.transform(rows)
         return np.asarray(rows)
 
     def answers(self, points: Points) -> NDArray[Any]:
         """Labels as the model gives them, and numbers in units of `step`."""
-        return self.answers_to(self.box.readings(points))
+        return self.answers_to(self.form.rows(self.box, self.box.readings(points)))
 
-    def answers_to(self, readings: NDArray[Any]) -> NDArray[Any]:
-        # scikit-learn sums the rows to look for infinities, which overflows on the largest singles.
-        with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
-            answers = np.asarray(getattr(self.model, "predict", self.model)(self.rows(readings)))
-        if answers.shape not in ((len(readings),), (len(readings), 1)):
-            raise InputError(
-                f"expected one answer for each of {len(readings):,} rows, got shape {answers.shape}; "
-                "the model must take a 2-D array of rows"
-            )
+    def answers_to(self, rows: Any) -> NDArray[Any]:
+        advice = "it must take a 2-D array of rows, from anywhere in the box, and give one answer for each"
+        try:
+            # scikit-learn sums the rows to look for infinities, which overflows on the largest singles.
+            with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
+                answers = np.asarray(getattr(self.model, "predict", self.model)(rows))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            raise InputError(f"the model failed on {len(rows):,} rows ({cause}); {advice}") from error
+        if answers.shape not in ((len(rows),), (len(rows), 1)):
+            raise InputError(f"expected {len(rows):,} answers, got shape {answers.shape}; {advice}")
+        if answers.dtype == object and len(kinds := {type(answer).__name__ for answer in answers.flat}) > 1:
+            raise InputError(f"expected answers of one type, got {sorted(kinds)}; give every case a label")
         answers = answers.ravel()
         return (
             answers

@@ -1,10 +1,10 @@
 """Model files of every kind, told apart by their names."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gatelearn.data.boosters import with_predict
 from gatelearn.data.layout import Layout
 from gatelearn.errors import InputError
 from gatelearn.store import glz, skops_files
@@ -35,7 +35,7 @@ def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
             f"{path} is a pickle, and opening one runs its code; if you trust it, pass --trust-pickle"
         )
     try:
-        return glz.Saved(readers[suffix](path), None)
+        return glz.Saved(with_predict(readers[suffix](path)), None)
     except OSError:
         raise
     except ImportError as error:
@@ -47,6 +47,7 @@ def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
 
 def model_files(model: Any, layout: Layout | None) -> dict[str, bytes]:
     """The model as one of `BUNDLED`, or nothing if it cannot be saved as plain data."""
+    model = with_predict(model)
     if type(model).__module__.startswith("gatelearn.tsetlin"):
         return {"model.glz": glz.encode(model, layout)}
     if type(model).__module__ == "gatelearn.data.onnx_model":
@@ -62,9 +63,9 @@ def _pickle(path: Path) -> Any:
 
 
 def _onnx(path: Path) -> Any:
-    from gatelearn.data.onnx_model import OnnxModel
+    import onnx
 
-    return OnnxModel(path.read_bytes())
+    return onnx.load(path)  # with the weights that PyTorch keeps in a file beside it
 
 
 def _xgboost(path: Path) -> Any:
@@ -72,18 +73,13 @@ def _xgboost(path: Path) -> Any:
 
     if not (content := bytearray(path.read_bytes())):
         raise InputError("it is empty")
-    objective = json.loads(xgboost.Booster(model_file=content).save_config())["learner"]["objective"]["name"]
-    model = xgboost.XGBClassifier() if objective.startswith(("binary:", "multi:")) else xgboost.XGBRegressor()
-    model.load_model(content)
-    return model
+    return xgboost.Booster(model_file=content)
 
 
 def _lightgbm(path: Path) -> Any:
     import lightgbm
 
-    from gatelearn.data.boosters import LightGBMModel
-
     # LightGBM ends the process on a file that is cut off among its trees.
     if "\nend of trees\n" not in (text := path.read_text(encoding="utf-8")):
         raise InputError("it is cut off, or is not from LightGBM")
-    return LightGBMModel(lightgbm.Booster(model_str=text))
+    return lightgbm.Booster(model_str=text)

@@ -9,7 +9,7 @@ from scipy import sparse
 from gatelearn.data.box import Box, Points
 from gatelearn.frontends.arithmetic.rounding import EPSILON, grain, single_error
 from gatelearn.frontends.plan import Unsupported
-from gatelearn.frontends.preprocessing import Floats, affine, floats, refuse_uneven
+from gatelearn.frontends.preprocessing import Floats, affine, floats
 from gatelearn.frontends.subject import Subject
 
 MOST_WEIGHTS = 50_000
@@ -66,11 +66,10 @@ class Network:
     @classmethod
     def of_columns(cls, subject: Subject) -> "Network":
         """Up to what `subject.final` is given."""
-        refuse_uneven(subject.box)
-        network = cls(subject.box)
+        network, steps = cls(subject.box), affine(subject)
         network.scale(subject.box.each("step"), subject.box.each("origin"))
         if subject.steps:
-            network.dense(*affine(subject))
+            network.dense(*steps)
         return network
 
     def __len__(self) -> int:

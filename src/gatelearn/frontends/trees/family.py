@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from gatelearn.circuit.graph import GraphBuilder
 from gatelearn.data.box import Points
 from gatelearn.errors import InputError
-from gatelearn.frontends.plan import Plan, Translation
+from gatelearn.frontends.plan import Plan, Translation, Unsupported
 from gatelearn.frontends.subject import Subject, without_name_warnings
 from gatelearn.frontends.trees.ensemble import Ensemble, Reals, Split
 from gatelearn.frontends.trees.from_lightgbm import read_lightgbm
@@ -49,6 +49,7 @@ def plan(subject: Subject) -> Plan | None:
 
 
 def _plan(subject: Subject, ensemble: Ensemble) -> Plan:
+    _check_categories(subject)
     sources: Any = np.arange(len(subject.box))
     if subject.steps:
         from gatelearn.frontends.preprocessing import column_sources  # which loads much of scikit-learn
@@ -109,10 +110,34 @@ def _gaps(subject: Subject, ensemble: Ensemble, rows: Reals) -> Reals:
 
 
 def _check_gaps(subject: Subject, sources: NDArray[np.intp]) -> None:
-    model, missing = subject.final, subject.box.each("missing")[sources]
+    model, top = subject.final, subject.box.readings(subject.box.each("top")[None])
+    missing = np.isnan(subject.transformed(top)[0])  # an imputer may have filled them
     takes_gaps = not isinstance(model, BaseEstimator) or get_tags(model).input_tags.allow_nan
     if missing.any() and not takes_gaps:
         raise InputError(
             f"the box allows gaps in {subject.box.names[sources[missing.argmax()]]!r}, but "
             f"{type(model).__name__} takes none; use a box without them"
         )
+
+
+def _check_categories(subject: Subject) -> None:
+    """The boosting libraries split on the codes of pandas categories, which must then be the box's points."""
+    model, given = subject.final, subject.form.categoricals or {}
+    if hasattr(model, "booster_"):
+        has_codes = bool(model.booster_.pandas_categorical)
+    elif hasattr(model, "get_booster"):
+        has_codes = bool(model.get_booster().feature_names) and "c" in (
+            model.get_booster().feature_types or ()
+        )
+    else:
+        return
+    if has_codes and not given:
+        raise InputError(
+            f"{type(model).__name__} was trained on pandas categories, so expected such a DataFrame as data= "
+            "in Python; or train it on the columns' .cat.codes"
+        )
+    for name, feature in zip(subject.form.columns or (), subject.box, strict=False):
+        if name in given and (subject.steps or given[name] != list(feature.categories)):
+            raise Unsupported(
+                f"the pandas categories of {name!r} are not sorted text that all occurs in the data"
+            )
