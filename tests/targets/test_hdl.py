@@ -212,6 +212,7 @@ def test_a_change_to_the_stream(old, new, finding):
     [
         ("score_5[1] = ", "score_5[1] = (code[8:0] == 9'd1) ^ ", "score_5 of tested.v gives"),
         ("output wire signed", "output wire", "score_0 of tested.v gives"),
+        ("assign code[1:0] = ", "wire loose; assign code[1:0] = loose ? 2'd0 : ", "cannot read"),
         ("assign code[1:0] = ", "assign code[1:0] = class_index[0] ? 2'd0 : ", "cannot read"),
     ],
 )

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from gatelearn.circuit.aiger import read_aiger
@@ -13,7 +15,7 @@ _SECONDS = 1800.0
 _HARNESS = "gatelearn__harness"
 _DIRECTIVE = re.compile(rb"`(?!default_nettype)\w+")
 _PRAGMA = re.compile(rb"(?:/\*|//)\s*(?:synopsys|synthesis|pragma)")
-# The AIGER writer takes bitwise cells as they are. Mapping or flattening them first would triple the time.
+# The AIGER writer takes bitwise cells as they are. Mapping or flattening them first takes far longer.
 _NOT_BITWISE = "t:* t:$and t:$or t:$xor t:$not %u %u %u %d"
 
 
@@ -50,7 +52,8 @@ def elaborate(
         f"select -assert-none t:{name}_core %co* t:{name}_core %ci* %i w:* %i",
         f"expose {_HARNESS}/w:{watch}",
     ]
-    return _elaborated({"design.v": model, "harness.v": harness}, steps).netlist
+    with _elaborated({"design.v": model, "harness.v": harness}, steps) as (netlist, _):
+        return netlist
 
 
 def elaborate_step(source: bytes, name: str) -> Module:
@@ -68,10 +71,16 @@ def elaborate_step(source: bytes, name: str) -> Module:
         "delete t:$dff",
         "check -assert",
     ]
-    return _elaborated({"design.v": source}, steps)
+    with _elaborated({"design.v": source}, steps, "json -o ports.json x:*") as (netlist, folder):
+        ports = json.loads((folder / "ports.json").read_bytes())["modules"][name]["ports"]
+    pins = (Pins(port["direction"], len(port["bits"]), "signed" in port) for port in ports.values())
+    return Module(netlist, dict(zip(ports, pins, strict=True)))
 
 
-def _elaborated(sources: Mapping[str, bytes], steps: list[str]) -> Module:
+@contextmanager
+def _elaborated(
+    sources: Mapping[str, bytes], steps: list[str], afterwards: str = ""
+) -> Iterator[tuple[Netlist, Path]]:
     for source in sources.values():
         _refuse_tool_dependence(source)
     steps = [
@@ -80,19 +89,14 @@ def _elaborated(sources: Mapping[str, bytes], steps: list[str]) -> Module:
         f"simplemap {_NOT_BITWISE}",
         f"techmap {_NOT_BITWISE}",
         "write_aiger2 -flatten gates.aig",
-        "json -o ports.json A:top/x:*",
+        afterwards,
     ]
     with workspace(sources) as folder:
-        outcome = run_yosys("; ".join(steps), folder, _SECONDS)
+        outcome = run_yosys("; ".join(filter(None, steps)), folder, _SECONDS)
         if outcome.status != 0:
             raise ValueError(outcome.complaint)
         header, _, body = (folder / "gates.aig").read_bytes().partition(b"\n")
-        (top,) = json.loads((folder / "ports.json").read_bytes())["modules"].values()
-    ports = {
-        port: Pins(facts["direction"], len(facts["bits"]), bool(facts.get("signed")))
-        for port, facts in top["ports"].items()
-    }
-    return Module(read_aiger(re.sub(rb"\b0+(?=\d)", b"", header) + b"\n" + body), ports)  # Yosys pads it
+        yield read_aiger(re.sub(rb"\b0+(?=\d)", b"", header) + b"\n" + body), folder  # Yosys pads the header
 
 
 def _refuse_tool_dependence(source: bytes) -> None:
