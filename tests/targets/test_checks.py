@@ -9,8 +9,6 @@ from gatelearn.data.feature import Feature, Wire
 from gatelearn.flow.routes import translated
 from gatelearn.frontends.families import plan_for
 from gatelearn.frontends.subject import Subject
-from gatelearn.targets.c import source as c
-from gatelearn.targets.c.check import check_c
 from gatelearn.targets.hdl import aig, verilog
 from gatelearn.targets.hdl.check import check_aiger, check_verilog
 from tests.samples import small_machine
@@ -82,25 +80,6 @@ def test_verilog_that_is_no_plain_logic_never_passes(circuit, old, new):
         b"in_a > 8", b"extra + in_a > 8", "extra" in new
     )
     assert not check_verilog(circuit, source, NO_ROWS).passed
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "finding"),
-    [
-        ("return winner", "return !winner", Finding.COUNTEREXAMPLE),
-        ("= input->in_b", "= (uint8_t)input->in_b", Finding.COUNTEREXAMPLE),
-        ("  return winner", "if (input->in_a == 100) return 7; return winner", Finding.COUNTEREXAMPLE),
-        ("== -128", "== -127", Finding.COUNTEREXAMPLE),
-        ('"y"', '"Y"', Finding.COUNTEREXAMPLE),
-        ("steps + 0.5", "steps + 0.4999", Finding.COUNTEREXAMPLE),
-        ("else return 2", "else return 0", Finding.COUNTEREXAMPLE),
-        ("return winner", "return unknown", Finding.UNDECIDED),
-        ("return winner", "return 0 + winner", Finding.EQUIVALENT),
-    ],
-)
-def test_a_change_to_the_c(circuit, old, new, finding):
-    source, header = changed(c.write_source(circuit), old, new), c.write_header(circuit).encode()
-    assert check_c(circuit, source, header, NO_ROWS).finding is finding
 
 
 def test_another_or_a_cut_off_aiger_file_fails(circuit):

@@ -1,24 +1,46 @@
 """The C files of a bundle, and their check."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from gatelearn.circuit.circuit import Circuit
-from gatelearn.circuit.verdict import Verdict
+from gatelearn.circuit.verdict import Finding, Verdict
 from gatelearn.data.box import Points
 from gatelearn.targets.c.check import check_c
+from gatelearn.targets.c.packaging import library_files, unzipped, write_cmake, zipped
 from gatelearn.targets.c.source import write_header, write_source
 from gatelearn.targets.style import Style
 
 
 def file_names(style: Style) -> list[str]:
-    return ["model.c", "model.h"]
+    return [style.name + ending for ending in [".c", ".h", ".cmake"] + ["_arduino.zip"] * style.arduino]
 
 
 def write(circuit: Circuit, style: Style, wires: Points) -> dict[str, bytes]:
-    return {"model.c": write_source(circuit).encode(), "model.h": write_header(circuit).encode()}
+    source, header = write_source(circuit, style).encode(), write_header(circuit, style).encode()
+    contents = [source, header, write_cmake(style)]
+    if style.arduino:
+        contents.append(zipped(library_files(circuit, style, source, header)))
+    return dict(zip(file_names(style), contents, strict=True))
 
 
 def checks(
     circuit: Circuit, style: Style, files: Mapping[str, bytes], wires: Points
 ) -> dict[str, Callable[[], Verdict]]:
-    return {"c": lambda: check_c(circuit, files["model.c"], files["model.h"], wires)}
+    return {"c": lambda: _check(circuit, style, {name: files[name] for name in file_names(style)}, wires)}
+
+
+def _check(circuit: Circuit, style: Style, files: dict[str, bytes], wires: Points) -> Verdict:
+    name, (source, header, cmake, *library) = style.name, files.values()
+    verdict = check_c(circuit, source, header, wires, style)
+    if not verdict.passed:
+        return verdict
+    if cmake.split() != write_cmake(style).split():
+        return Verdict(Finding.UNDECIDED, f"{name}.cmake was changed, so it may build other code")
+    for found in map(unzipped, library):
+        if found.keys() != library_files(circuit, style, source, header).keys():
+            return Verdict(Finding.UNDECIDED, f"{name}_arduino.zip does not hold the files of the library")
+        copies = found[f"{name}/src/{name}.c"], found[f"{name}/src/{name}.h"]
+        if copies != (source, header) and not (other := check_c(circuit, *copies, wires, style)).passed:
+            return replace(other, method=f"in {name}_arduino.zip, {other.method}")
+    return verdict

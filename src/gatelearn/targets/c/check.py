@@ -12,33 +12,30 @@ from gatelearn.circuit.probes import every_point, is_listable, wire_sweeps, wire
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
 from gatelearn.data.box import Box, Points
 from gatelearn.targets.c.program import Program, ProgramFailed, compiled
-from gatelearn.targets.c.source import has_quantiser
+from gatelearn.targets.c.source import PLAIN, has_quantiser
+from gatelearn.targets.style import Style
 
 _STEPS_WORTH_OPTIMISING = 10**9
 _READING_CELLS = 2**20
 
 
-def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points) -> Verdict:
+def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points, style: Style = PLAIN) -> Verdict:
     """On every point if the box can be listed, and else on the rows of `wires`."""
     box, listed = circuit.box, is_listable(circuit.box)
     batches: Iterable[Points] = (
         (wires_around(box, points) for points in every_point(box)) if listed else [wires]
     )
-    batches = chain(batches, [wire_sweeps(box)])
-    steps = len(circuit.graph) * (box.size if listed else len(wires))
+    batches = chain(batches, [sweeps := wire_sweeps(box)])
+    each = 4 * circuit.gates if style.constant_time else len(circuit.graph)
+    steps = each * ((box.size if listed else len(wires)) + len(sweeps))
     count = 0
     try:
-        with compiled(circuit, source, header, optimised=steps > _STEPS_WORTH_OPTIMISING) as program:
+        with compiled(circuit, source, header, steps > _STEPS_WORTH_OPTIMISING, style) as program:
             for rows in batches:
-                given, expected = program.run("predict", rows), circuit.evaluate(box.from_wires(rows))
-                if len(given) != len(rows):
-                    raise ProgramFailed("model.c ends the program")
-                if (
-                    fault := first_difference(box, rows, "model.c", given, "the circuit", expected)
-                ) is not None:
+                if (fault := next(_wrong_answers(circuit, style, program, rows), None)) is not None:
                     return fault
                 count += len(rows)
-            if (fault := next(_other_faults(circuit, program), None)) is not None:
+            if (fault := next(_other_faults(circuit, style, program), None)) is not None:
                 return fault
     except ProgramFailed as error:
         return Verdict(Finding.UNDECIDED, str(error))
@@ -53,21 +50,43 @@ def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points) -> Ve
     )
 
 
-def _other_faults(circuit: Circuit, program: Program) -> Iterator[Verdict]:
+def _wrong_answers(circuit: Circuit, style: Style, program: Program, rows: Points) -> Iterator[Verdict]:
+    points = circuit.box.from_wires(rows)
+    answers = circuit.evaluate(points)[:, None]
+    jobs = {"predict": answers} | ({"predict_batch": answers} if style.batch else {})
+    if circuit.scores:
+        jobs["scores"] = circuit.evaluate_scores(points)
+    for job, expected in jobs.items():
+        if (given := program.run(job, rows)).size != expected.size:
+            raise ProgramFailed(f"{program.source_name} ends the program")
+        who = program.source_name if job == "predict" else f"{style.name}_{job}"
+        for column, wanted in zip(given.reshape(expected.shape).T, expected.T, strict=True):
+            if (fault := first_difference(circuit.box, rows, who, column, "the circuit", wanted)) is not None:
+                yield fault
+
+
+def _other_faults(circuit: Circuit, style: Style, program: Program) -> Iterator[Verdict]:
     written = program.run("labels", np.empty(0)).astype(np.uint8).tobytes().split(b"\0")[:-1]
     labels = [] if isinstance(circuit.labels, Scale) else [str(label).encode() for label in circuit.labels]
     for index, (text, label) in enumerate(zip_longest(written, labels)):
         if text != label:
-            yield Verdict(Finding.COUNTEREXAMPLE, "model.c has another label", None, {"class_index": index})
+            yield Verdict(
+                Finding.COUNTEREXAMPLE,
+                f"{program.source_name} has another label",
+                None,
+                {"class_index": index},
+            )
     if has_quantiser(circuit):
         box = circuit.box
         readings, expected = _quantiser_cases(box)
         given = program.run("quantize", readings)
         if given.size != expected.size:
-            raise ProgramFailed("model.c ends the program")
+            raise ProgramFailed(f"{program.source_name} ends the program")
         for row in readings[(given.reshape(expected.shape) != expected).any(axis=1)]:
             at = dict(zip(box.names, map(str, row.tolist()), strict=True))
-            yield Verdict(Finding.COUNTEREXAMPLE, "model_quantize rounds these readings otherwise", None, at)
+            yield Verdict(
+                Finding.COUNTEREXAMPLE, f"{style.name}_quantize rounds these readings otherwise", None, at
+            )
 
 
 def _quantiser_cases(box: Box) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.synthesis.tools import c_compiler, run, workspace
-from gatelearn.targets.c.source import write_harness
+from gatelearn.targets.c.source import PLAIN, write_harness
+from gatelearn.targets.style import Style
 
 _COMPILE_SECONDS = 900.0
 _RUN_SECONDS = 300.0
@@ -24,22 +25,26 @@ class ProgramFailed(Exception):
 @dataclass(frozen=True)
 class Program:
     folder: Path
+    source_name: str
 
     def run(self, job: str, rows: NDArray[Any]) -> NDArray[np.int64]:
-        """`predict` takes int64 wire values, `quantize` takes doubles, and `labels` takes no rows."""
+        """`predict`, `predict_batch` and `scores` take int64 wire values, and `quantize` doubles."""
         rows.tofile(self.folder / "rows.bin")
         outcome = run([str(self.folder / "harness.exe"), job], self.folder, _RUN_SECONDS)
         if outcome.status != 0:
-            raise ProgramFailed(f"model.c does not run: {outcome.complaint}")
+            raise ProgramFailed(f"{self.source_name} does not run: {outcome.complaint}")
         return np.fromfile(self.folder / "answers.bin", np.int64)
 
 
 @contextmanager
-def compiled(circuit: Circuit, source: bytes, header: bytes, optimised: bool = False) -> Iterator[Program]:
-    files = {"model.c": source, "model.h": header, "harness.c": write_harness(circuit).encode()}
-    options = ["-std=c99", "-O1" if optimised else "-O0", "-o", "harness.exe", "harness.c", "model.c"]
+def compiled(
+    circuit: Circuit, source: bytes, header: bytes, optimised: bool = False, style: Style = PLAIN
+) -> Iterator[Program]:
+    name = style.name  # which never starts with an underscore
+    files = {f"{name}.c": source, f"{name}.h": header, "_harness.c": write_harness(circuit, style).encode()}
+    options = ["-std=c99", "-O1" if optimised else "-O0", "-o", "harness.exe", "_harness.c", f"{name}.c"]
     with workspace(files) as folder:
         outcome = run([*c_compiler(), *options], folder, _COMPILE_SECONDS)
         if outcome.status != 0:
-            raise ProgramFailed(f"model.c does not compile: {outcome.complaint}")
-        yield Program(folder)
+            raise ProgramFailed(f"{name}.c does not compile: {outcome.complaint}")
+        yield Program(folder, f"{name}.c")

@@ -1,34 +1,100 @@
 """C99 files: the header, the source, and the harness that checks them."""
 
+import math
+from typing import Any
+
+import numpy as np
+
 from gatelearn.circuit.circuit import Circuit
+from gatelearn.circuit.graph import GraphBuilder
+from gatelearn.circuit.nodes import Graph
 from gatelearn.circuit.outputs import Scale
-from gatelearn.targets.c.function import Function, integer_type, number
+from gatelearn.circuit.probes import every_point
+from gatelearn.targets.c import sliced
+from gatelearn.targets.c.body import BYTES_PER_LINE, Unit
+from gatelearn.targets.c.function import answer_lines, score_lines
+from gatelearn.targets.c.integers import integer_type, number
+from gatelearn.targets.style import Style
 from gatelearn.targets.text import port_names, render
 
-
-def write_header(circuit: Circuit) -> str:
-    return render("model.h", **_context(circuit))
-
-
-def write_source(circuit: Circuit) -> str:
-    return render("model.c", body=Function(circuit).lines(), **_context(circuit))
+PLAIN = Style()
+_MOST_TABLE_BITS = 2**18
+_TABLE_BYTES_FOR_SPEED = 1024  # a table this small is worth its room, whatever else would do
+_NODES_PER_FEATURE = 6  # below this, a graph is quicker than working out a place in a table
 
 
-def write_harness(circuit: Circuit) -> str:
-    return render("harness.c", **_context(circuit))
+def write_header(circuit: Circuit, style: Style = PLAIN) -> str:
+    return render("model.h", **context(circuit, style))
+
+
+def write_source(circuit: Circuit, style: Style = PLAIN) -> str:
+    values = context(circuit, style)
+    answer_type, score_type, scores = values["answer_type"], values["score_type"], circuit.scores
+    if style.constant_time:
+        bodies = {"predict": sliced.steady_answer(unit := Unit(style), circuit, answer_type)}
+    else:
+        unit, lines = _best_answer(circuit, style, answer_type)
+        bodies = {"predict": lines}
+    if scores and style.constant_time:
+        bodies["scores"] = sliced.steady_scores(unit, circuit, score_type)
+    elif scores:
+        bodies["scores"] = score_lines(unit, circuit.graph, circuit.box, scores.nodes, score_type)
+    if style.batch:
+        bodies["batch"] = sliced.batch(unit, circuit, answer_type)
+    code = "".join([*unit.definitions, *(line for lines in bodies.values() for line in lines)])
+    return render("model.c", definitions=unit.definitions, bodies=bodies, code=code, **values)
+
+
+def write_harness(circuit: Circuit, style: Style = PLAIN) -> str:
+    return render("harness.c", **context(circuit, style))
 
 
 def has_quantiser(circuit: Circuit) -> bool:
     return not circuit.box.each("whole").all()
 
 
-def _context(circuit: Circuit) -> dict[str, object]:
+def context(circuit: Circuit, style: Style) -> dict[str, Any]:
+    """What the templates of the C files are filled with."""
     labels = circuit.labels
     ends = (labels.low, labels.high) if isinstance(labels, Scale) else (0, len(labels) - 1)
+    texts = [] if isinstance(labels, Scale) else [str(label).encode() for label in labels]
     return {
         "circuit": circuit,
+        "style": style,
+        "name": style.name,
+        "NAME": style.name.upper(),
         "fields": list(zip(port_names(circuit.box), circuit.box, strict=True)),
         "has_quantiser": has_quantiser(circuit),
         "answer_type": integer_type(*ends),
+        "score_type": circuit.scores and integer_type(0, 2 ** (circuit.scores.bits - 1) - 1),
+        "label_bytes": 1 + max(map(len, texts), default=0),
         "number": number,
     }
+
+
+def _best_answer(circuit: Circuit, style: Style, kind: str) -> tuple[Unit, list[str]]:
+    """From the graph, or from a plain table if that is smaller, or quicker and still small."""
+
+    def written(graph: Graph) -> tuple[Unit, list[str], int]:
+        lines = answer_lines(unit := Unit(style), graph, circuit.box, kind)
+        return unit, lines, unit.size + BYTES_PER_LINE * len(lines)
+
+    unit, lines, size = written(circuit.graph)
+    if not unit.for_size:
+        is_slow = len(circuit.graph) > _NODES_PER_FEATURE * len(circuit.box)
+        size = max(size, _TABLE_BYTES_FOR_SPEED) * is_slow
+    if circuit.box.size * circuit.output_bits <= min(8 * size, _MOST_TABLE_BITS):
+        table_unit, table_lines, table_size = written(_as_table(circuit))
+        if table_size < size:
+            return table_unit, table_lines
+    return unit, lines
+
+
+def _as_table(circuit: Circuit) -> Graph:
+    box, graph = circuit.box, GraphBuilder(circuit.box)
+    sizes = box.each("size").tolist()
+    strides = [math.prod(sizes[at + 1 :]) for at in range(len(box))]
+    start = -sum(stride * feature.low for stride, feature in zip(strides, box, strict=True))
+    place = graph.sum(((stride, graph.input(at)) for at, stride in enumerate(strides)), start)
+    answers = np.concatenate([circuit.evaluate(points) for points in every_point(box)])
+    return graph.finish(graph.lookup(place, answers.tolist()))
