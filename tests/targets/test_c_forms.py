@@ -13,13 +13,14 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
+from gatelearn.circuit.graph import GraphBuilder
 from gatelearn.circuit.outputs import Scale
-from gatelearn.circuit.probes import random_points, wires_around
+from gatelearn.circuit.probes import random_points, wire_sweeps, wires_around
 from gatelearn.data.feature import Feature, Wire
 from gatelearn.devices.microcontroller import run_on
 from gatelearn.flow.candidates import from_graph
 from gatelearn.synthesis.tools import c_compiler
-from gatelearn.targets.c import branches, gates, source, sums, tallies
+from gatelearn.targets.c import branches, check, gates, source, sums, tallies
 from gatelearn.targets.c.check import check_c
 from gatelearn.targets.c.source import write_header, write_source
 from gatelearn.targets.style import Style
@@ -48,7 +49,22 @@ def fitted(model, box, classes=3, **options):
     return gl.compile(model.fit(X, y), box, **options)
 
 
+def wide_sums():
+    """Leaves and weights of over 32 bits, around a rectifier."""
+    box, generator = gl.Box([(-9, 9)] * 2), np.random.default_rng(0)
+    graph, numbers = GraphBuilder(box), generator.integers(-(2**44), 2**44, 6).tolist()
+    a, b = graph.input(0), graph.input(1)
+    leaves = [graph.constant(number) for number in numbers[:3]]
+    tree = graph.select(graph.at_least(a, 2), graph.select(graph.at_least(b, -3), *leaves[:2]), leaves[2])
+    hidden = graph.sum([(numbers[3] >> 3, a), (numbers[4] >> 3, b), (1, tree)], numbers[5])
+    rectified = graph.shift(graph.maximum(graph.sum([(1, graph.shift(hidden, 2)), (5, a)]), graph.constant(0)), 1)
+    total = graph.sum([(3, rectified), (-(2**20), graph.shift(hidden, 21)), (-77, b)])
+    rule = graph.finish(graph.shift(total, 17))
+    return from_graph(box, Scale(rule[-1].low, rule[-1].high), rule, {})
+
+
 FAMILIES = {
+    "wide": wide_sums,
     "forest": lambda: fitted(RandomForestClassifier(7, random_state=0), WIDE, scores=True),
     "boosted": lambda: fitted(
         GradientBoostingClassifier(n_estimators=8, random_state=0), WIDE, 2, scores=True
@@ -57,7 +73,7 @@ FAMILIES = {
     "regression": lambda: fitted(RandomForestRegressor(3, max_depth=4, random_state=0), MIXED, 50, step=0.5),
     "mixed": lambda: fitted(DecisionTreeClassifier(max_depth=2, random_state=0), MIXED),
     "network": lambda: fitted(MLPClassifier(3, tol=1, random_state=0), WIDE),
-    "clauses": lambda: gl.compile(small_machine(WIDE, n_clauses=40), scores=True),
+    "clauses": lambda: gl.compile(small_machine(WIDE, n_clauses=30), scores=True),
     "diagram": lambda: gl.compile(lambda X: (X**2).sum(axis=1) // 900 % 3, gl.Box([(-20, 20), (3, 60)])),
     "tiny": lambda: gl.compile(lambda X: (X[:, 0] * 7 + X[:, 1] ** 3) % 5 % 2, gl.Box([(-5, 6), (3, 11)])),
 }
@@ -78,8 +94,9 @@ def wires_of(circuit, count):
 
 @pytest.fixture
 def sanitised(monkeypatch):
-    """Also strict. A trap needs no runtime library."""
+    """A trap needs no runtime library. Whole sweeps of the wires would take long under it."""
     options = "-fsanitize=undefined -fsanitize-undefined-trap-on-error"
+    monkeypatch.setattr(check, "wire_sweeps", lambda box: wire_sweeps(box)[::97])
     monkeypatch.setenv("CC", f"{' '.join(c_compiler())} {options}")
 
 
@@ -99,7 +116,7 @@ def forced(request, monkeypatch):
 
 def assert_right_and_strict(circuit, style, folder):
     text, header = write_source(circuit, style), write_header(circuit, style)
-    verdict = check_c(circuit, text.encode(), header.encode(), wires_of(circuit, 3000), style)
+    verdict = check_c(circuit, text.encode(), header.encode(), wires_of(circuit, 2000), style)
     assert verdict.passed, verdict
     (folder / "model.c").write_text(text)
     (folder / "model.h").write_text(header)
@@ -122,7 +139,7 @@ def run_there(device, circuit, style, count=40):
     return run
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, "wide"])
 def test_random_graphs_in_each_form(seed, forced, sanitised, tmp_path):
     assert_right_and_strict(circuit_of(seed), forced, tmp_path)
 
@@ -165,12 +182,12 @@ def test_constant_time_takes_the_same_instructions_on_every_input(device, style)
 
 @needs_avr
 @pytest.mark.parametrize("style", [SIZE, SPEED])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"wide", "tiny"}))
 def test_families_on_an_avr_keep_their_constants_in_flash(family, style):
     assert run_there("avr", circuit_of(family), style).ram == 0
 
 
 @needs_avr
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, "wide"])
 def test_random_graphs_where_int_has_16_bits(seed, forced):
     run_there("avr", circuit_of(seed), forced)

@@ -12,18 +12,20 @@ from gatelearn.targets.c.trees import Ensemble
 
 _FEWEST_CLAUSES = 64
 _MOST_OPERANDS = 24  # with more, a clause's first false condition is found sooner by itself
-_MOST_MASK_BITS = 2**18
+_MASK_BITS_PER_TEST = 64  # what a test takes as a jump
+_MASK_BITS_ALWAYS = 2**16
 _DE_BRUIJN = 0x077CB531  # times a power of two, its top five bits differ for each power
 
 
 def suits_masks(ensemble: Ensemble) -> bool:
     tests = set(ensemble.tests)
     votes = sum(len(set().union(*tree.adds)) for tree in ensemble.trees)
+    room = max(_MASK_BITS_ALWAYS, _MASK_BITS_PER_TEST * len(ensemble.tests))
     return (
         all(tree.shape.is_clause for tree in ensemble.trees)
         and not any(test.of_bit for test in tests)
         and len({test.operand for test in tests}) <= _MOST_OPERANDS
-        and _FEWEST_CLAUSES <= votes <= _MOST_MASK_BITS // (len(tests) + _MOST_OPERANDS)
+        and _FEWEST_CLAUSES <= votes <= room // (len(tests) + _MOST_OPERANDS)
     )
 
 

@@ -10,7 +10,7 @@ from gatelearn.targets.c.trees import Ensemble, Finder
 from gatelearn.targets.c.walk import walk
 
 _FORKS_WORTH_PACKING = 24  # fewer are smaller as jumps than with the loop that would walk them
-_MOST_FORKS_AS_JUMPS = 30_000
+_MOST_FORKS_AS_JUMPS = 20_000
 _MOST_PICKED_IN_TURN = 4
 
 
