@@ -51,7 +51,7 @@ def tables(rom_bits: int) -> list[Source]:
 
 FAMILIES = {
     "one 8-bit register": eight_bits(),
-    **{f"one {width}-bit register": registers(width) for width in (10, 12, 13, 14)},
+    **{f"one {width}-bit register": registers(width) for width in (10, 12, 14)},
     "up to 8 bits a literal": banks("literal"),
     "up to 8 bits an automaton": banks("automaton"),
     "a table of 50 kbit": tables(50_000),

@@ -14,12 +14,17 @@ _STATUS_COLOURS = {"enough": "tab:green", "open": "tab:orange", "worse": "tab:gr
 
 
 def accuracy_by_length(table: Sequence[Record], title: str, margin: float | None = None) -> bytes:
-    """A line for each series of sources, as in Figures 5 and 6 of Tunheim et al."""
+    """A line for each series of sources, as in Figures 5 and 6 of Tunheim et al.
+
+    A point is the ideal's mean plus the paired difference. That is the source's own mean unless it had
+    fewer runs, whose splits may have been easier or harder.
+    """
     ideal, *rows = table
     axes = _axes(title, "length of the sequence, in draws", "mean test accuracy, %")
     names = sorted({row["series"] for row in rows if "mean" in row})
     for name, marker in zip(names, cycle(_MARKERS)):
-        points = sorted((r["period"], 100 * r["mean"]) for r in rows if r["series"] == name and "mean" in r)
+        series = (row for row in rows if row["series"] == name and "mean" in row)
+        points = sorted((row["period"], 100 * (ideal["mean"] + row["difference"])) for row in series)
         axes.plot(*zip(*points, strict=True), marker=marker, markersize=4, linewidth=1.2, label=name)
     if failed := [row["period"] for row in rows if "failure" in row]:
         foot = axes.get_xaxis_transform()

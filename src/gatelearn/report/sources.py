@@ -11,13 +11,13 @@ COLUMNS = (
     *("data", "source", "period", "runs", *_SPREAD, "passes_per_epoch", *_COST),
     *("difference", "low", "high", "status", "failure"),
 )
-_TITLES = {"p5": "5%", "p95": "95%", "passes_per_epoch": "passes"}
+_TITLES = {"p5": "5%", "p95": "95%", "passes_per_epoch": "passes", "difference": "vs ideal"}
 _MOST_NAMED = 5
 
 
 def describe_sizing(record: Record) -> str:
     """The table, cheapest first, and then the answer."""
-    shown = ("source", "runs", *_SPREAD, "passes_per_epoch", "area", "status")
+    shown = ("source", "runs", *_SPREAD, "difference", "passes_per_epoch", "area", "status")
     return "\n".join([*_table(record["table"], shown), "", *map(printable, _answer(record))])
 
 
@@ -40,7 +40,7 @@ def _answer(record: Record) -> Iterator[str]:
     for row in record["confirmations"]:
         outcome = "confirmed" if row["passed"] else "not confirmed"
         yield f"{outcome}: {row['source']}, {row.get('failure') or _confirmation(row)}"
-    within = f"within {100 * record['margin']:g} points of the ideal"
+    within = f"within {100 * record['margin']:g} point{'' if record['margin'] == 0.01 else 's'} of the ideal"
     if undecided := record["undecided"]:
         more = f", and {len(undecided) - _MOST_NAMED} more" if len(undecided) > _MOST_NAMED else ""
         title = "cheaper, but still open" if record["recommended"] else "still open"
@@ -80,6 +80,8 @@ def _with_failures(rows: Iterable[Record]) -> Iterator[Record]:
 def _cell(name: str, value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
+    if name == "difference":
+        return f"{100 * value:+z.1f}"
     if name in _SPREAD:
         return f"{100 * value:.1f}"
     return f"{value:.3g}" if name == "passes_per_epoch" and value < 100 else f"{value:,.0f}"
