@@ -24,6 +24,37 @@ def fashion_mnist(folder: Path, part: str) -> Labelled:
     return rows, labels
 
 
+def pixels(path: Path, part: str) -> Labelled:
+    """The part "train" or "test" as grey images, from a folder of idx files or from Keras's .npz file."""
+    if path.is_file():
+        with np.load(path) as arrays:
+            return arrays[f"x_{part}"], arrays[f"y_{part}"]
+    names = (f"{part.replace('test', 't10k')}-{kind}-ubyte.gz" for kind in ("images-idx3", "labels-idx1"))
+    images, labels = (np.frombuffer(gzip.decompress((path / name).read_bytes()), np.uint8) for name in names)
+    return images[16:].reshape(-1, 28, 28), labels[8:]
+
+
+def locally_bright(images: NDArray[Any]) -> NDArray[np.bool_]:
+    """The literature's coding of Fashion-MNIST: above the Gaussian mean of 11 by 11 pixels, less 2."""
+    steps, places = np.arange(-5, 6), np.arange(images.shape[1])[:, None]
+    blur = np.zeros((len(places), len(places)), np.float32)
+    np.add.at(blur, (places, (places + steps).clip(0, len(places) - 1)), np.exp(-(steps**2) / 8))
+    blur /= blur.sum(axis=1, keepdims=True)
+    return np.concatenate([part > np.rint(blur @ part @ blur.T) - 2 for part in np.array_split(images, 50)])
+
+
+def noisy_xor_2d(count: int, noise: float, seed: int) -> Labelled:
+    """Random 4 by 4 images, whose middle top 2 by 2 is a diagonal for class 1, and a straight line for 0."""
+    generator = np.random.default_rng(seed)
+    images, labels = generator.random((count, 4, 4)) < 0.5, generator.integers(2, size=count)
+    lines = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 1, 0], [0, 1, 0, 1]], bool)
+    diagonals = np.array([[1, 0, 0, 1], [0, 1, 1, 0]] * 2, bool)
+    images[:, :2, 1:3] = np.array([lines, diagonals])[labels, generator.integers(4, size=count)].reshape(
+        -1, 2, 2
+    )
+    return images, labels ^ (generator.random(count) < noise)
+
+
 def bit_table(path: Path) -> Labelled:
     """Rows of bits between spaces, with the label last."""
     table = np.loadtxt(path, np.uint8)

@@ -39,7 +39,7 @@ class Source:
     def __init__(self, draws, cursor, features):
         self.draws, self.cursor, self.features = draws, int(cursor), features
 
-    def _window(self, period):
+    def window(self, period):
         self.cursor = (self.cursor * 6364136223846793005 + 1442695040888963407) % 2**64
         return (self.cursor >> 32) * period >> 32
 
@@ -47,12 +47,12 @@ class Source:
         """For each clause, True with probability `odds / 2T`. No draw is taken where that is 0."""
         if odds == 0:
             return [False] * clauses
-        start = self._window(self.draws.rank_period)
+        start = self.window(self.draws.rank_period)
         return [self.draws.ranks[(start + j) % self.draws.rank_period] <= odds for j in range(clauses)]
 
     def rare(self):
         """For each literal, True with probability `1 / s`. The negations start on a 64-bit word."""
-        start = self._window(self.draws.chance_period)
+        start = self.window(self.draws.chance_period)
         halves = (0, 64 * math.ceil(self.features / 64))
         places = [start + half + feature for half in halves for feature in range(self.features)]
         return [self.draws.chances[place % self.draws.chance_period] != 0 for place in places]

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gatelearn.tsetlin.design import Design
 from gatelearn.tsetlin.draws import tabulate_draws
 from gatelearn.tsetlin.schedule import plan_epoch
 
@@ -21,7 +22,7 @@ def test_tables_hold_each_outcome_in_its_share(T, s, clause_words, feature_words
 @given(st.sampled_from([2, 3, 10, 256, 257]), st.integers(1, 300), st.integers(0, 2**32 - 1))
 def test_an_epoch_shows_each_row_to_its_class_and_to_one_other(n_classes, count, seed):
     classes = np.random.default_rng(seed).integers(n_classes, size=count)
-    visits = plan_epoch(seed, 0, classes, n_classes).visits()
+    visits = plan_epoch(seed, 0, classes, n_classes).visits(Design(1, 1.0))
     assert len(visits) == n_classes
     assert sorted(np.concatenate(visits)) == list(range(2 * count))
     for bank, its_visits in enumerate(visits):

@@ -17,7 +17,13 @@ CHECK_ESTIMATORS = """
 import gatelearn as gl
 from sklearn.utils.estimator_checks import check_estimator
 
-for estimator in gl.TsetlinClassifier(), gl.Booleanizer():
+for estimator in (
+    gl.TsetlinClassifier(n_epochs=20),
+    gl.CoalescedTsetlinClassifier(n_epochs=20),
+    gl.FuzzyTsetlinClassifier(n_epochs=20),
+    gl.TsetlinRegressor(n_epochs=20),
+    gl.Booleanizer(),
+):
     for result in check_estimator(estimator, on_skip=None, on_fail=None):
         print(result["status"], estimator, result["check_name"], repr(result["exception"]))
 """
@@ -27,7 +33,7 @@ def test_every_estimator_check_runs_and_passes():
     # One check skips itself unless SciPy finds this variable on import, so it takes a fresh process.
     environment = os.environ | {"SCIPY_ARRAY_API": "1"}
     output = subprocess.check_output([sys.executable, "-c", CHECK_ESTIMATORS], env=environment, text=True)
-    assert "TsetlinClassifier() check_classifiers_train" in output
+    assert "TsetlinClassifier(n_epochs=20) check_classifiers_train" in output
     assert "Booleanizer() check_transformer_general" in output
     assert [line for line in output.splitlines() if not line.startswith("passed")] == []
 

@@ -1,6 +1,7 @@
 """Training from a source against its slow twins, bit for bit."""
 
 from collections import Counter
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from gatelearn.errors import InputError
 from gatelearn.native.arrays import pack_words
 from gatelearn.rng import parse
+from gatelearn.tsetlin.design import Design
 from gatelearn.tsetlin.sourced import feeds
 from gatelearn.tsetlin.sourced.training import train_from
 from tests.reference import tsetlin_sourced as twin
@@ -50,7 +52,7 @@ SHAPES = [(2, 1, 20), (3, 15, 9), (10, 12, 12), (16, 16, 3), (17, 17, 2), (5, 65
 
 def check(text, shape, banks, N, T, s, boost, shuffle, seed):
     (clauses, bits, count), source = shape, parse(text)
-    automata = part_trained(banks, clauses, bits, N, seed)
+    automata = replace(part_trained(banks, clauses, bits, N, seed), design=Design(T, s, boost=boost))
     rows, labels = (
         random_bits(count, bits, seed),
         np.random.default_rng(seed).integers(max(2, banks), size=count),
@@ -60,10 +62,10 @@ def check(text, shape, banks, N, T, s, boost, shuffle, seed):
         counts = twin.train(expected, rows, labels, source, N=N, seed=seed, epochs=3, **rule)
     except twin.NoOtherClassError:
         with pytest.raises(InputError, match="longer or finer source"):
-            train_from(source, automata, pack_words(rows), labels, epochs=3, **rule)
+            train_from(source, automata, pack_words(rows), labels, 3, shuffle)
         return
     for epochs in 2, 1:  # a stop must change nothing
-        automata = train_from(source, automata, pack_words(rows), labels, epochs=epochs, **rule)
+        automata = train_from(source, automata, pack_words(rows), labels, epochs, shuffle)
     assert as_twin(automata) == expected
     assert Counter(automata.drawn.counts) == counts
 

@@ -11,6 +11,7 @@ import gatelearn as gl
 from gatelearn.errors import InputError
 from gatelearn.rng import LFSR, Cyclic, Ideal, LFSRBank
 from gatelearn.store import archive
+from gatelearn.tsetlin.design import Design
 from gatelearn.tsetlin.sourced import feeds, training
 
 X = np.random.default_rng(0).random((2000, 12)) < 0.5
@@ -83,7 +84,9 @@ def test_a_source_without_another_class_is_an_error(rng):
 
 
 def test_a_random_start_is_even():
-    start = machine().fit(X, y).automata_.untrained(2, 100, 100, 100, 0).at_random_start().states
+    start = (
+        machine().fit(X, y).automata_.untrained(Design(1, 1.0), 2, 100, 100, 100, 0).at_random_start().states
+    )
     assert set(start.ravel()) == {-1, 0}
     assert start.mean() == pytest.approx(-0.5, abs=0.01)
 

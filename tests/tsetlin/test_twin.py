@@ -1,5 +1,7 @@
 """The kernels against their slow twin, bit for bit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -7,8 +9,9 @@ from hypothesis import strategies as st
 
 from gatelearn import TsetlinClassifier
 from gatelearn.native.arrays import pack_words
-from gatelearn.tsetlin import training
+from gatelearn.tsetlin import course, training
 from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.design import Design
 from tests.reference import tsetlin as twin
 
 BITS = st.sampled_from([1, 2, 7, 63, 64, 65, 128, 129])
@@ -30,7 +33,8 @@ def part_trained(classes, clauses, bits, N, seed):
         generator.choice(near, shape) for near in ([-N, 1 - N, -2, -1], [0, 1, N - 2, N - 1])
     )
     states = np.where(generator.random(shape) < 0.75 / bits, including.clip(0, N - 1), excluding.clip(-N, -1))
-    return Automata(states.astype(Automata.untrained(*shape[:2], bits, N, seed).states.dtype), N, seed)
+    untrained = Automata.untrained(Design(1, 1.0), classes, clauses, bits, N, seed)
+    return replace(untrained, states=states.astype(untrained.states.dtype))
 
 
 def random_bits(count, bits, seed):
@@ -52,7 +56,7 @@ def random_bits(count, bits, seed):
 @example(classes=3, clauses=65, bits=65, N=128, count=40, T=15, s=3.9, boost=False, threads=1, seed=0)
 @example(classes=2, clauses=64, bits=64, N=2**15, count=33, T=5, s=3.0, boost=True, threads=2, seed=0)
 def test_training_matches(classes, clauses, bits, N, count, T, s, boost, threads, seed):
-    start = part_trained(classes, clauses, bits, N, seed)
+    start = replace(part_trained(classes, clauses, bits, N, seed), design=Design(T, s, boost=boost))
     rows, labels = (
         random_bits(count, bits, seed),
         np.random.default_rng(seed).integers(max(2, classes), size=count),
@@ -61,9 +65,6 @@ def test_training_matches(classes, clauses, bits, N, count, T, s, boost, threads
         start,
         pack_words(rows),
         labels,
-        T=T,
-        s=s,
-        boost=boost,
         epochs=2,
         threads=threads,
         shuffle=seed % 3 < 2,
@@ -94,13 +95,15 @@ def test_votes_match(classes, clauses, bits, N, count, seed):
 
 
 def test_empty_clauses_do_not_vote():
-    votes = Automata.untrained(3, 5, 4, 128, 0).clauses.votes(pack_words(random_bits(9, 4, 0)))
+    votes = Automata.untrained(Design(1, 1.0), 3, 5, 4, 128, 0).clauses.votes(
+        pack_words(random_bits(9, 4, 0))
+    )
     np.testing.assert_array_equal(votes, np.zeros((9, 3)))
 
 
 @pytest.mark.parametrize(("boost", "visits_per_call"), [(False, 11), (True, 10_000)])
 def test_the_estimator_matches_from_the_first_state_to_the_label(boost, visits_per_call, monkeypatch):
-    monkeypatch.setattr(training, "_WORDS_PER_CALL", visits_per_call * 6 * 2)
+    monkeypatch.setattr(course, "_WORDS_PER_CALL", visits_per_call * 6 * 2)
     rows = random_bits(1000, 5, 0)  # over a batch of visits for each class
     labels = rows[:, 0] + 1 * (rows[:, 1] & rows[:, 2])
     model = TsetlinClassifier(6, 4, 3.0, n_epochs=3, n_states=8, boost=boost, random_state=0)

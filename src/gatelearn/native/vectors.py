@@ -155,6 +155,30 @@ def add_saturating(_: Any, vector: Any, steps: Any) -> Any:
     return vector(vector, steps), emit
 
 
+@intrinsic
+def add_lanes(_: Any, vector: Any) -> Any:
+    """Their sum, which must fit a signed lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type.element, [args[0].type])
+        name = f"llvm.vector.reduce.add.v{vector.lanes}i{vector.dtype.bitwidth}"
+        return builder.sext(
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args), _MASK
+        )
+
+    return types.int64(vector), emit
+
+
+@intrinsic
+def count_lane_bits(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.ctpop.v{vector.lanes}i{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), emit
+
+
 def _rearrangement(origin: Callable[[int], int]) -> Any:
     @intrinsic
     def rearrange(_: Any, vector: Any) -> Any:

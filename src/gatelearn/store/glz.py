@@ -59,9 +59,9 @@ def encode(item: Any, layout: Layout | None = None) -> bytes:
     else:
         # Machines need scikit-learn, which takes a second to import, and circuits do not.
         from gatelearn.store.machines import machine_record
-        from gatelearn.tsetlin.classifier import TsetlinClassifier
+        from gatelearn.tsetlin.machine import TsetlinMachine
 
-        if not isinstance(item, TsetlinClassifier):
+        if not isinstance(item, TsetlinMachine):
             raise InputError(f"expected a Tsetlin machine or a Circuit to save, got {type(item).__name__}")
         if not item.__sklearn_is_fitted__():
             raise InputError("expected a fitted model to save, got an unfitted one; call fit first")

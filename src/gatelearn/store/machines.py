@@ -12,64 +12,124 @@ from gatelearn.store.archive import Record
 from gatelearn.store.circuits import box_from, box_record
 from gatelearn.tsetlin.automata import Automata, Drawn
 from gatelearn.tsetlin.classifier import TsetlinClassifier
-from gatelearn.tsetlin.clauses import ClauseSet
+from gatelearn.tsetlin.clauses import MOST_VOTES, ClauseSet
+from gatelearn.tsetlin.coalesced import CoalescedTsetlinClassifier
+from gatelearn.tsetlin.design import Design
+from gatelearn.tsetlin.fuzzy import FuzzyTsetlinClassifier
+from gatelearn.tsetlin.machine import TsetlinMachine
 from gatelearn.tsetlin.patches import Patch
+from gatelearn.tsetlin.regressor import TsetlinRegressor
 from gatelearn.tsetlin.settings import check_settings
 from gatelearn.tsetlin.sourced.odds import STEPS
 
 _INPUTS = ("n_features_in_", "feature_names_in_")
-_FITTED_ENCODER = (*_INPUTS, "columns_", "thresholds_")
+_FITTED_ENCODER = (*_INPUTS, "columns_", "thresholds_", "equals_", "categories_", "binary_")
 _FITTED_MACHINE = (*_INPUTS, "classes_", "T_", "s_", "first_batch_range_")
+_KINDS: dict[str, Any] = {
+    "classic": TsetlinClassifier,
+    "coalesced": CoalescedTsetlinClassifier,
+    "fuzzy": FuzzyTsetlinClassifier,
+    "regressor": TsetlinRegressor,
+}
 
 
-def machine_record(machine: TsetlinClassifier) -> Record:
-    automata, settings = getattr(machine, "automata_", None), machine.get_params(deep=False)
-    # A generator is not data. The seed that was drawn from it is kept with the automata.
-    seed = machine.random_state if isinstance(machine.random_state, Integral) else None
-    # How a run was shown or threaded is no part of the model, and must not change its bytes.
-    del settings["n_jobs"], settings["verbose"]
-    settings["rng"], drawn = machine.rng and machine.rng.to_dict(), automata and automata.drawn
-    return {
-        "settings": settings | {"encoder": _encoder_record(machine.encoder), "random_state": seed},
+def machine_record(machine: TsetlinMachine) -> Record:
+    automata = getattr(machine, "automata_", None)
+    record = {
+        "kind": next(name for name, kind in _KINDS.items() if isinstance(machine, kind)),
+        "settings": _settings_record(machine.get_params(deep=False)),
         "fitted": _attributes(machine, _FITTED_MACHINE),
         "encoder": _encoder_record(machine.encoder_),
-        "clauses": None if automata else _clauses_record(machine.clauses_),
-        "automata": automata
-        and {name: getattr(automata, name) for name in ("states", "n_states", "seed", "epochs")},
+    }
+    if automata is None:
+        return record | {"clauses": _patch_as_data(machine.clauses_.__getstate__())}
+    fields, drawn = automata.__getstate__(), automata.drawn
+    del fields["drawn"]
+    return record | {
+        "automata": fields | {"design": _patch_as_data(vars(automata.design))},
         "drawn": drawn and vars(drawn) | {"source": drawn.source.to_dict()},
     }
 
 
-def machine_from(record: Record) -> TsetlinClassifier:
-    settings = record["settings"]
-    rng = settings.get("rng") and from_dict(settings["rng"])
-    machine = TsetlinClassifier(**settings | {"encoder": _encoder_from(settings["encoder"]), "rng": rng})
+def machine_from(record: Record) -> TsetlinMachine:
+    machine = _KINDS[record.get("kind", "classic")](**_settings_from(record["settings"]))
     check_settings(machine.get_params(deep=False))
     _restore(machine, record["fitted"], _FITTED_MACHINE)
-    drawn = _drawn_from(record["drawn"], record["automata"]["states"]) if record.get("drawn") else None
-    machine.encoder_ = _encoder_from(record["encoder"])
-    if clauses := record.get("clauses"):
-        machine.clauses_ = ClauseSet(**clauses | {"patch": clauses["patch"] and Patch(**clauses["patch"])})
-        return machine
-    reading = {"T": machine.T_, "vote_limit": machine.T_ if machine.clamp else None}
-    machine.automata_ = Automata(**record["automata"], drawn=drawn, reading=reading)
-
-    # The kernels trust these shapes.
-    states, columns = machine.automata_.states, machine.encoder_.columns_
-    if not (
-        states.dtype in (np.int8, np.int16)
-        and len(machine.classes_) == max(2, len(states))
-        and states.size
-        and states.shape[2:] == (2, len(columns))
-        and columns.shape == machine.encoder_.thresholds_.shape
-        and 0 <= columns.min() <= columns.max() < machine.n_features_in_
+    machine.encoder_ = encoder = _encoder_from(record["encoder"])
+    columns = encoder.columns_
+    if (
+        columns.shape != encoder.thresholds_.shape
+        or not 0 <= columns.min() <= columns.max() < machine.n_features_in_
     ):
-        raise ValueError("its automata do not fit its classes and its encoder")
+        raise ValueError("its encoder does not fit its features")
+    if record.get("clauses"):
+        machine.clauses_ = ClauseSet(**_patch_from_data(record["clauses"]))
+        return machine
+    automata = _automata_from(record, machine)
+    machine.check_clauses(automata.clauses)
+    machine.automata_ = automata
     return machine
 
 
-def _clauses_record(clauses: ClauseSet) -> Record:
-    return clauses.__getstate__() | {"patch": clauses.patch and vars(clauses.patch)}
+def _settings_record(settings: Record) -> Record:
+    # How a run was shown or threaded is no part of the model, and must not change its bytes.
+    del settings["n_jobs"], settings["verbose"]
+    if isinstance(weights := settings.get("class_weight"), dict):  # the keys of JSON are text
+        settings["class_weight"] = list(weights.items())
+    # A generator is not data. The seed that was drawn from it is kept with the automata.
+    seed = settings["random_state"] if isinstance(settings["random_state"], Integral) else None
+    rng, encoder = settings["rng"] and settings["rng"].to_dict(), _encoder_record(settings["encoder"])
+    return _patch_as_data(settings) | {"rng": rng, "encoder": encoder, "random_state": seed}
+
+
+def _settings_from(record: Record) -> Record:
+    settings = _patch_from_data(record)
+    if isinstance(weights := settings.get("class_weight"), list):
+        settings["class_weight"] = dict(weights)
+    return settings | {
+        "rng": record.get("rng") and from_dict(record["rng"]),
+        "encoder": _encoder_from(record["encoder"]),
+    }
+
+
+def _patch_as_data(fields: Record) -> Record:
+    return {name: vars(value) if isinstance(value, Patch) else value for name, value in fields.items()}
+
+
+def _patch_from_data(record: Record) -> Record:
+    pairs = {name: tuple(record[name]) for name in ("patch", "scale") if isinstance(record.get(name), list)}
+    return (
+        record
+        | pairs
+        | ({"patch": Patch(**record["patch"])} if isinstance(record.get("patch"), dict) else {})
+    )
+
+
+def _automata_from(record: Record, machine: Any) -> Automata:
+    fields = record["automata"]
+    banks, clauses, sides, bits = (states := fields["states"]).shape
+    if "design" in fields:
+        design = Design(**_patch_from_data(fields["design"]))
+    else:  # a classic machine from before there were others
+        design = Design(machine.T_, machine.s_, boost=machine.boost, clamp=machine.clamp)
+        fields = fields | {"weights": Automata.untrained(design, banks, clauses, bits, 1, 0).weights}
+    drawn = _drawn_from(record["drawn"], states) if record.get("drawn") else None
+    automata = Automata(**fields | {"design": design, "drawn": drawn})
+    weights, transitions = automata.weights, automata.transitions
+    # The kernels trust these shapes.
+    if not (
+        states.dtype in (np.int8, np.int16)
+        and states.size
+        and sides == 2
+        and (design.patch is None or design.patch.n_bits == bits)
+        and (weights.dtype, weights.shape[1:]) == (np.int32, (clauses,))
+        and banks == (1 if design.coalesced else len(weights))
+        and design.coalesced == isinstance(machine, CoalescedTsetlinClassifier)
+        and abs(weights).max() <= MOST_VOTES // clauses
+        and (transitions is None or (transitions.dtype, transitions.shape) == (np.int16, states.shape))
+    ):
+        raise ValueError("its automata do not fit its classes and its encoder")
+    return automata
 
 
 def _drawn_from(record: Record, states: Any) -> Drawn:

@@ -1,6 +1,7 @@
 """What a machine has learned, and all that it needs to learn on."""
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from gatelearn.rng.source import Source
 from gatelearn.tsetlin.clauses import ClauseSet
+from gatelearn.tsetlin.design import Design
 
 MOST_STATES = 2**15
 
@@ -29,39 +31,65 @@ class Drawn:
 
 @dataclass(frozen=True, eq=False)
 class Automata:
-    """`states[class, clause, negated, bit]` runs from `-n_states` to `n_states - 1`, and includes from 0.
+    """`states[bank, clause, negated, bit]` runs from `-n_states` to `n_states - 1`, and includes from 0.
 
     The seed, the count of epochs and `drawn` fix every later random choice, so training may stop and go on.
     """
 
+    design: Design
     states: NDArray[np.signedinteger]
+    weights: NDArray[np.int32]  # [output, clause]: a clause's vote, negative if it is against
     n_states: int
     seed: int
     epochs: int = 0
     drawn: Drawn | None = None
-    reading: dict[str, Any] = field(default_factory=dict)  # the keywords of its `ClauseSet`
+    transitions: NDArray[np.int16] | None = None  # with `d`: each automaton's count since its last coin
 
     @classmethod
-    def untrained(cls, classes: int, clauses: int, bits: int, n_states: int, seed: int) -> "Automata":
-        """Every automaton one step short of including its literal."""
+    def untrained(
+        cls, design: Design, outputs: int, clauses: int, bits: int, n_states: int, seed: int
+    ) -> "Automata":
+        """Every automaton one step short of including its literal, and every weight 1 or -1."""
         dtype = np.int8 if n_states <= 128 else np.int16
-        return cls(np.broadcast_to(dtype(-1), (classes, clauses, 2, bits)), n_states, seed)
+        states = np.broadcast_to(dtype(-1), (1 if design.coalesced else outputs, clauses, 2, bits))
+        weights = np.ones((outputs, clauses), np.int32)
+        if design.coalesced:
+            weights[np.random.default_rng([0, seed, 2]).random(weights.shape) < 0.5] = -1
+        elif design.scale is None:
+            weights[:, 1::2] = -1
+        return cls(design, states, weights, n_states, seed)
 
     def at_random_start(self) -> "Automata":
         """Each automaton on either side of the boundary, evenly."""
         generator = np.random.default_rng([0, self.seed, 1])
         return replace(self, states=generator.integers(-1, 1, self.states.shape, self.states.dtype))
 
+    def awake(self, epoch: int) -> NDArray[np.bool_]:
+        """`[bank, clause]`: those that are not dropped for an epoch."""
+        banks, clauses = self.states.shape[:2]
+        awake = np.tile(np.arange(clauses) >= int(self.design.drop_clause * clauses), (banks, 1))
+        return awake if awake.all() else np.random.default_rng([epoch, self.seed, 3]).permuted(awake, axis=1)
+
     @cached_property
     def clauses(self) -> ClauseSet:
-        classes, per_class = self.states.shape[:2]
-        # One class at a time, as a barely trained machine includes half its literals.
-        literals, lengths = zip(*map(_included, self.states), strict=True)
-        kept = np.flatnonzero(lengths)  # an empty clause gives 0 in prediction, so it is left out
-        weights = np.zeros((len(kept), classes), np.int32)
-        weights[np.arange(len(kept)), kept // per_class] = np.where(kept % per_class % 2 == 0, 1, -1)
-        starts = np.append(0, np.cumsum(np.ravel(lengths)[kept]))
-        return ClauseSet(np.concatenate(literals), starts, weights, self.states.shape[3], **self.reading)
+        design, (_, per_bank, _, bits) = self.design, self.states.shape
+        # One bank at a time, as a barely trained machine includes half its literals.
+        literals, lengths = map(np.concatenate, zip(*map(_included, self.states), strict=True))
+        # In prediction an empty clause gives 0, so it is left out. But a fuzzy one votes, and
+        # a regressor's empty clauses are its intercept.
+        kept = np.flatnonzero(lengths + bool(design.L or design.scale))
+        if design.coalesced:
+            weights = self.weights.T[kept]
+        else:
+            weights = np.zeros((len(kept), len(self.weights)), np.int32)
+            weights[np.arange(len(kept)), kept // per_bank] = self.weights.ravel()[kept]
+        starts = np.append(0, np.cumsum(lengths[kept]))
+        row_bits = math.prod(design.patch.image) if design.patch else bits
+        return ClauseSet(literals, starts, weights, row_bits, **design.reading())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the clauses, which can take four times the room of the states."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def _included(bank: NDArray[np.signedinteger]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:

@@ -25,7 +25,7 @@ class ClauseSet:
 
     1. A *literal* is `2 * bit + negated`. It fails where the bit equals `negated`.
     2. A clause's *output* is `max(0, LF - failed literals)`. With `LF` of 1 that is their AND. An empty
-       clause always gives `LF`, so the empty clauses of a machine that is not fuzzy are not listed.
+       clause always gives `LF`, so only fuzzy machines and regressors list their empty clauses.
     3. With a `patch`, literals name the bits of a place, which `Patch` lays out, and a clause gives 1 if it
        holds at any place. `LF` is then 1.
     4. Each output's *sum* adds up `output * weights[clause, output]`. With a `vote_limit`, it is then held

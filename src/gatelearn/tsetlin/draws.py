@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gatelearn.native.jit import step
 from gatelearn.native.vectors import load
+from gatelearn.tsetlin.feedback import Rule
 
 # Both tables fit the first-level cache, and accuracy shows no gain from longer ones.
 _LEAST_RANKS = 1024
@@ -45,10 +46,18 @@ def tabulate_draws(
 
 
 @step
-def next_window(cursor: NDArray[np.uint64], period: int) -> int:
+def next_window(cursors: NDArray[np.uint64], at: int, period: int) -> int:
     """A random start below `period`, from the high half of Knuth's 64-bit congruential generator."""
-    cursor[0] = cursor[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return np.int64(((cursor[0] >> np.uint64(32)) * np.uint64(period)) >> np.uint64(32))  # type: ignore[return-value]
+    cursors[at] = cursors[at] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return np.int64(((cursors[at] >> np.uint64(32)) * np.uint64(period)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@step
+def selection_window(rule: Rule, draws: Draws, cursors: NDArray[np.uint64], odds: int) -> tuple[int, int]:
+    """A window of ranks, and the odds in 2T. A regressor's are rounded at random, which keeps their mean."""
+    if rule.regression:
+        odds = (2 * odds * odds + next_window(cursors, 0, rule.T)) // rule.T
+    return next_window(cursors, 0, draws.rank_period), odds
 
 
 @step

@@ -1,110 +1,142 @@
-"""The default kernel: one bank of clauses through a whole epoch."""
+"""The default kernel: one bank of clauses through a run of examples."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.native.bitslices import SLICE_ROWS
 from gatelearn.native.jit import kernel, step
-from gatelearn.native.vectors import load, lowest_bit, store
+from gatelearn.native.meeting import Meeting, add_across
+from gatelearn.native.vectors import load, lowest_bit
 from gatelearn.tsetlin.bank import (
     Bank,
-    drop_excluded,
     evaluate,
     fired_clauses,
-    include,
     list_literals,
     load_batch,
     load_block,
     load_example,
+    weighted_sum,
 )
-from gatelearn.tsetlin.draws import Draws, next_window, rare_steps, selected_clauses
-from gatelearn.tsetlin.feedback import Rule, feed_back, open_to_feedback, rewarded_clauses, right_votes
+from gatelearn.tsetlin.draws import Draws, next_window, selected_clauses, selection_window
+from gatelearn.tsetlin.feedback import (
+    Rule,
+    judge,
+    open_to_feedback,
+    rewarded_clauses,
+    reweighted,
+    right_votes,
+)
+from gatelearn.tsetlin.places import Places, load_image, match_clauses, pick_place
+from gatelearn.tsetlin.teaching import forget, recognise, reject
 
 _ONE = np.uint64(1)
 
 
+class Share(NamedTuple):
+    """One thread's part in a pool of clauses, whose sums it adds to the others' on every example."""
+
+    first_word: int  # of its clauses
+    meeting: Meeting
+    sums: NDArray[np.int64]  # [lesson]
+
+
 @kernel
 def train_bank(
-    bank: Bank, rule: Rule, draws: Draws, rows: NDArray[np.uint64], visits: NDArray[np.int64]
-) -> None:
-    """Learn from each visit in turn. A visit is `2 * row + 1` for the bank's own class, else `2 * row`."""
+    bank: Bank,
+    places: Places | None,
+    share: Share,
+    rule: Rule,
+    draws: Draws,
+    rows: NDArray[np.uint64],
+    order: NDArray[np.int64],
+    lessons: NDArray[np.int32],
+) -> int:
+    """`lessons[turn, lesson]` is an output and its goal. Gives the turns done, before any stall."""
     list_literals(bank)
-    for start in range(0, len(visits), SLICE_ROWS):
-        batch = visits[start : start + SLICE_ROWS]
-        load_batch(bank, rows, batch)
-        for example in range(len(batch)):
+    for turn in range(len(order)):
+        example = turn % SLICE_ROWS if places is None else 0
+        if places is None:
+            if example == 0:
+                load_batch(bank, rows, order[turn : turn + SLICE_ROWS])
             if example & 63 == 0:
                 load_block(bank, example >> 6)
-            _learn(bank, rule, draws, example, batch[example] & 1 == 1)
+            for word in range(len(bank.fired)):
+                bank.fired[word] = fired_clauses(bank, word, example)
+        else:
+            load_image(places, rows[order[turn]])
+            match_clauses(bank, places)
+        for lesson in range(len(share.sums)):
+            share.sums[lesson] = _sum(bank, rule, lessons[turn, lesson, 0])
+        if not add_across(share.meeting, share.sums):
+            return turn
+        for lesson in range(len(share.sums)):
+            odds, upwards = judge(rule, share.sums[lesson], lessons[turn, lesson, 1])
+            if odds:
+                output = lessons[turn, lesson, 0]
+                _learn(bank, places, rule, draws, share.first_word, example, output, odds, upwards)
+    return len(order)
 
 
 @step
-def _learn(bank: Bank, rule: Rule, draws: Draws, example: int, own_class: bool) -> None:
-    rewarded, odds = rewarded_clauses(own_class), rule.T
-    for word in range(len(bank.real_clauses)):
-        odds -= right_votes(fired_clauses(bank, word, example), rewarded)
-    if odds <= 0:
-        return
-    window = next_window(bank.cursor, draws.rank_period)
-    load_example(bank, example)
-    for word in range(len(bank.real_clauses)):
-        fired = fired_clauses(bank, word, example)
-        pending = selected_clauses(draws, window, word, odds) & bank.real_clauses[word]
+def _sum(bank: Bank, rule: Rule, output: int) -> int:
+    if rule.most_weight > 1:
+        return weighted_sum(bank, output)
+    total = 0
+    for fired in bank.fired:
+        total += right_votes(fired, _in_favour(rule))
+    return total
+
+
+@step
+def _in_favour(rule: Rule) -> np.uint64:
+    """Of 64 clauses whose weights keep their signs."""
+    return ~np.uint64(0) if rule.regression else rewarded_clauses(True)
+
+
+@step
+def _learn(
+    bank: Bank,
+    places: Places | None,
+    rule: Rule,
+    draws: Draws,
+    first_word: int,
+    example: int,
+    output: int,
+    odds: int,
+    upwards: bool,
+) -> None:
+    window, odds = selection_window(rule, draws, bank.cursors, odds)
+    if places is None:
+        load_example(bank, example)
+    for word in range(len(bank.fired)):
+        # In a pool each word of clauses draws for itself, so that any thread may take it.
+        cursor = word + 1 if rule.coalesced or rule.regression else 0
+        in_favour = load(bank.weights, (output, 64 * word), 64) >= 0 if rule.coalesced else _in_favour(rule)
+        fired, rewarded = bank.fired[word], in_favour if upwards else ~in_favour
+        pending = selected_clauses(draws, window, first_word + word, odds) & bank.awake[word]
         pending &= open_to_feedback(fired, rewarded)
         while pending:
             position = lowest_bit(pending)
             bit = _ONE << np.uint64(position)
             pending ^= bit
             clause = 64 * word + position
-            if not fired & bit:
-                _forget(bank, rule, draws, clause)
-                continue
             listed = bank.n_included[clause]
-            if rewarded & bit:
-                _recognise(bank, rule, draws, clause)
-            else:
-                _reject(bank, rule, clause)
-            if bank.n_included[clause] != listed:
-                evaluate(bank, clause)
-
-
-@step
-def _forget(bank: Bank, rule: Rule, draws: Draws, clause: int) -> None:
-    """Type I with output 0."""
-    window = next_window(bank.cursor, draws.chance_period)
-    flips = load(bank.states, (clause, 0), 64) & 0
-    for word in range(bank.states.shape[1] >> 6):
-        rare = rare_steps(draws, window, word)
-        flips = flips | _move(bank, rule, clause, word, rare & 0, rare, may_rise=False)
-    if flips < 0:
-        drop_excluded(bank, clause)
-
-
-@step
-def _recognise(bank: Bank, rule: Rule, draws: Draws, clause: int) -> None:
-    """Type I with output 1."""
-    window = next_window(bank.cursor, draws.chance_period)
-    for word in range(bank.states.shape[1] >> 6):
-        true, rare = load(bank.true_literals, (64 * word,), 64), rare_steps(draws, window, word)
-        include(bank, clause, word, _move(bank, rule, clause, word, true, rare, may_rise=True) < 0)
-
-
-@step
-def _reject(bank: Bank, rule: Rule, clause: int) -> None:
-    """Type II with output 1. No false literal is included, or the clause had not fired."""
-    half = len(bank.real_features)
-    for word in range(2 * half):
-        negations = word + half if word < half else word - half
-        false = load(bank.true_literals, (64 * negations,), 64)
-        include(bank, clause, word, _move(bank, rule, clause, word, false, false & 0, may_rise=True) < 0)
-
-
-@step
-def _move(bank: Bank, rule: Rule, clause: int, word: int, rising: Any, rare: Any, may_rise: bool) -> Any:
-    """Feed back to 64 automata. Gives a vector that is negative where an action flipped."""
-    before = load(bank.states, (clause, 64 * word), 64)
-    after = feed_back(rule, before, rising, rare, may_rise)
-    store(bank.states, (clause, 64 * word), after)
-    return before ^ after
+            if fired & bit:
+                within = listed <= rule.max_literals
+                bank.weights[output, clause] = reweighted(rule, bank.weights[output, clause], upwards, within)
+                if within or not rewarded & bit:
+                    if places is not None:
+                        pick_place(bank, places, clause, cursor)
+                        load_example(bank, example)
+                    if rewarded & bit:
+                        recognise(
+                            bank, rule, draws, clause, next_window(bank.cursors, cursor, draws.chance_period)
+                        )
+                    else:
+                        reject(bank, rule, clause)
+                    if places is None and bank.n_included[clause] != listed:
+                        evaluate(bank, clause)
+                    continue
+            forget(bank, rule, draws, clause, next_window(bank.cursors, cursor, draws.chance_period))

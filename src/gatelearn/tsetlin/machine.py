@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from gatelearn.data.booleanizer import Booleanizer, validated_rows
+from gatelearn.data.booleanizer import Booleanizer
 from gatelearn.errors import InputError
 from gatelearn.native.threads import map_in_threads
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.clauses import ClauseSet
+from gatelearn.tsetlin.inputs import checked_rows
+from gatelearn.tsetlin.patches import Patch
 
 _ROWS_PER_TASK = 4096
 
@@ -54,14 +56,18 @@ class TsetlinMachine(BaseEstimator):
 
     @clauses_.setter
     def clauses_(self, clauses: ClauseSet) -> None:
+        self.check_clauses(clauses)
+        vars(self).pop("automata_", None)
+        self._clauses = clauses
+
+    def check_clauses(self, clauses: ClauseSet) -> None:
+        """Refuse clauses that do not fit the encoder and the classes."""
         if clauses.n_bits != (bits := len(self.encoder_.columns_)):
             raise InputError(f"expected clauses on the encoder's {bits} bits, got {clauses.n_bits}")
         if is_regressor(self) != (clauses.scale is not None):
             raise InputError("expected a scale on the clauses of a regressor, and on no others")
         if clauses.scale is None and _count_classes(clauses) != len(self.classes_):
             raise InputError(f"expected clauses for {len(self.classes_)} classes, got {clauses.n_outputs}")
-        vars(self).pop("automata_", None)
-        self._clauses = clauses
 
     @property
     def vote_limit_(self) -> int | None:
@@ -74,20 +80,34 @@ class TsetlinMachine(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "automata_" in vars(self) or "_clauses" in vars(self)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _image(self, patch: Patch | None) -> tuple[int, ...] | None:
+        """The (height, width, channels) of the images that it takes."""
+        if patch is None:
+            return None
+        height, width, _ = patch.image
+        return height, width, self.encoder_.n_features_in_ // (height * width)
+
+    def _answers(self, X: Any) -> NDArray[Any]:
+        return self._map_votes(X, self.clauses_.answers)
+
     def _map_votes(self, X: Any, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
         clauses = self.clauses_
         return self._map_packed(X, lambda packed: finish(clauses.votes(packed)))
 
     def _map_packed(self, X: Any, finish: Callable[[NDArray[np.uint64]], NDArray[Any]]) -> NDArray[Any]:
         check_is_fitted(self)
-        if (patch := self.clauses_.patch) and np.ndim(X) > 2 and np.shape(X)[1:3] == patch.image[:2]:
-            X = np.reshape(X, (len(X), -1))
-        rows = self._comparable(validated_rows(self, X, self.encoder_.box, reset=False))
+        rows = checked_rows(self, X, self.encoder_.box, self._image(self.clauses_.patch), reset=False)
+        rows = self._comparable(rows)
 
         def run(start: int) -> NDArray[Any]:
             return finish(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK]))
 
-        starts = range(0, len(rows), _ROWS_PER_TASK)
+        starts = range(0, rows.shape[0], _ROWS_PER_TASK)
         return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
 
     def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:

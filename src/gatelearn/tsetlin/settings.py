@@ -13,29 +13,40 @@ from gatelearn.tsetlin.automata import MOST_STATES
 
 MOST_AUTOMATA = 2**32
 MOST_REGISTERS = 2**26
-_FLAGS = ("random_start", "clamp", "one_bank")
+MOST_T = 2**20
+_FLAGS = ("weighted", "random_start", "clamp", "one_bank")
 _RANGES: dict[str, tuple[type, float, float]] = {
     "n_clauses": (Integral, 2, 2**20),
-    "T": (Integral, 1, 2**20),
+    "T": (Integral, 1, MOST_T),
     "s": (Real, 1, 10_000),
+    "S": (Real, 1, 2**31),
+    "L": (Integral, 1, 2**31),
+    "LF": (Integral, 1, 2**10),
     "n_epochs": (Integral, 1, 2**31),
     "n_states": (Integral, 1, MOST_STATES),
+    "max_literals": (Integral, 1, 2**31),
+    "drop_clause": (Real, 0, 0.99),
+    "d": (Integral, 1, 2**15 - 1),
+    "validation": (Real, 0, 0.5),
+    "patience": (Integral, 1, 2**31),
 }
-_MAY_BE_NONE = ("T", "s", "n_epochs")
+_MAY_BE_NONE = ("T", "s", "S", "n_epochs", "max_literals", "d", "validation", "patience")
 
 
 def check_settings(settings: dict[str, Any]) -> None:
-    for name, (kind, least, most) in _RANGES.items():
-        value: Any = settings[name]
-        if value is None and name in _MAY_BE_NONE:
-            continue
-        is_number = isinstance(value, kind) and not isinstance(value, bool)
-        if not (is_number and least <= value <= most):
-            number = "a whole number" if kind is Integral else "a number"
-            raise InputError(f"expected {name} to be {number} from {least} to {most:,}, got {value!r}")
-    for name in _FLAGS:
-        if not isinstance(settings[name], bool | np.bool_):
-            raise InputError(f"expected {name} to be True or False, got {settings[name]!r}")
+    for name, value in settings.items():
+        if name in _FLAGS and not isinstance(value, bool | np.bool_):
+            raise InputError(f"expected {name} to be True or False, got {value!r}")
+        if name in _RANGES and not (value is None and name in _MAY_BE_NONE):
+            kind, least, most = _RANGES[name]
+            is_number = isinstance(value, kind) and not isinstance(value, bool)
+            if not (is_number and least <= value <= most):
+                number = "a whole number" if kind is Integral else "a number"
+                raise InputError(f"expected {name} to be {number} from {least} to {most:,}, got {value!r}")
+    if not _are_class_weights(weights := settings.get("class_weight")):
+        raise InputError(
+            f"expected class_weight to be None, 'balanced' or a dict of weights above 0, got {weights!r}"
+        )
     rng, shuffle = settings["rng"], settings["shuffle"]
     if not isinstance(rng, Source | None):
         raise InputError(
@@ -46,7 +57,13 @@ def check_settings(settings: dict[str, Any]) -> None:
         raise InputError(f"expected shuffle to be True, False or, with an rng, 'source', got {shuffle!r}")
 
 
-def count_banks(classes: int, one_bank: bool) -> int:
+def _are_class_weights(weights: Any) -> bool:
+    if isinstance(weights, dict):
+        return all(isinstance(weight, Real) and 0 < float(weight) < math.inf for weight in weights.values())
+    return weights is None or (isinstance(weights, str) and weights == "balanced")
+
+
+def count_outputs(classes: int, one_bank: bool) -> int:
     if classes < 2:
         raise InputError("expected labels of at least two classes, got one class; add rows of another")
     if one_bank and classes > 2:
@@ -69,6 +86,11 @@ def check_size(classes: int, clauses: int, bits: int, rng: Source | None) -> Non
 
 def default_T(clauses: int) -> int:
     return max(2, round(math.sqrt(clauses)))
+
+
+def default_weighted_T(clauses: int) -> int:
+    """Weights can only tell clauses apart if the sum has room for them."""
+    return clauses
 
 
 def default_s(clauses: int) -> float:

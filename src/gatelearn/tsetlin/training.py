@@ -3,82 +3,92 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.native.arrays import aligned_zeros, words_for
+from gatelearn.native.arrays import pack_words
+from gatelearn.rng.ideal import Ideal
+from gatelearn.rng.source import Source
 from gatelearn.tsetlin.automata import Automata
-from gatelearn.tsetlin.bank import Bank
-from gatelearn.tsetlin.draws import tabulate_draws
-from gatelearn.tsetlin.feedback import Rule
-from gatelearn.tsetlin.learning import train_bank
-from gatelearn.tsetlin.schedule import generator_for, plan_epoch
+from gatelearn.tsetlin.course import Course, Desk
+from gatelearn.tsetlin.pooled import train_pool
+from gatelearn.tsetlin.schedule import bank_lessons, plan_epoch
+from gatelearn.tsetlin.sourced.training import train_from
 
-_WORDS_PER_CALL = 30_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
 _Task = Callable[[], None]
 
 
 def train(
     automata: Automata,
     rows: NDArray[np.uint64],
-    classes: NDArray[np.intp],
+    targets: NDArray[Any],
     *,
-    T: int,
-    s: float,
-    boost: bool,
     epochs: int,
-    shuffle: bool = True,
+    rng: Source | None = None,
+    shuffle: bool | str = True,
     threads: int = 1,
     on_epoch: Callable[[], None] = lambda: None,
 ) -> Automata:
-    """The automata after `epochs` more passes over the packed rows. The given ones stay as they are."""
-    n_classes, clauses, _, bits = automata.states.shape
-    words = words_for(bits)
-    states = aligned_zeros((n_classes, clauses, 2, 64 * words), automata.states.dtype)
-    states[..., :bits], states[..., bits:] = automata.states, -1
-    banks = list(states.reshape(n_classes, clauses, -1))
-    rule = Rule(T, automata.n_states, boost)
-    draws = tabulate_draws(generator_for(automata.seed, None), T, s, words_for(clauses), words)
-    visits_per_call = max(8, _WORDS_PER_CALL // (clauses * 2 * words))
+    """The automata after `epochs` more passes over the packed rows. The given ones stay as they are.
+
+    A target is the index of a class, a 0 or 1 for each label, or the sum that a regressor should give.
+    """
+    design = automata.design
+    if rng or design.d:  # the tables have no coins
+        return train_from(rng or Ideal(), automata, rows, targets, epochs, shuffle, on_epoch)
+    course, numbers = Course(automata, rows), range(automata.epochs, automata.epochs + epochs)
+    run = train_pool if design.coalesced or design.scale else _train_banks
+    run(course, targets, numbers, bool(shuffle), threads, on_epoch)
+    return course.result(epochs)
+
+
+def _train_banks(
+    course: Course,
+    classes: NDArray[Any],
+    epochs: range,
+    shuffle: bool,
+    threads: int,
+    on_epoch: Callable[[], None],
+) -> None:
     stopped, local = threading.Event(), threading.local()
 
-    def borrow(bank_states: NDArray[np.signedinteger]) -> Bank:
-        """The working memory is larger than the states, so each thread has one for all its classes."""
-        if not hasattr(local, "bank"):
-            local.bank = Bank.around(bank_states, bits)
-        return local.bank._replace(states=bank_states)
+    def borrow(bank: int) -> Desk:
+        """The working memory is larger than the states, so each thread has one for all its banks."""
+        states, weights = course.states[bank], course.weights[bank : bank + 1]
+        if not hasattr(local, "desk"):
+            local.desk = Desk(course, states, weights, None)
+        local.desk.bank = local.desk.bank._replace(states=states, weights=weights)
+        return local.desk
 
-    def task(bank_states: NDArray[np.signedinteger], cursor: np.uint64, visits: NDArray[np.int64]) -> _Task:
-        def run() -> None:
-            bank = borrow(bank_states)
-            bank.cursor[0] = cursor
-            for start in range(0, len(visits), visits_per_call):
-                if not stopped.is_set():
-                    train_bank(bank, rule, draws, rows, visits[start : start + visits_per_call])
-
-        return run
+    def run(bank: int, cursor: np.uint64, awake: NDArray[np.uint64], visits: NDArray[np.int64]) -> None:
+        desk = borrow(bank)
+        desk.bank.cursors[0], desk.bank.awake[:] = cursor, awake
+        for start in range(0, len(visits), course.lessons_per_call):
+            if not stopped.is_set():
+                desk.learn(bank_lessons(visits[start : start + course.lessons_per_call]))
 
     def tasks_by_epoch() -> Iterator[list[_Task]]:
-        for number in range(automata.epochs, automata.epochs + epochs):
-            epoch = plan_epoch(automata.seed, number, classes, n_classes, shuffle)
-            yield list(map(task, banks, epoch.cursors, epoch.visits()))
+        for number in epochs:
+            epoch = plan_epoch(course.start.seed, number, classes, len(course.states), shuffle)
+            awake = pack_words(course.start.awake(number))
+            plans = zip(epoch.cursors, awake, epoch.visits(course.design), strict=True)
+            yield [partial(run, bank, *plan) for bank, plan in enumerate(plans)]
 
     if threads == 1:
         for tasks in tasks_by_epoch():
-            for run in tasks:
-                run()
+            for task in tasks:
+                task()
             on_epoch()
-    else:
-        # Compile here, where Ctrl-C arrives.
-        train_bank(borrow(banks[0]), rule, draws, rows, np.zeros(0, np.int64))
-        with ThreadPoolExecutor(threads) as pool:
-            try:
-                _run_overlapped(pool, tasks_by_epoch(), on_epoch)
-            finally:
-                stopped.set()
-    return replace(automata, states=states[..., :bits], epochs=automata.epochs + epochs)
+        return
+    borrow(0).learn(bank_lessons(np.zeros(0, np.int64)))  # compile here, where Ctrl-C arrives
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            _run_overlapped(pool, tasks_by_epoch(), on_epoch)
+        finally:
+            stopped.set()
 
 
 def _run_overlapped(

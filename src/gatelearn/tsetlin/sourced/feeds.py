@@ -1,7 +1,7 @@
 """A source at work: each feed keeps its place in one kind of source, and runs that kind's kernel."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from gatelearn.tsetlin.sourced.machine import LANES, Machine, Shape
 from gatelearn.tsetlin.sourced.odds import MISSES, Thresholds
 from gatelearn.tsetlin.sourced.parallel import Registers, learn_in_parallel
 from gatelearn.tsetlin.sourced.serial import Tape, flag_numbers, learn_serially
+from gatelearn.tsetlin.sourced.variant_feedback import Dice
+from gatelearn.tsetlin.sourced.variant_view import Variant
+from gatelearn.tsetlin.sourced.variants import learn_variant
 
 _LEAST_TAPE = 2**12  # or wrapping round would take a share of the time
 _MOST_PERIOD = 2**20  # that is tabulated whole
@@ -21,15 +24,16 @@ _STRETCH = 2**17  # of a longer source, made at once: few calls, and yet in cach
 
 
 class Lesson(NamedTuple):
-    """What both kernels work on."""
+    """What all kernels work on."""
 
     machine: Machine
     shape: Shape
     rule: Rule
     thresholds: Thresholds
-    literals: NDArray[np.uint32]
-    classes: NDArray[np.intp]
+    literals: NDArray[Any]  # for a variant, the packed rows
+    classes: NDArray[Any]  # for a variant, `[row, output]` of goals, or `[row, 1]` of classes
     counts: NDArray[np.int64]  # the draws of each step so far, and then the misses
+    variant: Variant | None
 
 
 class SerialFeed:
@@ -39,6 +43,9 @@ class SerialFeed:
         self._source, self._lesson = source, lesson
         shape = lesson.shape
         self._room = 4 * LANES + 2 * shape.clauses + (shape.clauses + 1) * 2 * shape.features  # per example
+        if lesson.variant:
+            picks = lesson.rule.forgotten if lesson.rule.L else shape.features
+            self._room = 1 + lesson.variant.lessons * shape.clauses * (2 + 2 * picks)
         self._most_draws = examples * self._room
         self._picks = aligned_zeros((shape.words, 4, 2, LANES), np.int8)
         self._wind()
@@ -47,14 +54,18 @@ class SerialFeed:
         return self._source.numbers(count, self._place())
 
     def learn(self, order: NDArray[np.uint32]) -> None:
-        machine, shape, rule, thresholds, literals, classes, counts = self._lesson
+        machine, shape, rule, thresholds, literals, classes, counts, variant = self._lesson
         while len(order):
             if not self._tape.wraps and self._place() >= self._start + self._tape.end:
                 self._wind()
             at = (self._place() - self._start) % self._tape.end
-            done = learn_serially(
-                machine, shape, rule, thresholds, self._tape, at, literals, classes, order, counts
-            )
+            if variant:
+                dice = Dice.of(thresholds, counts, self._tape, at, None)
+                done = learn_variant(machine, shape, rule, variant, dice, literals, classes, order)
+            else:
+                done = learn_serially(
+                    machine, shape, rule, thresholds, self._tape, at, literals, classes, order, counts
+                )
             thresholds.check(self._source, counts)
             order = order[done:]
 
@@ -72,7 +83,8 @@ class SerialFeed:
         self._start = self._place()
         numbers = self._source.numbers(end + self._room, self._start)
         flags = np.empty(len(numbers), np.int8)
-        flag_numbers(numbers, thresholds.rare, thresholds.reward, flags)
+        if not self._lesson.variant:
+            flag_numbers(numbers, thresholds.rare, thresholds.reward, flags)
         self._tape: Tape = Tape(numbers, flags, end, wraps, self._picks)
 
 
@@ -97,8 +109,13 @@ class BankFeed:
         return numbers[:-1]
 
     def learn(self, order: NDArray[np.uint32]) -> None:
-        machine, shape, rule, thresholds, literals, classes, counts = self._lesson
-        learn_in_parallel(machine, shape, rule, thresholds, self._registers, literals, classes, order, counts)
+        machine, shape, rule, thresholds, literals, classes, counts, variant = self._lesson
+        registers = self._registers
+        if variant:
+            dice = Dice.of(thresholds, counts, None, 0, registers)
+            learn_variant(machine, shape, rule, variant, dice, literals, classes, order)
+        else:
+            learn_in_parallel(machine, shape, rule, thresholds, registers, literals, classes, order, counts)
         thresholds.check(self._bank, counts)
 
     def registers(self) -> NDArray[np.uint32]:

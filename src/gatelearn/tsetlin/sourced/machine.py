@@ -43,18 +43,24 @@ class Machine(NamedTuple):
         """From a copy of `states[bank, clause, negated, feature]`."""
         banks, clauses, _, features = states.shape
         shape = Shape(banks, clauses, features, -(-2 * features // LANES), -(-clauses // GROUP))
-        paired = aligned_zeros((banks * clauses, LANES * shape.words), states.dtype)
-        paired[:, 2 * features :] = -1
-        paired[:, : 2 * features] = states.swapaxes(2, 3).reshape(banks * clauses, -1)
+        paired = pair(states, shape)
         includes = aligned_zeros((shape.words, banks * clauses + GROUP), np.uint32)
         includes[:, :-GROUP] = np.packbits(paired >= 0, axis=1, bitorder="little").view(np.uint32).T
         real = pack_words(np.ones(clauses, bool))
         fired = aligned_zeros(real.shape, np.uint64)
         return cls(paired, includes, real, fired, aligned_zeros((shape.words, 4, LANES), np.int8)), shape
 
-    def unpaired(self, shape: Shape) -> NDArray[np.signedinteger]:
-        paired = self.states[:, : 2 * shape.features].reshape(shape.banks, shape.clauses, -1, 2)
-        return paired.swapaxes(2, 3).copy()
+
+def pair(array: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """From `[bank, clause, negated, feature]` to `[clause, literal]`."""
+    paired = aligned_zeros((shape.banks * shape.clauses, LANES * shape.words), array.dtype)
+    paired[:, 2 * shape.features :] = -1
+    paired[:, : 2 * shape.features] = array.swapaxes(2, 3).reshape(len(paired), -1)
+    return paired
+
+
+def unpair(paired: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    return paired[:, : 2 * shape.features].reshape(shape.banks, shape.clauses, -1, 2).swapaxes(2, 3).copy()
 
 
 def true_literals(rows: NDArray[np.uint64], shape: Shape) -> NDArray[np.uint32]:
@@ -101,8 +107,12 @@ def kind_of_feedback(fired: np.uint64, rewarded: np.uint64, place: int) -> np.ui
 
 @step
 def teach(machine: Machine, rule: Rule, clause: int, word: int, kind: np.uint64, rare: Any) -> None:
+    move(machine, rule, clause, word, load(machine.rising, (word, kind, 0), LANES), rare)
+
+
+@step
+def move(machine: Machine, rule: Rule, clause: int, word: int, rising: Any, rare: Any) -> None:
     at = np.uint64(clause), LANES * word
-    rising = load(machine.rising, (word, kind, 0), LANES)
     states = feed_back(rule, load(machine.states, at, LANES), rising, rare, may_rise=True)
     store(machine.states, at, states)
     machine.includes[word, at[0]] = states >= 0

@@ -16,18 +16,22 @@ MISSES = len(STEPS)  # kept after the counts: the draws in a row that gave no ot
 class Thresholds(NamedTuple):
     """A number passes if it is at most its threshold."""
 
-    select: NDArray[np.uint32]  # [odds]: for odds / 2T
+    select: NDArray[np.uint32]  # [odds]: for odds / 2T, or in regression (odds / T)^2
     rare: int  # for 1 / s
     reward: int  # for (s - 1) / s
+    coin: int  # for 1 / 2
     class_starts: NDArray[np.int64]  # [class]: the least number that gives it, with the scale last
     scale: int
     patience: int  # after this many misses, no other class will ever come
 
     @classmethod
-    def of(cls, source: Source, T: int, s: float, classes: int) -> "Thresholds":
+    def of(cls, source: Source, T: int, s: float, classes: int, squared: bool = False) -> "Thresholds":
+        # Python's integers, as a square times the scale can pass 64 bits.
+        odds = (np.arange(T + 1).astype(object) ** 2, T * T) if squared else (np.arange(2 * T + 1), 2 * T)
         return cls(
-            source.threshold(np.arange(2 * T + 1, dtype=np.int64), 2 * T).astype(np.uint32),
+            source.threshold(*odds).astype(np.uint32),
             *source.feedback_thresholds(s),
+            int(source.threshold(1, 2)),
             -(-np.arange(classes + 1, dtype=np.int64) * source.scale // classes),
             source.scale,
             source.period or 2**62,

@@ -53,7 +53,7 @@ def learn_in_parallel(
                 return
             state = np.int64(registers.first[0])
             other = state * shape.banks // thresholds.scale
-            registers.first[0] = _stepped(registers, state, registers.clocks)
+            registers.first[0] = stepped(registers, state, registers.clocks)
             counts[OTHER_CLASS] += 1
             counts[MISSES] += 1
         counts[MISSES] = 0
@@ -112,17 +112,17 @@ def _take_turns(
     for place in range(turns):
         row = np.uint64((first + place) * own_rows)
         selector = np.int64(registers.selectors[row])
-        registers.selectors[row] = _stepped(registers, selector, clocks)
+        registers.selectors[row] = stepped(registers, selector, clocks)
         selected |= np.uint64(selector <= most) << np.uint64(place)
         for word in range(words):
             numbers = load(registers.literals, (row, LANES * word), LANES)
             store(registers.seen, (place, LANES * word), numbers)
-            store(registers.literals, (row, LANES * word), _stepped(registers, numbers, clocks))
+            store(registers.literals, (row, LANES * word), stepped(registers, numbers, clocks))
     return selected
 
 
 @step
-def _stepped(registers: Registers, state: Any, clocks: int) -> Any:
+def stepped(registers: Registers, state: Any, clocks: int) -> Any:
     """One register, or a vector of them."""
     a, b, c, d = registers.shifts
     for _ in range(clocks):

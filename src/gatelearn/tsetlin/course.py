@@ -1,0 +1,69 @@
+"""A machine in training: a copy of its automata laid out for the default kernels, and what they all share."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.native.arrays import aligned_zeros, words_for
+from gatelearn.native.meeting import Meeting
+from gatelearn.tsetlin.automata import Automata
+from gatelearn.tsetlin.bank import Bank
+from gatelearn.tsetlin.draws import tabulate_draws
+from gatelearn.tsetlin.learning import Share, train_bank
+from gatelearn.tsetlin.places import Places
+from gatelearn.tsetlin.schedule import Lessons, generator_for
+from gatelearn.tsetlin.tolerant import Masks, train_fuzzy_bank
+
+_WORDS_PER_CALL = 30_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
+
+
+class Course:
+    def __init__(self, automata: Automata, rows: NDArray[np.uint64]) -> None:
+        self.start, self.design, self.rows = automata, automata.design, rows
+        banks, self.clauses, _, self.bits = automata.states.shape
+        words, clause_words = words_for(self.bits), words_for(self.clauses)
+        self._states = aligned_zeros((banks, self.clauses, 2, 64 * words), automata.states.dtype)
+        self._states[..., : self.bits], self._states[..., self.bits :] = automata.states, -1
+        self.states = self._states.reshape(banks, self.clauses, -1)
+        self.weights = aligned_zeros((len(automata.weights), 64 * clause_words), np.int32)
+        self.weights[:, : self.clauses] = automata.weights
+        self.rule = self.design.rule(automata.n_states, self.clauses, self.bits)
+        generator = generator_for(automata.seed, None)
+        self.draws = tabulate_draws(
+            generator, self.design.T, 1 if self.design.L else self.design.s, clause_words, words
+        )
+        places = np.prod(self.design.patch.places) if self.design.patch else 1
+        self.lessons_per_call = max(8, _WORDS_PER_CALL // (self.clauses * 2 * words * words_for(int(places))))
+
+    def result(self, epochs: int) -> Automata:
+        states, weights = self._states[..., : self.bits], self.weights[:, : self.clauses]
+        return replace(self.start, states=states, weights=weights, epochs=self.start.epochs + epochs)
+
+
+class Desk:
+    """One thread's working memory, for a bank of clauses or for its share of a pool."""
+
+    def __init__(
+        self,
+        course: Course,
+        states: NDArray[np.signedinteger],
+        weights: NDArray[np.int32],
+        share: Share | None,
+    ) -> None:
+        self.course, self.bank = course, Bank.around(states, weights, course.bits)
+        self.share = share or Share(0, Meeting.seats(1, 1)[0], aligned_zeros((1,), np.int64))
+        self._places = course.design.patch and Places.of(course.design.patch, len(states))
+        self._masks = Masks.of(*states.shape) if course.design.L else None
+
+    def learn(self, lessons: Lessons) -> int:
+        """Gives the turns that it came to."""
+        course = self.course
+        if self._masks is None:
+            return train_bank(
+                self.bank, self._places, self.share, course.rule, course.draws, course.rows, *lessons
+            )
+        train_fuzzy_bank(
+            self.bank, self._masks, course.rule, course.draws, course.bits, course.rows, *lessons
+        )
+        return len(lessons[0])

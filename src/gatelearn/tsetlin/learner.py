@@ -1,0 +1,191 @@
+"""Fitting, as every Tsetlin estimator does it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+from sklearn.utils import check_consistent_length, check_random_state
+
+from gatelearn.errors import InputError
+from gatelearn.rng.source import Source
+from gatelearn.tsetlin import encoders, settings
+from gatelearn.tsetlin.automata import Automata, Drawn
+from gatelearn.tsetlin.design import Design
+from gatelearn.tsetlin.epochs import Examples, History, hold_out, run_epochs
+from gatelearn.tsetlin.inputs import Rows, checked_rows, patch_on
+from gatelearn.tsetlin.machine import TsetlinMachine
+from gatelearn.tsetlin.patches import Patch
+from gatelearn.tsetlin.progress import progress_bar
+from gatelearn.tsetlin.training import train
+
+_VALIDATION_WITH_PATIENCE = 0.1
+
+
+class Learner(TsetlinMachine):
+    """A subclass lists its settings, reads the labels, and says which `Design` they make."""
+
+    n_clauses: int
+    T: int | None
+    s: float | None
+    boost: bool
+    weighted: bool
+    clamp: bool
+    max_literals: int | None
+    d: int | None
+    n_epochs: int | None
+    n_states: int
+    validation: float | None
+    patience: int | None
+    rng: Source | None
+    shuffle: bool | str
+    encoder: Any
+    random_state: Any
+    verbose: bool
+    patch: Any = None  # for the machines that lack these settings
+    drop_clause = 0.0
+    random_start = False
+
+    history_: History
+    first_batch_range_: NDArray[np.float64] | None  # [low or high, feature], where one batch fixed the coding
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn afresh. If it fails or is interrupted, the estimator stays as it was."""
+        with self._all_or_nothing():
+            rows, y, patch = self._validated(X, y, reset=True)
+            (outputs, shape), seed, score = self._read_labels(y, None), self._draw_seed(), None
+            if share := self.validation or (self.patience and _VALIDATION_WITH_PATIENCE):
+                held = hold_out(share, seed, len(y), self._strata(y))
+                held_rows, held_y, rows, y = rows[held], y[held], rows[~held], y[~held]
+            self._start(rows, y, outputs, shape, patch, seed, streams=False)
+            if share:
+                score = partial(self._validation_score, self._packed(held_rows), held_y)
+            self._learn(rows, y, self.n_epochs or settings.default_epochs(len(y)), score, streams=False)
+        return self
+
+    @property
+    def draws_(self) -> Drawn | None:
+        return self.automata_.drawn
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _partial_fit(self, X: Any, y: Any, possible: Any) -> Self:
+        """`possible` tells of labels that the first batch may lack."""
+        with self._all_or_nothing():
+            first = not self.__sklearn_is_fitted__()
+            if not (first or hasattr(self, "automata_")):
+                raise InputError(
+                    "expected automata for partial_fit, but a pruned or imported model has none; "
+                    "go on from the model as it was trained, or call fit"
+                )
+            rows, y, patch = self._validated(X, y, reset=first)
+            if first:
+                self._start(rows, y, *self._read_labels(y, possible), patch, self._draw_seed(), streams=True)
+            elif possible is not None:
+                self._check_as_at_first(possible)
+            seen = self.first_batch_range_
+            if not (first or seen is None or encoders.covers(self.encoder_, seen, rows)):
+                raise InputError(
+                    "expected readings like those of the first batch, which fixed the coding, got others; "
+                    "start again with encoder=Box(...) or a fitted Booleanizer"
+                )
+            self._learn(rows, y, 1, None, streams=True)
+        return self
+
+    def _validated(self, X: Any, y: Any, reset: bool) -> tuple[Rows, NDArray[Any], Patch | None]:
+        settings.check_settings(self.get_params(deep=False))
+        y, patch = self._checked_labels(y), patch_on(self.patch, X) if reset else None
+        image = patch.image if patch else None if reset else self._image(self.automata_.design.patch)
+        rows = checked_rows(self, X, encoders.box_of(self.encoder), image, reset)
+        check_consistent_length(rows, y)
+        return rows, y, patch
+
+    def _draw_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+
+    def _start(
+        self, rows: Rows, y: Any, outputs: int, shape: dict[str, Any], patch: Any, seed: int, streams: bool
+    ) -> None:
+        self.encoder_ = encoders.fit_encoder(self.encoder, rows, y if y.ndim == 1 else None, patch, streams)
+        is_guess = streams and not (encoders.is_fitted(self.encoder) or encoders.box_of(self.encoder))
+        self.first_batch_range_ = encoders.reading_range(self.encoder_, rows) if is_guess else None
+        patch = patch and encoders.patch_on_bits(patch, self.encoder_)
+        clauses, bits = int(self.n_clauses), patch.n_bits if patch else len(self.encoder_.columns_)
+        design = replace(self._design(clauses, bits), patch=patch, **shape)
+        settings.check_size(1 if design.coalesced else outputs, clauses, bits, self.rng)
+        self.automata_ = Automata.untrained(design, outputs, clauses, bits, int(self.n_states), seed)
+        if self.random_start:
+            self.automata_ = self.automata_.at_random_start()
+        vars(self).pop("_clauses", None)
+
+    def _learn(self, rows: Rows, y: NDArray[Any], epochs: int, score: Any, streams: bool) -> None:
+        _, clauses, _, bits = self.automata_.states.shape
+        # Settings may change between batches, but not those that shaped the machine.
+        kept = {
+            name: getattr(self.automata_.design, name)
+            for name in ("patch", "scale", "multilabel", "weighted")
+        }
+        design = replace(self._design(clauses, bits), drop_clause=float(self.drop_clause), **kept)
+        self.T_, self.s_ = design.T, design.s
+        targets = self._targets(y, design)
+        examples = Examples(self._packed(rows), targets, self._repeats(targets, streams))
+        run = partial(train, rng=self.rng, shuffle=self.shuffle, threads=effective_n_jobs(self.n_jobs))
+        with progress_bar(epochs, self.verbose) as advance:
+            start = replace(self.automata_, design=design)
+            self.automata_, self.history_ = run_epochs(
+                run, start, examples, epochs, score, score and self.patience, advance
+            )
+
+    def _packed(self, rows: Rows) -> NDArray[np.uint64]:
+        return self.encoder_.pack(self._comparable(rows), effective_n_jobs(self.n_jobs))
+
+    def _validation_score(self, rows: NDArray[np.uint64], y: NDArray[Any], automata: Automata) -> float:
+        return float(self._score_answers(y, automata.clauses.answers(automata.clauses.votes(rows))))
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _design_with(self, T: int, s: float, **rest: Any) -> Design:
+        """From the settings of the machines that are not fuzzy, and their defaults for `T` and `s`."""
+        budget, d = (value and int(value) for value in (self.max_literals, self.d))
+        return Design(
+            int(self.T or T), float(self.s or s), boost=bool(self.boost), max_literals=budget, d=d, **rest
+        )
+
+    def _design(self, clauses: int, bits: int) -> Design:
+        raise NotImplementedError
+
+    def _checked_labels(self, y: Any) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _read_labels(self, y: NDArray[Any], possible: Any) -> tuple[int, dict[str, Any]]:
+        """The count of outputs, and what the labels decide of the design."""
+        raise NotImplementedError
+
+    def _check_as_at_first(self, possible: Any) -> None:
+        raise NotImplementedError
+
+    def _targets(self, y: NDArray[Any], design: Design) -> NDArray[Any]:
+        """As `train` takes them."""
+        raise NotImplementedError
+
+    def _score_answers(self, y: NDArray[Any], answers: NDArray[Any]) -> float:
+        raise NotImplementedError
+
+    def _strata(self, y: NDArray[Any]) -> NDArray[Any] | None:
+        """The classes, if there are any, of which a validation split keeps the shares."""
+        return None
+
+    def _repeats(self, targets: NDArray[Any], streams: bool) -> NDArray[np.float64] | None:
+        return None

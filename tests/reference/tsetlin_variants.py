@@ -1,0 +1,199 @@
+"""The slow twin of every variant: one example, one clause and one automaton at a time.
+
+The rules are here once. *Dice* answer their random questions: from the tables, one source, or a bank.
+States run from 1 to 2N, and the literals are every bit, then every negation.
+"""
+
+import math
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+
+from gatelearn.rng import LFSRBank
+from gatelearn.tsetlin.draws import tabulate_draws
+from gatelearn.tsetlin.schedule import generator_for, plan_epoch
+from tests.reference import tsetlin, tsetlin_sourced
+from tests.reference.clauses import views
+
+
+class Machine:
+    def __init__(self, automata):
+        banks, self.clauses, _, self.bits = automata.states.shape
+        self.design, self.N, self.start = automata.design, automata.n_states, automata
+        self.states = (automata.states.astype(int) + self.N + 1).reshape(banks, self.clauses, -1).tolist()
+        self.weights, self.transitions = automata.weights.tolist(), Counter()
+        self.paired = len(self.weights) > 1 and not (self.design.multilabel or self.design.L)
+
+    def learn(self, row, target, other, awake, dice):
+        design, seen = self.design, [tsetlin.literals_of(bits) for bits in views(row, self.design.patch)]
+        votes = [[[self._vote(clause, place) for place in seen] for clause in bank] for bank in self.states]
+        chosen = []
+        for output, goal in self._lessons(target, other):
+            bank = 0 if design.coalesced else output
+            v = sum(w * max(votes[bank][j]) for j, w in enumerate(self.weights[output]) if awake[bank][j])
+            if design.scale:
+                error = goal - min(max(v, 0), design.T)
+                p, upwards = Fraction(error, design.T) ** 2, error > 0
+            else:
+                v = min(max(v, -design.T), design.T)
+                p, upwards = Fraction(design.T - v if goal else design.T + v, 2 * design.T), bool(goal)
+            for j, luck in enumerate(dice.select(bank, p)):
+                if luck and awake[bank][j] and (p or not design.scale):
+                    chosen.append((output, bank, j, upwards, luck))
+        for output, bank, j, upwards, luck in sorted(chosen, key=lambda c: c[0]) if dice.by_class else chosen:
+            matches = [place for place, vote in zip(seen, votes[bank][j], strict=True) if vote]
+            self._feed_back(output, bank, j, upwards, matches, luck)
+
+    def _lessons(self, target, other):
+        if self.paired:
+            return [(int(target), 1), (int(other), 0)]
+        if self.design.L:
+            return [(output, output == target) for output in range(len(self.weights))]
+        return list(enumerate(np.atleast_1d(target).tolist()))
+
+    def _vote(self, clause, literals):
+        failed = sum(state > self.N and not literal for state, literal in zip(clause, literals, strict=True))
+        return max(0, self.design.LF - failed)
+
+    def _feed_back(self, output, bank, j, upwards, matches, luck):
+        design, clause, weight = self.design, self.states[bank][j], self.weights[output][j]
+        type_i, included = (weight >= 0) == upwards, sum(state > self.N for state in clause)
+        fired = bool(matches) and not (type_i and included > (design.max_literals or math.inf))
+        if design.coalesced and matches:
+            self.weights[output][j] += 1 if upwards else -1
+        elif design.weighted and fired:
+            self.weights[output][j] = max(1, abs(weight) + (1 if type_i else -1)) * (1 if weight > 0 else -1)
+        if not (type_i or fired):
+            return
+        literals = (
+            matches[luck.place(len(matches)) if design.patch else 0] if fired else [False] * len(clause)
+        )
+        excluded = [not true and state <= self.N for true, state in zip(literals, clause, strict=True)]
+        if design.d:
+            steps = [round(design.s) if true else -1 for true in literals] if type_i else None
+            moves = self._tossed(bank, j, steps or [round(design.s) * each for each in excluded], luck)
+        elif not type_i:
+            moves = enumerate(excluded)
+        elif design.L and fired:
+            moves = [(k, (true and included < design.L) - excluded[k]) for k, true in enumerate(literals)]
+        elif design.L:
+            picks = range(2 * round(self.bits / design.s))
+            moves = [(luck.feature(pick) + pick % 2 * self.bits, -1) for pick in picks]
+        else:
+            moves = luck.type_i(literals)
+        for k, steps in moves:
+            clause[k] = min(max(clause[k] + steps, 1), 2 * self.N)
+
+    def _tossed(self, bank, j, steps, luck):
+        for feature in range(self.bits):
+            for negated in 0, 1:
+                if steps[k := negated * self.bits + feature]:
+                    self.transitions[bank, j, k] += 1
+                    if self.transitions[bank, j, k] % self.design.d or luck.draw(feature, negated) <= 0.5:
+                        yield k, steps[k]
+
+
+class Tables:
+    """The default dice of one epoch. An own class learns before the other."""
+
+    by_class = False
+
+    def __init__(self, machine, draws, cursors):
+        self.machine, self.draws = machine, draws
+        self.readers = [tsetlin.Source(draws, cursor, machine.bits) for cursor in cursors]
+
+    def select(self, bank, p):
+        design, reader, clauses = self.machine.design, self.readers[bank], self.machine.clauses
+        odds = 2 * design.T * p
+        if design.scale and p:
+            odds = math.floor(odds + Fraction(reader.window(design.T), design.T))
+        start = reader.window(self.draws.rank_period) if p else 0
+        readers = [
+            self.readers[1 + j // 64] if design.coalesced or design.scale else reader for j in range(clauses)
+        ]
+        return [
+            self.draws.ranks[(start + j) % self.draws.rank_period] <= odds
+            and TableLuck(self.machine, readers[j])
+            for j in range(clauses)
+        ]
+
+
+class TableLuck:
+    def __init__(self, machine, reader):
+        self.boost, self.reader, self.place = machine.design.boost, reader, reader.window
+
+    def feature(self, _):
+        return self.reader.window(self.reader.features)
+
+    def type_i(self, literals):
+        pairs = zip(literals, self.reader.rare(), strict=True)
+        return enumerate(int(self.boost or not rare) if true else -int(rare) for true, rare in pairs)
+
+
+class Sourced:
+    def __init__(self, machine, source):
+        self.machine, self.counts, self.by_class = machine, Counter(), not isinstance(source, LFSRBank)
+        shape = len(machine.states), machine.clauses, machine.bits
+        self.feed = (
+            tsetlin_sourced.Serial(source) if self.by_class else tsetlin_sourced.Parallel(source, *shape)
+        )
+
+    def select(self, bank, p):
+        for j in range(self.machine.clauses):
+            u, draw = self.feed.turn(bank, j)
+            self.counts["selection"] += 1
+            ready = self.control() if self.machine.design.patch and not self.by_class else None
+            yield u <= p and SourcedLuck(self, draw, ready)
+
+    def control(self):
+        self.counts["selection"] += 1
+        return self.feed.control()
+
+
+class SourcedLuck:
+    def __init__(self, dice, draw, ready):
+        self.dice, self._draw, self.ready, self.bits = dice, draw, ready, dice.machine.bits
+
+    def draw(self, feature, negated):
+        self.dice.counts["type_i"] += 1
+        return self._draw(feature, negated)
+
+    def place(self, count):
+        return min(math.floor((self.dice.control() if self.ready is None else self.ready) * count), count - 1)
+
+    def feature(self, pick):
+        return min(math.floor(self.draw(*divmod(pick, 2)) * self.bits), self.bits - 1)
+
+    def type_i(self, literals):
+        s, boost = Fraction(str(self.dice.machine.design.s)), self.dice.machine.design.boost
+        for feature in range(self.bits):
+            for negated in (1, 0) if literals[self.bits + feature] else (0, 1):
+                if literals[k := negated * self.bits + feature]:
+                    yield k, int(boost or self.draw(feature, negated) <= (s - 1) / s)
+                else:
+                    yield k, -int(self.draw(feature, negated) <= 1 / s)
+
+
+def train(machine, rows, targets, epochs):
+    design, seed, words = machine.design, machine.start.seed, math.ceil(machine.clauses / 64)
+    draws = tabulate_draws(generator_for(seed, None), design.T, design.s, words, math.ceil(machine.bits / 64))
+    for epoch in range(epochs):
+        cursors = 1 + words if design.coalesced or design.scale else 0
+        plan = plan_epoch(seed, epoch, targets, len(machine.weights), cursors=cursors)
+        dice, awake = Tables(machine, draws, plan.cursors), machine.start.awake(epoch)
+        for row, (other, _) in zip(plan.order, plan.banks, strict=True):
+            machine.learn(rows[row], targets[row], other, awake, dice)
+
+
+def train_from(source, machine, rows, targets, epochs):
+    """With each epoch's order taken from the source. Gives the draws of each step."""
+    dice, outputs = Sourced(machine, source), len(machine.weights)
+    for epoch in range(epochs):
+        dice.counts["shuffle"] += len(rows) - 1
+        for row in tsetlin_sourced.shuffled(len(rows), dice.feed.control):
+            other = machine.paired and tsetlin_sourced.other_class(
+                dice.feed, targets[row], outputs, dice.counts
+            )
+            machine.learn(rows[row], targets[row], other, machine.start.awake(epoch), dice)
+    return dice.counts
