@@ -42,7 +42,7 @@ class Timing(NamedTuple):
 def time_job(
     sources: Mapping[str, bytes], rows: NDArray[Any], level: str, libraries: Sequence[str] = ()
 ) -> Timing:
-    """`sources` has the gatelearn-job.h that programs/stopwatch.c describes. Each `.c` file is compiled on its own."""
+    """`sources` has the header that programs/stopwatch.c describes. Each `.c` file is compiled apart."""
     files = {**sources, "gatelearn-stopwatch.c": program("stopwatch.c")}
     with workspace({**files, "rows.bin": rows.tobytes()}) as folder:
         units = (name for name in files if name.endswith(".c"))
@@ -77,3 +77,11 @@ def measure_host(circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -
         "bit_sliced": style.batch,
         "rows_checked": len(wires),
     }
+
+
+def object_bytes(style: Style, sources: Mapping[str, bytes]) -> int:
+    """The size of the C's object file, which is a little more than its code and constants take."""
+    with workspace(sources) as folder:
+        command = [*c_compiler(), LEVELS[style.optimize], "-g0", "-c", "-o", "model.o", f"{style.name}.c"]
+        must_run(command, folder, "the C does not compile")
+        return (folder / "model.o").stat().st_size

@@ -1,6 +1,6 @@
 """Figures on devices, as lines for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gatelearn.report.text import Record
 
@@ -48,3 +48,78 @@ def _program(record: Record) -> Rows:
         yield "batch", f"{times['batch']:,} ns per prediction, {how}"
     if "rows_checked" in record:
         yield "answers", f"the circuit's, on all {record['rows_checked']:,} rows tried"
+
+
+def describe_lopez(record: Record) -> str:
+    """The paper's figures beside ours."""
+    sections = (
+        ("svm", "6.1 An SVM library against the circuit's C, per prediction", _svm_rows),
+        ("fann", "6.2 FANN against the circuit's C, per prediction, on 5 features of 4 bits", _fann_rows),
+        (
+            "fpga",
+            "6.3 Routed delay; the paper's is on a Cyclone V, for a circuit that it does not name",
+            _fpga_rows,
+        ),
+    )
+    return "\n\n".join(
+        f"{title}\n"
+        + (_table(rows(record[name])) if name in record else f"not run: {record['not_run'][name]}")
+        for name, title, rows in sections
+    )
+
+
+def _svm_rows(svm: Record) -> list[list[str]]:
+    cases = (
+        ("the paper: LIBSVM in Octave", svm["paper"]["library_ns"], svm["paper"], "speed_up"),
+        ("LIBSVM in scikit-learn, a row a call", svm["library_ns"], svm, "speed_up"),
+        ("the same, all rows in one call", svm["library_batch_ns"], svm, "batch_speed_up"),
+    )
+    return [["", "library ns", "circuit ns", "speed-up"]] + [
+        [title, f"{library:,.0f}", f"{figures['circuit_ns']:,.1f}", f"{figures[ratio]:,.0f}x"]
+        for title, library, figures, ratio in cases
+    ]
+
+
+def _fann_rows(networks: Sequence[Record]) -> list[list[str]]:
+    head = [
+        "hidden nodes",
+        "FANN ns",
+        "circuit ns",
+        "speed-up",
+        "the paper's",
+        "circuit bytes",
+        "table bytes",
+    ]
+    return [head] + [
+        [
+            str(row["hidden"]),
+            f"{row['fann_ns']:,.1f}",
+            f"{row['circuit_ns']:,.1f}",
+            f"{row['speed_up']:.1f}x",
+            f"{row['paper_speed_up']}x" if row["paper_speed_up"] else "",
+            f"{row['circuit_bytes']:,}",
+            f"{row['table_bytes']:,}",
+        ]
+        for row in networks
+    ]
+
+
+def _fpga_rows(designs: Sequence[Record]) -> list[list[str]]:
+    return [["", "part", "LUTs", "levels", "ns", "the paper's"]] + [
+        [
+            row["design"],
+            row["part"],
+            f"{row['luts']:,}",
+            str(row["levels"]),
+            f"{row['nanoseconds']:.2f}" if row["routed"] else "does not fit",
+            f"{row['paper_ns']:.2f}",
+        ]
+        for row in designs
+    ]
+
+
+def _table(rows: list[list[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in rows
+    )

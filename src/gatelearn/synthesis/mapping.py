@@ -18,9 +18,11 @@ class _Flow(NamedTuple):
     registers: str
 
 
+# Yosys's own script first saves gates at the price of levels, and its routed delay is longer.
+_FEWEST_LEVELS = "scratchpad -set abc9.script +&st;&sopb,-C,16,-R,1;&st;&dch;&if,-K,4,-C,16 ;"
 _FLOWS = {
-    "ice40": _Flow("synth_ice40 -nocarry", "SB_LUT4", "SB_DFF.*"),
-    "ecp5": _Flow("synth_ecp5 -nowidelut -noccu2", "LUT4", "TRELLIS_FF"),
+    "ice40": _Flow(f"{_FEWEST_LEVELS} synth_ice40 -nocarry", "SB_LUT4", "SB_DFF.*"),
+    "ecp5": _Flow(f"{_FEWEST_LEVELS} synth_ecp5 -nowidelut -noccu2", "LUT4", "TRELLIS_FF"),
     "cyclonev": _Flow("synth_intel_alm -noiopad -noclkbuf", r"MISTRAL_(ALUT\d|NOT)", "MISTRAL_FF"),
     "xilinx7": _Flow(
         "synth_xilinx -abc9 -nowidelut -nocarry -nosrl -noiopad -noclkbuf", r"LUT\d|INV", "FD.*"
@@ -36,7 +38,7 @@ class Mapped(NamedTuple):
 
 
 def map_to(family: str, sources: Mapping[str, bytes], top: str) -> Mapped:
-    """Arithmetic becomes gates first, since a carry chain is slower than LUTs for comparing with a constant."""
+    """Arithmetic becomes gates first, since LUTs compare with a constant sooner than a carry chain."""
     flow = _FLOWS[family]
     steps = [
         f"read_verilog {' '.join(sources)}",

@@ -11,7 +11,10 @@ from gatelearn.synthesis.tools import run, workspace
 _SECONDS = 7200.0
 _LAUNCH = "import sys, yowasp_nextpnr_{0} as tool; sys.exit(tool.run_nextpnr_{0}(sys.argv[1:]))"
 # A clock that is out of reach, and a placer that cares most about the slowest paths.
-_FOR_SPEED = "--freq 200 --timing-allow-fail --placer-heap-timingweight 30 --placer-heap-critexp 4"
+_FOR_SPEED = (
+    "--freq 200 --timing-allow-fail "
+    "--placer-heap-timingweight 100 --placer-heap-critexp 7 --placer-heap-alpha 0.025"
+)
 
 
 def find_router(family: str) -> list[str]:
@@ -23,7 +26,7 @@ def find_router(family: str) -> list[str]:
 
 
 def routed_period(family: str, part: Sequence[str], netlist: bytes) -> float:
-    """The nanoseconds of the slowest path from register to register. The same netlist gives the same figure."""
+    """The nanoseconds of the slowest path from register to register. It repeats exactly."""
     with workspace({"mapped.json": netlist}) as folder:
         files = "--json", "mapped.json", "--report", "routed.json"
         outcome = run([*find_router(family), *part, *_FOR_SPEED.split(), *files], folder, _SECONDS)

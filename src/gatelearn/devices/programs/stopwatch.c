@@ -1,5 +1,5 @@
-/* Times `answer_all` of job.h on the rows of rows.bin. Prints the nanoseconds for each row, and writes the
-   answers to answers.bin. job.h defines the types `row` and `answer`, `prepare` and `answer_all`. */
+/* Times `answer_all` on the rows of rows.bin. Prints the nanoseconds for each row, and writes the answers to
+   answers.bin. gatelearn-job.h defines the types `row` and `answer`, `prepare` and `answer_all`. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gatelearn as gl
+from gatelearn.circuit.simulator import simulate
+from gatelearn.errors import ProofError
+from gatelearn.synthesis import shallow
+from gatelearn.synthesis.halving import halved
+from gatelearn.synthesis.shallow import lut_cost, shallower
+from tests.samples import random_netlist, small_machine
+
+
+def shells(X):
+    return np.digitize(((X - 6) ** 2 * [1, 2, 3]).sum(axis=1), [60, 150])
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=4).filter(lambda w: sum(w) <= 10), st.integers(1, 8))
+def test_halving_keeps_every_answer(widths, n_values):
+    bits = sum(widths)
+    answers = np.random.default_rng(bits).integers(n_values, size=2**bits)
+    netlists = list(halved(answers, widths, 3, 10**6))
+    assert netlists
+    for netlist in netlists:
+        assert np.array_equal(simulate(netlist, np.arange(2**bits)[:, None], np.array([bits])), answers)
+
+
+def test_halving_gives_up_on_noise():
+    assert not list(halved(np.random.default_rng(0).integers(2, size=2**12), [4, 4, 4], 1, 50))
+
+
+def test_fewer_levels_the_same_function_and_the_same_gates_each_time():
+    circuit = gl.compile(shells, gl.Box([(0, 15)] * 3))
+    flat = shallower(circuit)
+    assert lut_cost(flat.netlist)[0] < lut_cost(circuit.netlist)[0]
+    assert gl.verify(flat, shells).equivalent
+    assert np.array_equal(flat.netlist.fanins, shallower(circuit).netlist.fanins)
+
+
+def test_a_wide_circuit_is_still_proved_against_its_model():
+    box = gl.Box([(0, 255)] * 5)
+    circuit = gl.compile(model := small_machine(box), box)
+    flat = shallower(circuit)
+    assert flat.depth < circuit.depth
+    assert gl.verify(flat, model).equivalent
+
+
+def test_a_wrong_result_is_refused(monkeypatch):
+    monkeypatch.setattr(shallow, "halved", lambda _, widths, n, __: [random_netlist(0, sum(widths), 9, n)])
+    with pytest.raises(ProofError):
+        shallower(gl.compile(shells, gl.Box([(0, 15)] * 3)))
