@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from gatelearn.store.glz import save as save
     from gatelearn.study.sources.sizing import size_rng as size_rng
     from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
+    from gatelearn.tsetlin.clauses import ClauseSet as ClauseSet
+    from gatelearn.tsetlin.coalesced import CoalescedTsetlinClassifier as CoalescedTsetlinClassifier
+    from gatelearn.tsetlin.fuzzy import FuzzyTsetlinClassifier as FuzzyTsetlinClassifier
+    from gatelearn.tsetlin.patches import Patch as Patch
+    from gatelearn.tsetlin.regressor import TsetlinRegressor as TsetlinRegressor
 
 # Names load on first use, which keeps Numba and scikit-learn out of programs that need neither.
 _HOMES = {
@@ -33,8 +38,13 @@ _HOMES = {
     "Box": "data.box",
     "CascadeClassifier": "frontends.cascade_classifier",
     "Circuit": "circuit.circuit",
+    "ClauseSet": "tsetlin.clauses",
+    "CoalescedTsetlinClassifier": "tsetlin.coalesced",
+    "FuzzyTsetlinClassifier": "tsetlin.fuzzy",
     "GatelearnError": "errors",
+    "Patch": "tsetlin.patches",
     "TsetlinClassifier": "tsetlin.classifier",
+    "TsetlinRegressor": "tsetlin.regressor",
     "Verdict": "circuit.verdict",
     "cascade": "flow.cascade",
     "compile": "flow.compile",
