@@ -220,7 +220,7 @@ def test_bad_files_and_rows_are_refused(monkeypatch):
     for bad, message in [
         (b"", "no graph"),
         (content[:40], "not one"),
-        (apart.SerializeToString(), "external data"),
+        (apart.SerializeToString(), "kept in another"),
         (chain((3,), [("Unheard",)]), "can load"),
         (chain(("width",), [("Relu",)]), "others are fixed"),
         (chain((3,), [("Relu",)], batch=8), "batch"),

@@ -63,7 +63,7 @@ def read_examples(source: Source) -> Examples:
         bits = max(1, (source.most_bits or 0) // len(box))
         box = Box.from_data(dataset.X, bits, box.names, source.wires)
         notes.append(
-            f"Gave each feature at most {counted(bits, 'bit')}, to keep this model in reach; --bits sets that."
+            f"Gave each feature at most {counted(bits, 'bit')}, as this model needs; --bits sets that."
         )
     return Examples(dataset, box, tuple(notes))
 

@@ -83,7 +83,7 @@ def summary(links: dict[str, Verdict], margin: float) -> dict[str, Any]:
     """
     start = links.get("model", Verdict(Finding.BOUNDED if margin else Finding.EQUIVALENT, "not checked"))
     return {
-        "verdict": weakest([start, links["verilog"]]).finding.value,
+        "verdict": weakest([start, links["verilog"], links.get("stream", start)]).finding.value,
         "c_verdict": weakest([start, links["c"]]).finding.value,
         "checked_from": "model" if "model" in links else "circuit",
         "links": {name: verdict.record() for name, verdict in links.items()},

@@ -23,6 +23,7 @@ from gatelearn.errors import InputError
 from gatelearn.frontends.form import Form
 
 _LARGEST_OUTPUT = 2**53
+_MOST_LABELS = 53
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Subject:
     """`model` is `steps` and then `final`, with pipelines and search wrappers taken apart.
 
     Its *output* at a point is an index into `classes`, or without those, its number in units of `step`.
+    A multi-label machine's output has a bit for each label, with the first label lowest.
     """
 
     model: Any
@@ -51,8 +53,12 @@ class Subject:
             )
         if step is None and classes is None and _is_regressor(final):
             raise InputError(
-                f"{type(final).__name__} gives real numbers; say how to round them, as in step=0.1 (--step 0.1)"
+                f"{type(final).__name__} gives real numbers; round them with step=0.1 (--step 0.1) or such"
             )
+        if classes is not None and _is_multilabel(final):
+            if len(classes) > _MOST_LABELS:
+                raise InputError(f"expected at most {_MOST_LABELS} labels, got {len(classes)}; split them up")
+            classes = None
         if classes is not None and np.ndim(classes[0]):
             raise InputError("expected a model with one output, got one with several; compile one for each")
         classes = None if classes is None else np.asarray(classes)
@@ -81,6 +87,8 @@ class Subject:
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             raise InputError(f"the model failed on {len(rows):,} rows ({cause}); {advice}") from error
+        if _is_multilabel(self.final):
+            answers = answers.astype(np.int64) @ (1 << np.arange(answers.shape[1]))
         if answers.shape not in ((len(rows),), (len(rows), 1)):
             raise InputError(f"expected {len(rows):,} answers, got shape {answers.shape}; {advice}")
         if answers.dtype == object and len(kinds := {type(answer).__name__ for answer in answers.flat}) > 1:
@@ -152,6 +160,10 @@ def without_name_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         yield
+
+
+def _is_multilabel(model: Any) -> bool:
+    return getattr(getattr(model, "clauses_", None), "multilabel", False)
 
 
 def _is_regressor(model: Any) -> bool:

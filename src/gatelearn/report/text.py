@@ -12,6 +12,7 @@ _LINKS = {
     "model": "model > gates",
     "verilog": "gates > Verilog",
     "c": "circuit > C",
+    "stream": "gates > stream",
     "aiger": "gates > AIGER",
 }
 
