@@ -8,6 +8,7 @@ from gatelearn.version import __version__ as __version__
 if TYPE_CHECKING:
     from gatelearn.circuit.circuit import Circuit as Circuit
     from gatelearn.circuit.verdict import Verdict as Verdict
+    from gatelearn.data.adaptive import AdaptiveBooleanizer as AdaptiveBooleanizer
     from gatelearn.data.booleanizer import Booleanizer as Booleanizer
     from gatelearn.data.box import Box as Box
     from gatelearn.errors import GatelearnError as GatelearnError
@@ -24,16 +25,19 @@ if TYPE_CHECKING:
     from gatelearn.frontends.table import encode as encode
     from gatelearn.store.glz import load as load
     from gatelearn.store.glz import save as save
+    from gatelearn.store.imports import import_machine as import_machine
     from gatelearn.study.sources.sizing import size_rng as size_rng
     from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
     from gatelearn.tsetlin.clauses import ClauseSet as ClauseSet
     from gatelearn.tsetlin.coalesced import CoalescedTsetlinClassifier as CoalescedTsetlinClassifier
     from gatelearn.tsetlin.fuzzy import FuzzyTsetlinClassifier as FuzzyTsetlinClassifier
     from gatelearn.tsetlin.patches import Patch as Patch
+    from gatelearn.tsetlin.pictures import pictures as pictures
     from gatelearn.tsetlin.regressor import TsetlinRegressor as TsetlinRegressor
 
 # Names load on first use, which keeps Numba and scikit-learn out of programs that need neither.
 _HOMES = {
+    "AdaptiveBooleanizer": "data.adaptive",
     "Booleanizer": "data.booleanizer",
     "Box": "data.box",
     "CascadeClassifier": "frontends.cascade_classifier",
@@ -52,7 +56,9 @@ _HOMES = {
     "encode": "frontends.table",
     "export": "flow.export",
     "grow": "flow.grow",
+    "import_machine": "store.imports",
     "load": "store.glz",
+    "pictures": "tsetlin.pictures",
     "read_circuit": "flow.exchange",
     "save": "store.glz",
     "size_rng": "study.sources.sizing",

@@ -1,15 +1,19 @@
-"""Readings to bits, by thermometer code."""
+"""Readings to bits, by thermometer code or one bit for each category."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from gatelearn.data.box import Box
+from gatelearn.data.categories import as_numbers, find_categories, one_hot, with_categories
 from gatelearn.data.rows import as_rows, refuse_gaps
-from gatelearn.data.thresholds import label_thresholds, quantile_thresholds
+from gatelearn.data.sparse import dense_columns, refuse_sparse_gaps, without_repeats
+from gatelearn.data.thresholds import label_classes, label_thresholds, quantile_thresholds
 from gatelearn.errors import InputError
 from gatelearn.native.arrays import pack_words, row_chunks, words_for
 from gatelearn.native.threads import map_in_threads
@@ -23,8 +27,10 @@ class Booleanizer(TransformerMixin, BaseEstimator):
     A column of 0 and 1 passes as it is. Given labels, `fit` puts thresholds where they separate the classes.
     A gap counts as above every reading, and a column that had gaps gets one more bit for them.
     With a `box`, rows are quantised first and the thresholds are in its points.
+    A column of text or of pandas categories gets a bit for each category. Rows may be a SciPy sparse matrix.
 
-    Bit `i` is `row[columns_[i]] >= thresholds_[i]`.
+    Bit `i` is `row[columns_[i]] >= thresholds_[i]`, or `==` where `equals_[i]`. A text counts as its index in
+    `categories_[column]`. `binary_` marks the columns that held only 0 and 1.
     """
 
     def __init__(self, n_thresholds: int = 32, box: Box | None = None) -> None:
@@ -33,25 +39,35 @@ class Booleanizer(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = []
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._check_settings()
-        rows = validated_rows(self, X, self.box, reset=True)
+        rows = self._validated(X, reset=True)
         labels = None if y is None else np.asarray(y)
         check_consistent_length(rows, labels)
         if self.box is None and is_binary(rows):
             return self._adopt([np.array([_BINARY_THRESHOLD])] * rows.shape[1])
-        classes = None if labels is None else np.unique(labels, return_inverse=True)[1].ravel()
         if self.box is None:
-            refuse_gaps(rows, np.ones(rows.shape[1], bool), self._names)
-            return self._adopt([self._cut(column, column != column, classes) for column in rows.T])
-        columns = zip(self.box, self.box.quantize(rows).T, strict=True)
-        return self._adopt(
-            [self._cut(points, points > feature.high, classes, feature.top) for feature, points in columns]
-        )
+            texts, named = find_categories(rows)
+            rows = self._checked(rows, texts, np.ones(rows.shape[1], bool), self._names)
+        else:
+            texts, named = None, [bool(feature.categories) for feature in self.box]
+        classes, cuts, binary = label_classes(labels), [], []
+        for at, (readings, gaps, gap_threshold) in enumerate(self._columns(rows)):
+            binary.append(not named[at] and is_binary(readings))
+            if named[at]:
+                found = one_hot(readings, bool(gaps.any()))
+            elif binary[at]:
+                found = np.array([_BINARY_THRESHOLD])
+            elif classes is None:
+                found = quantile_thresholds(readings, self.n_thresholds)
+            else:
+                found = label_thresholds(readings, classes[~gaps], self.n_thresholds)
+            cuts.append(np.append(found, gap_threshold) if gaps.any() else found)
+        return self._adopt(cuts, named, texts, binary)
 
     def fit_box(self) -> Self:
         """Space the thresholds evenly over the box, without seeing data."""
@@ -62,43 +78,59 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         for feature in self.box:
             count = min(self.n_thresholds, feature.high - feature.low)
             even = feature.low + (feature.high - feature.low + 1) * np.arange(1, count + 1) // (count + 1)
+            if feature.categories:
+                even = one_hot(np.arange(len(feature.categories)), feature.missing)
             cuts.append(np.append(even, [feature.top] * feature.missing))
         self.n_features_in_ = len(self.box)
-        return self._adopt(cuts)
+        return self._adopt(cuts, [bool(feature.categories) for feature in self.box])
 
     def transform(self, X: Any) -> NDArray[np.uint8]:
         check_is_fitted(self)
-        rows = self.comparable(validated_rows(self, X, self.box, reset=False))
-        return self._bits(rows).view(np.uint8)
+        packed = self.pack(self.comparable(self._validated(X, reset=False)))
+        return np.unpackbits(packed.view(np.uint8), axis=1, count=len(self.columns_), bitorder="little")
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Each bit's condition, on the readings or, with a box, on its points."""
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        is_gap = np.isinf(self.thresholds_)
-        if self.box is not None:
-            names = self.box.names if self.box.named else names
-            is_gap = self.gaps_[self.columns_] & (self.thresholds_ > self.box.each("high")[self.columns_])
-        bits = zip(self.columns_, self.thresholds_, is_gap, strict=True)
-        conditions = [f"{names[at]} is missing" if gap else f"{names[at]} >= {cut}" for at, cut, gap in bits]
-        return np.array(conditions, object)
+        return np.array(self.bit_names(self.box.names if self.box and self.box.named else names), object)
 
-    def comparable(self, rows: NDArray[Any], names: Any = None) -> NDArray[Any]:
-        """Validated rows as the numbers that the thresholds apply to."""
-        if self.box is not None:
+    def bit_names(self, names: Any) -> list[str]:
+        def condition(at: int, cut: float, equals: bool, is_gap: bool) -> str:
+            if equals:
+                return f"is {self.categories_[at][int(cut)] if self.categories_[at] else f'{cut:.15g}'}"
+            return "is missing" if is_gap else f">= {cut}"
+
+        bits = zip(self.columns_, self.thresholds_, self.equals_, self.gap_bits, strict=True)
+        return [f"{names[bit[0]]} {condition(*bit)}" for bit in bits]
+
+    def comparable(self, rows: Any, names: Any = None) -> Any:
+        """Validated rows as the numbers that the thresholds apply to. Sparse ones are left for `pack`."""
+        if self.box is not None and not issparse(rows):
             return self.box.quantize(rows)
-        refuse_gaps(rows, self.gaps_, self._names if names is None else list(names))
-        return rows
+        return self._checked(
+            rows, self.categories_, self.gaps_, self._names if names is None else list(names)
+        )
 
-    def pack(self, comparable: NDArray[Any], threads: int = 1) -> NDArray[np.uint64]:
+    def pack(self, comparable: Any, threads: int = 1) -> NDArray[np.uint64]:
         """The bits of each row, 64 to a word, without ever holding a byte for each."""
-        packed = np.empty((len(comparable), words_for(len(self.columns_))), np.uint64)
-        are_bits = comparable.dtype.kind in "bu" and self.passes_through  # packing reads all but 0 as 1
+        (count, width), sparse = comparable.shape, issparse(comparable)
+        packed = np.empty((count, words_for(len(self.columns_))), np.uint64)
+        # Packing reads all but 0 as 1.
+        are_bits = comparable.dtype.kind in "bu" and self.passes_through and not (sparse and self.box)
 
         def fill(chunk: slice) -> None:
-            packed[chunk] = pack_words(comparable[chunk] if are_bits else self._bits(comparable[chunk]))
+            rows = self.comparable(comparable[chunk].toarray()) if sparse else comparable[chunk]
+            packed[chunk] = pack_words(rows if are_bits else self._bits(rows))
 
-        map_in_threads(fill, row_chunks(len(comparable), len(self.columns_)), 1 if are_bits else threads)
+        map_in_threads(fill, row_chunks(count, max(width, len(self.columns_))), 1 if are_bits else threads)
         return packed
+
+    @property
+    def gap_bits(self) -> NDArray[np.bool_]:
+        """The bits that say "is missing"."""
+        if self.box is None:
+            return np.isinf(self.thresholds_)
+        return self.gaps_[self.columns_] & (self.thresholds_ > self.box.each("high")[self.columns_])
 
     @property
     def gaps_(self) -> NDArray[np.bool_]:
@@ -111,7 +143,7 @@ class Booleanizer(TransformerMixin, BaseEstimator):
     def passes_through(self) -> bool:
         """Whether every column is its own bit."""
         one_each = np.array_equal(self.columns_, np.arange(self.n_features_in_))
-        return one_each and bool((self.thresholds_ == _BINARY_THRESHOLD).all())
+        return one_each and bool((self.thresholds_ == _BINARY_THRESHOLD).all() and not self.equals_.any())
 
     @property
     def _names(self) -> list[str] | None:
@@ -121,40 +153,72 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         if not isinstance(self.n_thresholds, int | np.integer) or self.n_thresholds < 1:
             raise InputError(f"expected n_thresholds of 1 or more, got {self.n_thresholds!r}")
 
-    def _cut(
-        self, column: NDArray[Any], gaps: NDArray[np.bool_], classes: Any, gap_threshold: float = np.inf
-    ) -> NDArray[np.float64]:
-        readings = column[~gaps]
-        if is_binary(readings):
-            cuts = np.array([_BINARY_THRESHOLD])
-        elif classes is None:
-            cuts = quantile_thresholds(readings, self.n_thresholds)
-        else:
-            cuts = label_thresholds(readings, classes[~gaps], self.n_thresholds)
-        return np.append(cuts, gap_threshold) if gaps.any() else cuts
+    def _validated(self, X: Any, reset: bool) -> Any:
+        return validated_rows(self, X, self.box, reset)
 
-    def _adopt(self, cuts: list[NDArray[Any]]) -> Self:
+    @staticmethod
+    def _checked(rows: Any, texts: list[list[str]], may_lack: NDArray[np.bool_], names: Any) -> Any:
+        if issparse(rows):
+            refuse_sparse_gaps(rows, may_lack, names)
+            return rows
+        if rows.dtype == object or any(texts):
+            rows = as_numbers(rows, texts, names or [f"x{at}" for at in range(len(texts))])
+        refuse_gaps(rows, may_lack, names)
+        return rows
+
+    def _columns(self, rows: Any) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_], float]]:
+        """Of each column: its readings or points, the rows that have none, and the threshold for those."""
+        if self.box is not None and rows.shape[1] != len(self.box):
+            raise InputError(f"expected {len(self.box)} features in each row, got {rows.shape[1]}")
+        for at, column in enumerate(dense_columns(rows)):
+            if self.box is None:
+                yield column[column == column], column != column, np.inf
+            else:
+                feature = self.box.features[at]
+                points = Box([feature]).quantize(column[:, None])[:, 0]
+                yield points[points <= feature.high], points > feature.high, feature.top
+
+    def _adopt(
+        self, cuts: list[NDArray[Any]], named: Any = None, texts: Any = None, binary: Any = None
+    ) -> Self:
+        named = np.array(named or [False] * len(cuts))
         if not any(map(len, cuts)):  # every column is constant, but a machine needs a bit to look at
-            cuts = [np.array([_BINARY_THRESHOLD]), *cuts[1:]]
+            cuts = [np.array([0 if named[0] else _BINARY_THRESHOLD]), *cuts[1:]]
         self.columns_ = np.repeat(np.arange(len(cuts)), [len(column) for column in cuts])
         self.thresholds_ = np.concatenate(cuts).astype(np.float64)
+        self.equals_ = named[self.columns_] & ~self.gap_bits
+        self.categories_: list[list[str]] = texts or [[] for _ in cuts]
+        if self.box is not None:
+            self.categories_ = [list(feature.categories) for feature in self.box]
+        self.binary_ = np.array(binary or [cut.tolist() == [_BINARY_THRESHOLD] for cut in cuts])
         return self
 
     def _bits(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
-        if not self.passes_through:
-            return ~(rows[:, self.columns_] < self.thresholds_)  # not `>=`: a gap is above everything
-        return rows >= _BINARY_THRESHOLD if rows.dtype.kind == "f" else rows > 0
+        if self.passes_through:
+            return rows >= _BINARY_THRESHOLD if rows.dtype.kind == "f" else rows > 0
+        seen = rows[:, self.columns_]
+        reached = ~(seen < self.thresholds_)  # not `>=`: a gap is above everything
+        return np.where(self.equals_, seen == self.thresholds_, reached) if self.equals_.any() else reached
 
 
-def validated_rows(estimator: Any, X: Any, box: Box | None, reset: bool) -> NDArray[Any]:
-    """scikit-learn's checks of shape and names. Text passes only to a box, which knows its categories."""
-    if box is not None and box.named:
+def validated_rows(estimator: Any, X: Any, box: Box | None, reset: bool) -> Any:
+    """scikit-learn's checks of shape and names. Gives numbers, cells that may hold text, or a CSR matrix."""
+    if box is not None and box.named and not issparse(X):
         X = as_rows(X, len(box), box.names)  # the box holds the names, and arrays need none
+    if box is None and (cells := with_categories(X)) is not None:
+        rows = check_array(cells, dtype=None, ensure_all_finite=False, estimator=estimator)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        is_plain = reset and not any(find_categories(rows)[1])
+        return rows.astype(np.float64) if is_plain else rows
     dtype = "numeric" if box is None else None
-    return validate_data(estimator, X, reset=reset, dtype=dtype, ensure_all_finite=False)
+    rows = validate_data(estimator, X, reset=reset, dtype=dtype, accept_sparse="csr", ensure_all_finite=False)
+    return without_repeats(rows) if issparse(rows) else rows
 
 
-def is_binary(values: NDArray[Any]) -> bool:
+def is_binary(values: Any) -> bool:
+    values = values.data if issparse(values) else values
+    if values.dtype == object:
+        return False
     if values.dtype.kind == "b" or values.size == 0:
         return True
     if values.dtype.kind in "iu":  # seen as unsigned, a negative number is large

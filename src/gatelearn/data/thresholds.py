@@ -7,6 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CANDIDATES = 255
+_TARGET_BINS = 16
+_MOST_FLOAT_CLASSES = 100  # more whole numbers than these, held as floats, are amounts
+
+
+def label_classes(labels: NDArray[Any] | None) -> NDArray[np.intp] | None:
+    """Each row's class. Real targets are binned by quantile, and rows of several labels tell nothing."""
+    if labels is None or labels.size != len(labels):
+        return None
+    found, classes = np.unique(labels.ravel(), return_inverse=True)
+    if found.dtype.kind == "f" and (len(found) > _MOST_FLOAT_CLASSES or (found != np.floor(found)).any()):
+        return np.searchsorted(quantile_thresholds(labels.ravel(), _TARGET_BINS - 1), found, "right")[classes]
+    return classes
 
 
 def quantile_thresholds(readings: NDArray[Any], count: int) -> NDArray[np.float64]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gatelearn.data.adaptive import AdaptiveBooleanizer
 from gatelearn.data.booleanizer import Booleanizer
 from gatelearn.data.box import Box
 from gatelearn.rng import LFSRBank, from_dict
@@ -58,7 +59,7 @@ def machine_from(record: Record) -> TsetlinMachine:
     machine.encoder_ = encoder = _encoder_from(record["encoder"])
     columns = encoder.columns_
     if (
-        columns.shape != encoder.thresholds_.shape
+        not columns.shape == encoder.thresholds_.shape == encoder.equals_.shape
         or not 0 <= columns.min() <= columns.max() < machine.n_features_in_
     ):
         raise ValueError("its encoder does not fit its features")
@@ -155,8 +156,19 @@ def _encoder_record(encoder: Booleanizer | Box | None) -> Any:
 def _encoder_from(record: Any) -> Any:
     if not isinstance(record, dict):
         return record and box_from(record)
-    encoder = Booleanizer(**record["settings"] | {"box": _encoder_from(record["settings"]["box"])})
-    _restore(encoder, record["fitted"], _FITTED_ENCODER)
+    settings, fitted = dict(record["settings"]), record["fitted"]
+    box = _encoder_from(settings.pop("box"))
+    encoder: Booleanizer = (
+        AdaptiveBooleanizer(**settings | {"image": tuple(settings["image"])})
+        if "image" in settings
+        else Booleanizer(**settings, box=box)
+    )
+    if fitted and "equals_" not in fitted:  # from before categories had bits of their own
+        count = fitted["n_features_in_"]
+        texts = [list(feature.categories) for feature in box] if box else [[] for _ in range(count)]
+        equals, binary = np.zeros(len(fitted["columns_"]), bool), np.zeros(count, bool)
+        fitted = fitted | {"equals_": equals, "categories_": texts, "binary_": binary}
+    _restore(encoder, fitted, _FITTED_ENCODER)
     return encoder
 
 
