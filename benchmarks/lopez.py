@@ -19,7 +19,10 @@ def main(part: str = "all") -> None:
         met = row["speed_up"] >= TIMES_FANN and row["circuit_bytes"] < row["table_bytes"]
         say(met, f"{TIMES_FANN}x FANN at {row['hidden']} hidden nodes, in less memory than the table")
     for row in record.get("fpga", ()):
-        say(row["routed"] and row["nanoseconds"] <= NANOSECONDS, f"{NANOSECONDS} ns for the {row['design']}")
+        say(
+            row["routed"] and row["nanoseconds"] <= NANOSECONDS,
+            f"{NANOSECONDS} ns for the {row['design']}, on {row['part']}",
+        )
 
 
 def say(met: bool, target: str) -> None:

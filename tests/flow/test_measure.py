@@ -78,7 +78,7 @@ def test_more_input_bits_than_pins(tmp_path):
 @pytest.mark.parametrize("device", ["cyclonev", "xilinx7"])
 def test_mapping_alone_is_marked_and_can_overflow(tmp_path, device, monkeypatch):
     gl.export(tree_on(gl.Box([(0, 200)] * 3)), tmp_path)
-    monkeypatch.setitem(fpga.FAMILIES, device, fpga.FAMILIES[device]._replace(luts=2))
+    monkeypatch.setitem(fpga.FPGAS, device, fpga.FPGAS[device]._replace(luts=2))
     record = measure(tmp_path, device)
     assert not record["fits"]
     assert 1 < record["levels"] < record["luts"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
 from gatelearn.circuit.simulator import simulate
@@ -9,7 +10,7 @@ from gatelearn.errors import ProofError
 from gatelearn.synthesis import shallow
 from gatelearn.synthesis.halving import halved
 from gatelearn.synthesis.shallow import lut_cost, shallower
-from tests.samples import random_netlist, small_machine
+from tests.samples import random_netlist
 
 
 def shells(X):
@@ -41,7 +42,9 @@ def test_fewer_levels_the_same_function_and_the_same_gates_each_time():
 
 def test_a_wide_circuit_is_still_proved_against_its_model():
     box = gl.Box([(0, 255)] * 5)
-    circuit = gl.compile(model := small_machine(box), box)
+    X = np.random.default_rng(0).integers(256, size=(200, 5))
+    model = DecisionTreeClassifier(max_leaf_nodes=12, random_state=0).fit(X, X.sum(axis=1) > 640)
+    circuit = gl.compile(model, box)
     flat = shallower(circuit)
     assert flat.depth < circuit.depth
     assert gl.verify(flat, model).equivalent

@@ -9,7 +9,7 @@ from gatelearn.cli import options
 from gatelearn.cli.output import progress, show
 from gatelearn.report.devices import describe_device
 
-_DEVICES = "ice40, ecp5, cyclonev, xilinx7, cortex-m0, cortex-m4, rv32, avr or host."
+_DEVICES = "ice40, ecp5, ecp5-5g, cyclonev, xilinx7, cortex-m0, cortex-m4, rv32, avr or host."
 
 
 def measure(

@@ -13,17 +13,19 @@ from gatelearn.targets.style import Style
 
 
 class _Part(NamedTuple):
+    family: str
     name: str
     luts: int
     registers: int
     options: str = ""  # nextpnr's, if it knows the part
 
 
-FAMILIES = {
-    "ice40": _Part("iCE40HX8K-CT256", 7680, 7680, "--hx8k --package ct256"),
-    "ecp5": _Part("LFE5U-25F-8BG381", 24_288, 24_288, "--25k --speed 8 --package CABGA381"),
-    "cyclonev": _Part("5CGXFC5C6F27C7", 58_160, 116_320),
-    "xilinx7": _Part("XC7A100T", 63_400, 126_800),
+FPGAS = {
+    "ice40": _Part("ice40", "iCE40HX8K-CT256", 7680, 7680, "--hx8k --package ct256"),
+    "ecp5": _Part("ecp5", "LFE5U-25F-8BG381", 24_288, 24_288, "--25k --speed 8 --package CABGA381"),
+    "ecp5-5g": _Part("ecp5", "LFE5UM5G-25F-8BG381", 24_288, 24_288, "--um5g-25k --package CABGA381"),
+    "cyclonev": _Part("cyclonev", "5CGXFC5C6F27C7", 58_160, 116_320),
+    "xilinx7": _Part("xilinx7", "XC7A100T", 63_400, 126_800),
 }
 _TOP = "gatelearn__bench"  # no bundle's name has two underscores in a row
 # The inputs are shifted in, and the outputs are kept without being read, so three pins are always enough.
@@ -42,14 +44,15 @@ Ports = Sequence[tuple[str, int]]  # names and widths
 
 
 def measure_fpga(
-    family: str,
+    device: str,
     circuit: Circuit,
     style: Style,
     sources: Mapping[str, bytes],
     announce: Callable[[str], None] = lambda _: None,
 ) -> dict[str, Any]:
     """The figures of the combinational module, with those of any stream under `stream`."""
-    part = FAMILIES[family]
+    part = FPGAS[device]
+    family = part.family
     if part.options:
         find_router(family)
     inputs = [(port.name, port.bits) for port in input_ports(circuit.box)]

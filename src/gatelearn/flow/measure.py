@@ -6,14 +6,14 @@ from typing import Any
 
 from gatelearn.devices.firmware import measure_firmware
 from gatelearn.devices.fit import DoesNotFit
-from gatelearn.devices.fpga import FAMILIES, measure_fpga
+from gatelearn.devices.fpga import FPGAS, measure_fpga
 from gatelearn.devices.host import measure_host
 from gatelearn.devices.microcontroller import PARTS
 from gatelearn.errors import InputError
 from gatelearn.flow.links import open_circuit
 from gatelearn.store import bundle
 
-DEVICES = (*FAMILIES, *PARTS, "host")
+DEVICES = (*FPGAS, *PARTS, "host")
 
 
 def measure(folder: Path, device: str, announce: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def measure(folder: Path, device: str, announce: Callable[[str], None] = lambda 
         return {name: (folder / name).read_bytes() for name in names if name.endswith(suffixes)}
 
     try:
-        if device in FAMILIES:
+        if device in FPGAS:
             figures = measure_fpga(device, circuit, style, files(".v"), announce)
         elif device in PARTS:
             announce(f"compiling and running for {device}")

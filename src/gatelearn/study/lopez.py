@@ -2,7 +2,7 @@
 
 import time
 import timeit
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
@@ -41,7 +41,7 @@ def reproduce(
     parts: dict[str, Callable[[], Any]] = {
         "svm": lambda: _against_svm(announce),
         "fann": lambda: [_against_fann(nodes, announce) for nodes in hidden],
-        "fpga": lambda: [_on_fpga(name, make, announce) for name, make in designs.items()],
+        "fpga": lambda: [row for design in designs.items() for row in _on_fpgas(*design, announce)],
     }
     for name, part in parts.items():
         try:
@@ -91,13 +91,13 @@ def _against_fann(hidden: int, announce: Announce) -> dict[str, Any]:
     }
 
 
-def _on_fpga(name: str, make: Callable[[], Circuit], announce: Announce) -> dict[str, Any]:
+def _on_fpgas(name: str, make: Callable[[], Circuit], announce: Announce) -> Iterator[dict[str, Any]]:
     announce(f"compiling, placing and routing the {name}")
     circuit = shallower(make())
-    figures = measure_fpga(
-        "ecp5", circuit, _FOR_SPEED, {"model.v": write_verilog(circuit, _FOR_SPEED).encode()}
-    )
-    return {"design": name, "gates": circuit.gates, **figures, "paper_ns": PAPER_FPGA_NS}
+    files = {"model.v": write_verilog(circuit, _FOR_SPEED).encode()}
+    for device in ("ecp5", "ecp5-5g"):
+        figures = measure_fpga(device, circuit, _FOR_SPEED, files)
+        yield {"design": name, "gates": circuit.gates, **figures, "paper_ns": PAPER_FPGA_NS}
 
 
 def _c_files(circuit: Circuit) -> dict[str, bytes]:

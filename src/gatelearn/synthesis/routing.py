@@ -10,11 +10,8 @@ from gatelearn.synthesis.tools import run, workspace
 
 _SECONDS = 7200.0
 _LAUNCH = "import sys, yowasp_nextpnr_{0} as tool; sys.exit(tool.run_nextpnr_{0}(sys.argv[1:]))"
-# A clock that is out of reach, and a placer that cares most about the slowest paths.
-_FOR_SPEED = (
-    "--freq 200 --timing-allow-fail "
-    "--placer-heap-timingweight 100 --placer-heap-critexp 7 --placer-heap-alpha 0.025"
-)
+# The placer cares most about the slowest paths, and missing the clock is no error.
+_FOR_SPEED = "--freq 125 --timing-allow-fail --placer-heap-timingweight 50 --placer-heap-critexp 16"
 
 
 def find_router(family: str) -> list[str]:
