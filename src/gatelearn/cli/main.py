@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gatelearn.cli import convert, learn, use
+from gatelearn.cli import convert, learn, measure, reproduce, size_rng, use
 from gatelearn.errors import GatelearnError
 from gatelearn.report.text import printable
 from gatelearn.version import __version__
@@ -15,7 +15,16 @@ from gatelearn.version import __version__
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in (learn.build, learn.train, convert.compile, use.predict, use.verify):
+for command in (
+    learn.build,
+    learn.train,
+    convert.compile,
+    use.predict,
+    use.verify,
+    measure.measure,
+    size_rng.size_rng,
+    reproduce.reproduce,
+):
     app.command()(command)
 
 
