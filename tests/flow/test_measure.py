@@ -68,11 +68,15 @@ def test_a_pipeline_shortens_the_routed_path(bundle):
     assert "MHz, routed" in describe_device(record)
 
 
-def test_more_input_bits_than_pins(tmp_path):
-    gl.export(tree_on(gl.Box([(0, 1000)] * 20), leaves=4), tmp_path)
+def test_more_input_bits_than_pins_and_then_than_cells(tmp_path, monkeypatch):
+    gl.export(tree_on(gl.Box([(0, 1000)] * 25), leaves=4), tmp_path)
     record = measure(tmp_path, "ice40")
     assert record["routed"]
-    assert record["registers"] == 20 * 16 + 2
+    assert record["registers"] == 25 * 16 + 2
+    tiny = fpga.FPGAS["ice40"]._replace(options="--lp384 --package qn32")
+    monkeypatch.setitem(fpga.FPGAS, "ice40", tiny)
+    (short,) = measure(tmp_path, "ice40")["excess"].values()
+    assert short["needs"] > 400 > short["has"] == 384
 
 
 @pytest.mark.parametrize("device", ["cyclonev", "xilinx7"])

@@ -26,5 +26,5 @@ def measure(
         show(record, as_json)
     else:
         print(describe_device(record))
-    if not record["fits"]:
+    if not (record["fits"] and record.get("stream", record)["fits"]):
         raise Exit(1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.devices.fit import DoesNotFit, demand_room
 from gatelearn.synthesis.mapping import map_to
-from gatelearn.synthesis.routing import find_router, routed_period
+from gatelearn.synthesis.routing import Overfull, find_router, routed_period
 from gatelearn.targets.hdl.ports import input_ports, output_ports
 from gatelearn.targets.hdl.stream import is_streamed
 from gatelearn.targets.style import Style
@@ -62,16 +62,19 @@ def measure_fpga(
         announce(f"mapping {module}.v for {family}")
         files = {f"{module}.v": sources[f"{module}.v"], f"{_TOP}.v": _bench(module, inputs, outputs, clock)}
         mapped = map_to(family, files, _TOP)
-        found = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels, "routed": False}
+        found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
+        found["routed"] = False
         try:
             needs = {"LUTs": mapped.luts, "registers": mapped.registers}
             demand_room(part.name, needs, {"LUTs": part.luts, "registers": part.registers})
+            if part.options:
+                announce(f"placing and routing {mapped.luts:,} LUTs")
+                period = routed_period(family, part.options.split(), mapped.netlist)
+                found.update(routed=True, nanoseconds=round(period, 2), megahertz=round(1000 / period, 1))
         except DoesNotFit as error:
             return error.record | found
-        if part.options:
-            announce(f"placing and routing {mapped.luts:,} LUTs")
-            period = routed_period(family, part.options.split(), mapped.netlist)
-            found |= {"routed": True, "nanoseconds": round(period, 2), "megahertz": round(1000 / period, 1)}
+        except Overfull as error:
+            return DoesNotFit(part.name, error.short).record | found
         return {"part": part.name, "fits": True, **found}
 
     record = figures(style.name, inputs, outputs, [])
