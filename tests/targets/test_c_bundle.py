@@ -138,6 +138,7 @@ def test_the_arduino_example_compiles_for_an_avr(files, tmp_path):
         "void delay(long) {}\nvoid loop();\nint main() { loop(); }\n"
     )
     compiler = ["avr-gcc", "-mmcu=atmega328p", "-Os", "-Wall", "-Wextra", "-Werror", "-Ipump/src"]
+    compiler += ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]  # as Arduino builds
     sketch = ["-x", "c++", "-include", "board.h", "pump/examples/Predict/Predict.ino"]
     for arguments in (["-std=gnu11", "-c", "pump/src/pump.c"], ["pump.o", *sketch]):
         subprocess.run([*compiler, *arguments], cwd=tmp_path, check=True)

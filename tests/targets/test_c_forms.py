@@ -57,7 +57,9 @@ def wide_sums():
     leaves = [graph.constant(number) for number in numbers[:3]]
     tree = graph.select(graph.at_least(a, 2), graph.select(graph.at_least(b, -3), *leaves[:2]), leaves[2])
     hidden = graph.sum([(numbers[3] >> 3, a), (numbers[4] >> 3, b), (1, tree)], numbers[5])
-    rectified = graph.shift(graph.maximum(graph.sum([(1, graph.shift(hidden, 2)), (5, a)]), graph.constant(0)), 1)
+    rectified = graph.shift(
+        graph.maximum(graph.sum([(1, graph.shift(hidden, 2)), (5, a)]), graph.constant(0)), 1
+    )
     total = graph.sum([(3, rectified), (-(2**20), graph.shift(hidden, 21)), (-77, b)])
     rule = graph.finish(graph.shift(total, 17))
     return from_graph(box, Scale(rule[-1].low, rule[-1].high), rule, {})

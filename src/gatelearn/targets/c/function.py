@@ -9,7 +9,8 @@ from gatelearn.circuit.nodes import Graph, Op
 from gatelearn.data.box import Box
 from gatelearn.targets.c.body import Body, Unit
 from gatelearn.targets.c.operations import expression, read_input
-from gatelearn.targets.c.sums import Neuron, add_sums, neuron_at
+from gatelearn.targets.c.sum_tables import sums_from_tables
+from gatelearn.targets.c.sums import Neuron, neuron_at, suits_tables, sums_as_statements
 from gatelearn.targets.c.tallies import add_tallied
 from gatelearn.targets.c.trees import Finder
 from gatelearn.targets.text import port_names
@@ -43,7 +44,8 @@ def _body(unit: Unit, graph: Graph, box: Box, outputs: Sequence[int], returns: b
         if stage % len(_Kind) == _Kind.TALLIED:
             add_tallied(body, finder, list(members), graph[-1] if returns else None)
         elif stage % len(_Kind) == _Kind.SUMS:
-            add_sums(body, {index: neurons[index] for index in members})
+            layer = {index: neurons[index] for index in members}
+            (sums_from_tables if suits_tables(layer, unit.for_size) else sums_as_statements)(body, layer)
         else:
             for index in members:
                 body.values[index] = (

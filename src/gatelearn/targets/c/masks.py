@@ -12,7 +12,7 @@ from gatelearn.targets.c.trees import Ensemble
 
 _FEWEST_CLAUSES = 64
 _MOST_OPERANDS = 24  # with more, a clause's first false condition is found sooner by itself
-_MASK_BITS_PER_TEST = 64  # what a test takes as a jump
+_MASK_BITS_PER_TEST = 128  # twice what a test takes as a jump
 _MASK_BITS_ALWAYS = 2**16
 _DE_BRUIJN = 0x077CB531  # times a power of two, its top five bits differ for each power
 

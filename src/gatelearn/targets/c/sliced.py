@@ -37,7 +37,7 @@ def batch(unit: Unit, circuit: Circuit, kind: str) -> list[str]:
         f"const {unit.style.name}_input *const input = inputs + (row < rows ? row : 0);",
         *(f"bytes[{at}][row] = (uint8_t)({part});" for at, part in enumerate(parts)),
     ]
-    answer = gates.number(0, circuit.output_bits, kind, wrapping(kind), is_signed(circuit.labels), " >> row")
+    answer = gates.number(0, circuit.output_bits, kind, wrapping(kind), is_signed(circuit.labels), " >> lane")
     block = [
         "const unsigned rows = count < 64u ? (unsigned)count : 64u;",
         "for (unsigned row = 0; row < 64u; row++) {",
@@ -45,7 +45,9 @@ def batch(unit: Unit, circuit: Circuit, kind: str) -> list[str]:
         "}",
         f"for (size_t at = 0; at < {len(parts)}u; at++) transpose(bytes[at], words + 1 + 8 * at);",
         *gates.calls,
-        f"for (unsigned row = 0; row < rows; row++) answers[row] = {answer};",
+        "for (unsigned row = 0; row < rows; row++) {",
+        *indented(["const unsigned lane = row % 8u * 8u + row / 8u;", f"answers[row] = {answer};"]),
+        "}",
         "inputs += rows, answers += rows, count -= rows;",
     ]
     arrays = [f"uint8_t bytes[{len(parts)}][64];", f"uint64_t words[{gates.slots}];"]

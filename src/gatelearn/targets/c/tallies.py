@@ -9,7 +9,7 @@ from gatelearn.targets.c.masks import masks, suits_masks
 from gatelearn.targets.c.trees import Ensemble, Finder
 from gatelearn.targets.c.walk import walk
 
-_FORKS_WORTH_PACKING = 24  # fewer are smaller as jumps than with the loop that would walk them
+_FORKS_WORTH_PACKING = 10  # fewer are smaller as jumps than with the loop that would walk them
 _MOST_FORKS_AS_JUMPS = 20_000
 _MOST_PICKED_IN_TURN = 4
 
@@ -46,7 +46,7 @@ def add_tallied(body: Body, finder: Finder, nodes: Sequence[int], answer: Node |
 def _suits_branches(ensemble: Ensemble, for_size: bool) -> bool:
     forks = [len(tree.shape.forks) for tree in ensemble.trees]
     if for_size:
-        return sum(forks) < _FORKS_WORTH_PACKING
+        return sum(forks) < _FORKS_WORTH_PACKING * min(2, len(forks))
     return sum(forks) <= _MOST_FORKS_AS_JUMPS and max(forks) <= MOST_FORKS_TOGETHER
 
 

@@ -17,16 +17,12 @@ def walk(body: Body, ensemble: Ensemble, name: str) -> list[str]:
     operands = lay_out(body, ensemble.tests, f"{name}_operands")
     codings = ["shared", "own"] + ["amount"] * (len(ensemble.nodes) == 1)
     packings = (_Packing(body, ensemble, operands, *choice) for choice in product(codings, (False, True)))
-    kind = unsigned_type(max(ensemble.highs))
-    body.lines.append(f"{kind} {name}[{len(ensemble.nodes)}];")
+    kind, count = unsigned_type(max(ensemble.highs)), len(ensemble.nodes)
     # An initialiser would call memset, and so would a plain loop.
-    body.lines.append(
-        f"for (unsigned at = 0; at < {len(ensemble.nodes)}u; at++) ((volatile {kind} *){name})[at] = 0;"
-        if len(ensemble.nodes) > 1
-        else f"{name}[0] = 0;"
-    )
+    clear = f"for (unsigned at = 0; at < {count}u; at++) ((volatile {kind} *){name})[at] = 0;"
+    body.lines += [f"{kind} {name}[{count}];", clear if count > 1 else f"{name}[0] = 0;"]
     body.lines += min(packings, key=lambda packing: packing.size).loop(name, kind)
-    return [f"{name}[{tally}]" for tally in range(len(ensemble.nodes))]
+    return [f"{name}[{tally}]" for tally in range(count)]
 
 
 class _Packing:
