@@ -1,6 +1,7 @@
 """Images to bits, by comparing each pixel with those around it."""
 
 import math
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -78,10 +79,8 @@ class AdaptiveBooleanizer(Booleanizer):
             raise InputError(f"expected a whole offset of up to 32 bits, got {self.offset!r}")
 
     def _bits(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
-        pixels = rows.reshape(len(rows), *self.image[:2], -1).astype(
-            np.int32 if rows.itemsize == 1 else np.int64
-        )
-        sums = pixels
+        wide: Any = np.int32 if rows.itemsize == 1 else np.int64
+        pixels = sums = rows.reshape(len(rows), *self.image[:2], -1).astype(wide)
         for axis in (0, 1):
-            sums = sum(sums.take(step, axis + 1) for step in self.neighbours(axis).T)  # type: ignore[assignment]
+            sums = reduce(np.add, (sums.take(step, axis + 1) for step in self.neighbours(axis).T))
         return (self.window**2 * pixels - sums).reshape(rows.shape) >= self.thresholds_

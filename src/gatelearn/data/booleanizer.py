@@ -77,7 +77,9 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         cuts = []
         for feature in self.box:
             count = min(self.n_thresholds, feature.high - feature.low)
-            even = feature.low + (feature.high - feature.low + 1) * np.arange(1, count + 1) // (count + 1)
+            even: Any = feature.low + (feature.high - feature.low + 1) * np.arange(1, count + 1) // (
+                count + 1
+            )
             if feature.categories:
                 even = one_hot(np.arange(len(feature.categories)), feature.missing)
             cuts.append(np.append(even, [feature.top] * feature.missing))
@@ -95,7 +97,7 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         return np.array(self.bit_names(self.box.names if self.box and self.box.named else names), object)
 
     def bit_names(self, names: Any) -> list[str]:
-        def condition(at: int, cut: float, equals: bool, is_gap: bool) -> str:
+        def condition(at: Any, cut: float, equals: bool, is_gap: bool) -> str:
             if equals:
                 return f"is {self.categories_[at][int(cut)] if self.categories_[at] else f'{cut:.15g}'}"
             return "is missing" if is_gap else f">= {cut}"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gatelearn.data.box import Box
 from gatelearn.data.feature import Feature, Wire
 from gatelearn.data.rows import as_rows
+from gatelearn.errors import InputError
 
 MOST_CATEGORIES = 256  # that get a bit of their own
 
@@ -54,8 +55,13 @@ def as_numbers(rows: NDArray[Any], texts: Sequence[Sequence[str]], names: Sequen
             wire = Wire.holding(0, high, missing=True)
             box = Box([Feature(names[at], 0, high, wire, missing=True, categories=tuple(categories))])
             numbers[:, [at]] = box.readings(box.quantize(rows[:, [at]]))
-        else:
+            continue
+        try:
             numbers[:, at] = rows[:, at]
+        except ValueError as error:
+            raise InputError(
+                f"{names[at]!r}: expected numbers, as in training ({error}); correct it"
+            ) from None
     return numbers
 
 

@@ -86,20 +86,25 @@ class Column:
     def _between(self, first: int, stop: int, count: int) -> str:
         if self.is_flag:
             return self.name if first else f"not {self.name}"
-        if self.grid and self.grid.whole and not self.grid.wire.floating:
-            (above, over, under), edge = (">", "<", "<="), lambda point: _number(point - 1)
+        if self._is_whole:
+            above, over, under = ">", "<", "<="
             if first and stop < count and self.cells[stop] == self.cells[first] + 1:
                 return f"{self.name} == {_number(self.cells[first])}"
         else:
-            (above, over, under), edge = (">=", "<=", "<"), self._lowest_reading
+            above, over, under = ">=", "<=", "<"
         if stop == count:
-            return f"{self.name} {above} {edge(self.cells[first])}"
-        below = f"{self.name} {under} {edge(self.cells[stop])}"
-        return f"{edge(self.cells[first])} {over} {below}" if first else below
+            return f"{self.name} {above} {self._edge(self.cells[first])}"
+        below = f"{self.name} {under} {self._edge(self.cells[stop])}"
+        return f"{self._edge(self.cells[first])} {over} {below}" if first else below
 
-    def _lowest_reading(self, cell: float) -> str:
-        if self.grid is None:
-            return _number(cell)
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self.grid and self.grid.whole and not self.grid.wire.floating)
+
+    def _edge(self, cell: float) -> str:
+        """The last whole number below the cell, or else its lowest reading."""
+        if self.grid is None or self._is_whole:
+            return _number(cell - self._is_whole)
         if self.grid.wire.floating:
             return str(Box([self.grid]).readings(np.array([int(cell)])).astype(np.float32)[0])
         return _number(self.grid.origin + self.grid.step * (cell - 0.5))

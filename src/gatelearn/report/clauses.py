@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from gatelearn.report.text import Record
 
 _FREE = "0.93"
-_COLOURS = colormaps["coolwarm"].with_extremes(bad=_FREE)
+_COLOURS = colormaps["RdYlBu_r"].with_extremes(bad=_FREE)  # its middle is not grey
 _INCHES = 1.15
 
 
@@ -30,7 +30,9 @@ def clause_figure(rows: Mapping[Any, Sequence[Record]]) -> Figure:
             axes.set_axis_off()
         for axes, picture in zip(frames, row, strict=False):
             levels = picture["levels"]
-            axes.imshow(np.hstack(list(levels.transpose(2, 0, 1))), _COLOURS, vmin=0, vmax=1)
+            axes.imshow(
+                np.hstack(list(levels.transpose(2, 0, 1))), _COLOURS, vmin=0, vmax=1, interpolation="nearest"
+            )
             for channel in range(1, channels):
                 axes.axvline(channel * levels.shape[1] - 0.5, color="black", linewidth=0.8)
             axes.set(xticks=[], yticks=[])

@@ -57,11 +57,11 @@ def _machine(arrays: dict[str, Any]) -> TsetlinMachine:
     )
     if clauses.scale:
         return TsetlinRegressor.from_clauses(clauses, n_clauses=len(weights), T=T)
-    settings = {"T": T, "clamp": bool(arrays["clamp"]), "patch": patch}
+    settings: dict[str, Any] = {"T": T, "clamp": bool(arrays["clamp"]), "patch": patch}
     if arrays["coalesced"]:
         return CoalescedTsetlinClassifier.from_clauses(clauses, n_clauses=len(weights), **settings)
     settings |= {"n_clauses": len(weights) // weights.shape[1], "weighted": bool(np.abs(weights).max() > 1)}
-    return TsetlinClassifier.from_clauses(clauses, None, None, **settings)
+    return TsetlinClassifier.from_clauses(clauses, **settings)
 
 
 def _patch(arrays: dict[str, Any]) -> Patch | None:

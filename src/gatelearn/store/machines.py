@@ -159,7 +159,7 @@ def _encoder_from(record: Any) -> Any:
     settings, fitted = dict(record["settings"]), record["fitted"]
     box = _encoder_from(settings.pop("box"))
     encoder: Booleanizer = (
-        AdaptiveBooleanizer(**settings | {"image": tuple(settings["image"])})
+        AdaptiveBooleanizer(tuple(settings.pop("image")), **settings)
         if "image" in settings
         else Booleanizer(**settings, box=box)
     )

@@ -19,6 +19,8 @@ Floats = NDArray[np.floating[Any]]
 Move = Callable[[int], ClauseSet]  # makes so many of the cheapest changes
 
 _MOST_ROWS_RANKING = 8192
+_ROUNDS = 3
+_FINEST_STEP = 8  # a step this many times smaller than a full one does not repay its ranking
 _LOG_ODDS_PER_T = 2.0
 _GATES_PER_VOTE = 7  # a full adder
 _CLAUSES_AT_ONCE, _LITERALS_AT_ONCE = 0.04, 0.25  # as shares of the clauses
@@ -28,18 +30,15 @@ def thinned(clauses: ClauseSet, rows: Rows, wanted: NDArray[Any], max_loss: floa
     """`wanted` is `[row, output]`, as `targets` gives it."""
     start = _score(clauses, rows, wanted)
     some = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS_RANKING])
-    stages = (
-        (_without_clauses, _CLAUSES_AT_ONCE, max_loss / 2),
-        (_without_literals, _LITERALS_AT_ONCE, max_loss / 2),
-        (_without_clauses, _CLAUSES_AT_ONCE, max_loss),
-    )
-    for ranked, share, allowed in stages:
-        count = len(clauses)
+    # The two take turns, and each turn frees more of the loss, so that neither uses it all up.
+    turns = [(_without_clauses, _CLAUSES_AT_ONCE), (_without_literals, _LITERALS_AT_ONCE)] * _ROUNDS
+    for turn, (ranked, share) in enumerate(turns, 1):
+        count, allowed = len(clauses), max_loss * (turn / len(turns))
         while count and len(clauses.literals):
             move = ranked(clauses, rows[some], wanted[some])
-            count = min(2 * count, 1 + int(share * len(clauses)))
+            count = min(2 * count, most := 1 + int(share * len(clauses)))
             while count and start - _score(smaller := move(count), rows, wanted) > allowed:
-                count //= 2
+                count = count // 2 if count > most // _FINEST_STEP else 0
             clauses = smaller if count else clauses
     return clauses
 
@@ -48,7 +47,7 @@ def _without_clauses(clauses: ClauseSet, rows: Rows, wanted: NDArray[Any]) -> Mo
     lists, lengths, weights = clauses.lists(), np.diff(clauses.starts), clauses.weights
     slopes = _slopes(clauses, rows, wanted)
     costs = np.zeros(len(clauses))
-    means = sum(clauses.outputs(rows[part]).sum(axis=0) for part in _parts(rows, clauses)) / len(rows)
+    means: Any = sum(clauses.outputs(rows[part]).sum(axis=0) for part in _parts(rows, clauses)) / len(rows)
     # A regressor's votes all add, so a constant takes over what a dropped clause gave on average.
     means = means * (clauses.scale is not None)
     for part in _parts(rows, clauses):
