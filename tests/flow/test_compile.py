@@ -91,3 +91,11 @@ def test_the_interval_is_wilsons(successes, trials):
 
     expected = binomtest(successes, trials).proportion_ci(method="wilson")
     assert wilson_interval(successes, trials) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+@pytest.mark.parametrize("box", [gl.Box([(0, 15)] * 3), WIDE])
+def test_a_bundle_for_speed_has_fewer_levels_and_is_still_proved(box, tmp_path):
+    circuit = gl.compile(model := small_machine(box))
+    report = gl.export(circuit, tmp_path, model, optimize="speed")
+    assert report["depth"] < circuit.depth
+    assert report["verdict"] == "equivalent"

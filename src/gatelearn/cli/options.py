@@ -46,7 +46,9 @@ Reject = Annotated[
     float | None, Option(metavar="LEAD", help='Answer "unsure" where the best score leads by less.')
 ]
 Name = Annotated[str, Option(help="What files, functions and modules are called.")]
-Optimize = Annotated[Literal["size", "speed"], Option(help="What the C is written for.")]
+Optimize = Annotated[
+    Literal["size", "speed"], Option(help="Small C and few gates, or quick C and few levels.")
+]
 ConstantTime = Annotated[bool, Option("--constant-time", help="C that takes the same steps on every input.")]
 Batch = Annotated[bool, Option("--batch", help="Add a bit-sliced C function for many rows.")]
 Arduino = Annotated[bool, Option("--arduino", help="Add an Arduino library.")]

@@ -17,6 +17,7 @@ from gatelearn.flow.links import TARGETS, check_links, summary
 from gatelearn.store import bundle, glz
 from gatelearn.store.circuits import box_record
 from gatelearn.store.models import BUNDLED, model_files, read_model
+from gatelearn.synthesis.shallow import shallower
 from gatelearn.targets.style import Style
 from gatelearn.targets.text import port_names
 from gatelearn.version import __version__
@@ -43,8 +44,10 @@ def export(
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
+    if (style := Style(**choices)).optimize == "speed":
+        circuit = shallower(circuit)
     points = telling_points(circuit)
-    style, wires = Style(**choices), wires_around(circuit.box, points)
+    wires = wires_around(circuit.box, points)
     files = {bundle.CIRCUIT: glz.encode(circuit, layout)}
     for target in TARGETS:
         files |= target.write(circuit, style, wires)

@@ -48,19 +48,20 @@ def search(parts: Sequence[Part], seconds: float) -> tuple[Part, ...]:
 
 
 def _quickly(part: Part) -> Part:
-    return Part(part.pins, _better(part.netlist, _rewritten(part.netlist, _QUICK, _QUICK_SECONDS)))
+    return Part(part.pins, _better(part.netlist, rewritten(part.netlist, _QUICK, _QUICK_SECONDS)))
 
 
 def _searched(netlist: Netlist, seconds: float) -> Netlist:
     # ABC overruns its own time limit, so it runs in short rounds under our clock.
     deadline, seed = time.monotonic() + seconds, 0
     while netlist.gates and (left := deadline - time.monotonic()) > 0:
-        found = _rewritten(netlist, f"&get; &deepsyn -J 2 -S {seed % 100}; &put", left)
+        found = rewritten(netlist, f"&get; &deepsyn -J 2 -S {seed % 100}; &put", left)
         netlist, seed = min(found, netlist, key=_cost), seed + 1
     return netlist
 
 
-def _rewritten(netlist: Netlist, script: str, seconds: float) -> Netlist:
+def rewritten(netlist: Netlist, script: str, seconds: float) -> Netlist:
+    """What ABC makes of it, not yet proved; or the netlist itself if the time runs out."""
     if not netlist.gates:
         return netlist
     with workspace({"before.aig": write_aiger(netlist)}) as folder:
@@ -73,8 +74,11 @@ def _rewritten(netlist: Netlist, script: str, seconds: float) -> Netlist:
 
 
 def _better(original: Netlist, candidate: Netlist) -> Netlist:
-    if _cost(candidate) >= _cost(original):
-        return original
+    return if_proved(original, candidate) if _cost(candidate) < _cost(original) else original
+
+
+def if_proved(original: Netlist, candidate: Netlist) -> Netlist:
+    """The candidate, or the original if no proof is found."""
     finding = prove_equal(original, candidate, seconds=_PROOF_SECONDS).finding
     if finding is Finding.COUNTEREXAMPLE:
         raise ProofError(

@@ -7,16 +7,15 @@ from dataclasses import replace
 import numpy as np
 from joblib import cpu_count
 
-from gatelearn.circuit.aiger import read_aiger, write_aiger
+from gatelearn.circuit.aiger import write_aiger
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.netlist import Netlist
 from gatelearn.circuit.parts import Part, split
 from gatelearn.circuit.simulator import simulate
-from gatelearn.circuit.verdict import Finding
 from gatelearn.errors import ProofError, ToolError
 from gatelearn.native.threads import map_in_threads
 from gatelearn.synthesis.halving import halved
-from gatelearn.synthesis.prove import prove_equal
+from gatelearn.synthesis.optimise import if_proved, rewritten
 from gatelearn.synthesis.tools import run_abc, workspace
 
 _MOST_GROWTH = 3
@@ -60,16 +59,4 @@ def _from_truth_table(circuit: Circuit) -> Iterator[Circuit]:
 
 def _balanced(part: Part) -> Part:
     """Part by part, so that the proof against the model still goes part by part."""
-    if not part.netlist.gates:
-        return part
-    with workspace({"before.aig": write_aiger(part.netlist)}) as folder:
-        outcome = run_abc(f"read before.aig; {_BALANCE}; write after.aig", folder, _SECONDS)
-        if outcome.status != 0 or not (folder / "after.aig").exists():
-            raise ToolError(f"ABC did not balance the circuit: {outcome.complaint}")
-        netlist = read_aiger((folder / "after.aig").read_bytes())
-    finding = prove_equal(part.netlist, netlist).finding
-    if finding is Finding.COUNTEREXAMPLE:
-        raise ProofError(
-            "ABC changed the circuit's function while balancing it; try another version of pyosys"
-        )
-    return Part(part.pins, netlist) if finding is Finding.EQUIVALENT else part
+    return Part(part.pins, if_proved(part.netlist, rewritten(part.netlist, _BALANCE, _SECONDS)))
