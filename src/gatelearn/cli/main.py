@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gatelearn.cli import convert, learn, measure, reproduce, size_rng, use
+from gatelearn.cli import chip, convert, learn, measure, reproduce, size_rng, use
 from gatelearn.errors import GatelearnError
 from gatelearn.report.text import printable
 from gatelearn.version import __version__
@@ -23,6 +23,7 @@ for command in (
     use.verify,
     measure.measure,
     size_rng.size_rng,
+    chip.chip,
     reproduce.reproduce,
 ):
     app.command()(command)

@@ -1,0 +1,1 @@
+"""A machine that goes on learning, as Verilog and as C, bit for bit as the estimator does."""

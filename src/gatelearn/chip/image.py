@@ -1,0 +1,95 @@
+"""What a chip has learned, as the words that it loads and dumps and as the bytes that the C saves.
+
+The words are the states `[bank, clause, bit, negated]`, any learned weights `[class, clause]`, and then the
+source's registers.
+"""
+
+import zlib
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.chip.plan import Plan
+from gatelearn.errors import InputError
+from gatelearn.tsetlin.automata import Automata
+
+Words = NDArray[np.uint32]
+
+
+def words_of(plan: Plan, automata: Automata) -> Words:
+    weights = automata.weights.ravel()[: word_counts(plan)[1]]
+    parts = automata.states.swapaxes(2, 3).ravel(), weights, plan.dice.registers(automata.drawn)
+    return np.concatenate(parts, dtype=np.int64).astype(np.uint32)
+
+
+def automata_from(plan: Plan, words: Words) -> Automata:
+    start, counts = plan.automata, word_counts(plan)
+    if len(words) != sum(counts):
+        raise InputError(f"expected the {sum(counts):,} words of this model's chip, got {len(words):,}")
+    states, weights, rest = np.split(words.view(np.int32), np.cumsum(counts[:2]))
+    registers = rest.view(np.uint32).tolist()
+    weights = weights.reshape(start.weights.shape).copy() if plan.learns_weights else start.weights
+    for name, allowed, values in (
+        ("states", plan.states, states),
+        ("weights", plan.weights, weights),
+        *(
+            ("a register", allowed, [value])
+            for allowed, value in zip(plan.dice.ranges, registers, strict=True)
+        ),
+    ):
+        if outside := [value for value in (int(np.min(values)), int(np.max(values))) if value not in allowed]:
+            raise InputError(
+                f"expected {name} from {allowed[0]:,} to {allowed[-1]:,}, got {outside[0]:,}; "
+                "use the model that this chip was made from"
+            )
+    paired = states.reshape(*start.states.shape[:2], -1, 2).astype(start.states.dtype)
+    drawn = plan.dice.drawn(registers, start.drawn)
+    return replace(start, states=paired.swapaxes(2, 3).copy(), weights=weights, drawn=drawn)
+
+
+def as_text(words: Words) -> bytes:
+    return "".join(f"{word:08x}\n" for word in words.tolist()).encode()
+
+
+def as_saved(plan: Plan, words: Words) -> bytes:
+    states, rest = np.split(words, word_counts(plan)[:1])
+    body = states.astype(f"<u{state_bytes(plan)}").tobytes() + rest.astype("<u4").tobytes()
+    return body + zlib.crc32(body, fingerprint(plan)).to_bytes(4, "little")
+
+
+def read_words(plan: Plan, content: bytes) -> Words:
+    """From the bytes that the C saved, or from a hexadecimal word on each line."""
+    if len(content) == saved_bytes(plan):
+        if zlib.crc32(content[:-4], fingerprint(plan)) != int.from_bytes(content[-4:], "little"):
+            raise InputError("expected a state that this model's C saved, but its checksum is wrong")
+        count, size = word_counts(plan)[0], state_bytes(plan)
+        states, rest = np.frombuffer(content, f"<i{size}", count), content[count * size : -4]
+        return np.append(states.astype(np.uint32), np.frombuffer(rest, "<u4"))
+    try:
+        return np.array([int(word, 16) for word in content.split()], np.uint32)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"expected a hexadecimal word of 32 bits on each line, or the {saved_bytes(plan):,} bytes "
+            f"that the C saves, got {len(content):,} other bytes"
+        ) from None
+
+
+def state_bytes(plan: Plan) -> int:
+    return 1 if plan.automata.n_states <= 128 else 2
+
+
+def saved_bytes(plan: Plan) -> int:
+    states, *rest = word_counts(plan)
+    return states * state_bytes(plan) + 4 * sum(rest) + 4
+
+
+def fingerprint(plan: Plan) -> int:
+    """It starts the checksum, so that a state saved by another learner is refused."""
+    dice = plan.dice
+    shape = plan.outputs, dice.banks, dice.clauses, dice.features, plan.automata.n_states, plan.most_weight
+    return zlib.crc32(f"{shape} {dice.source}".encode())
+
+
+def word_counts(plan: Plan) -> tuple[int, int, int]:
+    return plan.automata.states.size, plan.automata.weights.size * plan.learns_weights, len(plan.dice.ranges)

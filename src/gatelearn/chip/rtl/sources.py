@@ -1,0 +1,185 @@
+"""Random sources. No register of theirs changes without a strobe, so they stand still in prediction."""
+
+from operator import xor
+from typing import Any
+
+from amaranth import Array, Cat, Const, Elaboratable, Module, Mux, Signal, Value
+from amaranth.lib.memory import Memory
+
+from gatelearn.chip.dice import Map, apply
+from gatelearn.chip.plan import WORD, Plan
+from gatelearn.chip.rtl.rule import drawn_class, is_other, kept, tree
+from gatelearn.rng import LFSR, Cyclic
+
+
+def mapped(m: Module, state: Value, maps: list[Map]) -> list[Value]:
+    """Linear maps of one register, as a table for each four of its bits.
+
+    A table has only 15 distinct columns however many maps there are, so a bit of 16 takes one LUT.
+    """
+    width = len(state)
+    columns = tuple(sum(each[bit] << width * at for at, each in enumerate(maps)) for bit in range(width))
+
+    def table(low: int) -> Value:
+        group = state[low : low + 4]
+        rows = (Const(apply(columns, row << low), width * len(maps)) for row in range(2 ** len(group)))
+        return Value.cast(Array(rows)[group])
+
+    joined = Signal(width * len(maps), name="numbers")
+    m.d.comb += joined.eq(tree(xor, [table(low) for low in range(0, width, 4)]))
+    return [joined.word_select(at, width) for at in range(len(maps))]
+
+
+def moved(state: Value, columns: Map) -> Value:
+    rows = (
+        sum((column >> bit & 1) << at for at, column in enumerate(columns)) for bit in range(len(columns))
+    )
+    return Cat((state & row).xor() for row in rows)
+
+
+class Source(Elaboratable):
+    """Its `registers` are those of the image. `shift` moves them on by a word."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.dice = plan, plan.dice
+        starts = enumerate(zip(self.dice.ranges, self.dice.registers(plan.automata.drawn), strict=True))
+        bits = max(allowed[-1].bit_length() for allowed in self.dice.ranges) or 1
+        self.registers = [kept(bits, f"register{index}", start) for index, (_, start) in starts]
+        self.shift, self.word = Signal(name="shift"), Signal(WORD, name="word")
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        self.draw(m)
+        with m.If(self.shift):
+            following = [*self.registers[1:], self.word]
+            m.d.sync += [register.eq(word) for register, word in zip(self.registers, following, strict=True)]
+        return m
+
+    def draw(self, m: Module) -> None:
+        raise NotImplementedError
+
+    def tests(self, numbers: list[Value]) -> tuple[Value, Value]:
+        """Which pass `1 / s`, and which `(s - 1) / s`."""
+        rare, reward = self.plan.rare_limit, self.plan.reward_limit
+        return Cat(n <= rare for n in numbers), Cat(
+            1 if self.plan.design.boost else n <= reward for n in numbers
+        )
+
+
+class SliceSource(Source):
+    """For one slice at a time. `sample` puts the tests of its literals in `rare` and `reward`."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.step, self.sample = Signal(name="step"), Signal(name="sample")
+        self.number, self.selector = (Signal(self.dice.bits, name=name) for name in ("number", "selector"))
+        self.rare, self.reward = (kept(2 * int(plan.lanes), name) for name in ("rare", "reward"))
+        # A bank also hears when a lesson begins, and when a clause has its turn.
+        self.begin, self.turn = Signal(name="lesson_begins"), Signal(name="turn")
+        self.bank = Signal(range(max(2, self.dice.banks)), name="bank")
+
+    def ports(self) -> list[Signal]:
+        inputs = self.shift, self.word, self.step, self.sample, self.begin, self.turn, self.bank
+        return [*inputs, self.number, self.selector, self.rare, self.reward]
+
+
+class SerialSource(SliceSource):
+    """A slice takes two samples, which it gets in the order drawn."""
+
+    def draw(self, m: Module) -> None:
+        source, place = self.dice.source, self.registers[-1]
+        wraps = place == source.period - 1
+        if isinstance(source, Cyclic):
+            m.submodules.rom = rom = Memory(
+                shape=self.dice.bits, depth=source.period, init=source.numbers(source.period).tolist()
+            )
+            port, following = rom.read_port(), Mux(self.step, Mux(wraps, 0, place + 1), place)
+            m.d.comb += [port.addr.eq(following), self.number.eq(port.data)]
+            m.d.sync += place.eq(following)
+        else:
+            assert isinstance(source, LFSR)
+            state = self.registers[0]
+            m.d.comb += self.number.eq(state)
+            with m.If(self.step):
+                m.d.sync += state.eq(moved(state, self.dice.step))
+                if source.length:
+                    m.d.sync += place.eq(place + 1)
+                    with m.If(wraps):
+                        m.d.sync += [state.eq(int(source.states(1)[0])), place.eq(0)]
+        m.d.comb += self.selector.eq(self.number)
+        with m.If(self.sample):
+            for flags, passed in zip((self.rare, self.reward), self.tests([self.number]), strict=True):
+                m.d.sync += flags.eq(Cat(flags[1], passed))
+
+
+class BankSource(SliceSource):
+    """`head` is the selector of the clause whose turn it is, and `cursor` the register before the slice."""
+
+    def draw(self, m: Module) -> None:
+        dice, (first, *heads), count = self.dice, self.registers, len(self.rare)
+        head, cursor = heads[0] if dice.shared else kept(dice.bits, "head"), kept(dice.bits, "cursor")
+        m.d.comb += [self.number.eq(first), self.selector.eq(head)]
+        with m.If(self.step):
+            m.d.sync += first.eq(moved(first, dice.step))
+        if not dice.shared:
+            chosen = Array(heads)[self.bank]
+            with m.If(self.begin):
+                m.d.sync += [head.eq(chosen), chosen.eq(moved(Value.cast(chosen), dice.step))]
+        with m.If(self.turn):
+            m.d.sync += [head.eq(moved(head, dice.turns(1))), cursor.eq(head)]
+        numbers = mapped(m, cursor, [dice.ahead(places=1 + literal) for literal in range(count)])
+        rare, reward = self.tests(numbers)
+        with m.If(self.sample):
+            m.d.sync += [cursor.eq(numbers[-1]), self.rare.eq(rare), self.reward.eq(reward)]
+
+
+class WideSource(Source):
+    """For all clauses at once. `begin` gives each `active` bank the numbers of all its turns."""
+
+    def __init__(self, plan: Plan, label: Signal) -> None:
+        super().__init__(plan)
+        dice, self.label = self.dice, label
+        self.pick, self.found, self.begin = (Signal(name=name) for name in ("pick", "found", "lesson_begins"))
+        self.other = Signal(len(label), name="other")
+        self.active, self.second = (Signal(dice.banks, name=name) for name in ("active", "second"))
+        clauses = range(dice.banks * dice.clauses)
+        self.selectors = [Signal(dice.bits, name=f"selector{clause}") for clause in clauses]
+        self.rare = [Signal(2 * dice.features, name=f"rare{clause}") for clause in clauses]
+        self.reward = [Signal(2 * dice.features, name=f"reward{clause}") for clause in clauses]
+
+    def draw(self, m: Module) -> None:
+        dice, bases = self.dice, self.registers[1:]
+        if self.plan.outputs > 1:
+            self._pick(m)
+        for bank in range(dice.banks):
+            head, base = kept(dice.bits, f"head{bank}"), bases[0 if dice.shared else bank]
+            with m.If(self.begin & self.active[bank]):
+                if dice.shared:
+                    m.d.sync += head.eq(Mux(self.second[bank], moved(base, dice.turns(dice.clauses)), base))
+                else:
+                    m.d.sync += [head.eq(base), base.eq(moved(base, dice.step))]
+            row = 1 + 2 * dice.features
+            every = mapped(
+                m, head, [dice.turns(turn, at) for turn in range(dice.clauses) for at in range(row)]
+            )
+            for turn in range(dice.clauses):
+                selector, *numbers = every[turn * row : (turn + 1) * row]
+                clause, (rare, reward) = bank * dice.clauses + turn, self.tests(numbers)
+                m.d.comb += self.selectors[clause].eq(selector)
+                m.d.comb += [self.rare[clause].eq(rare), self.reward[clause].eq(reward)]
+        if dice.shared:
+            with m.If(self.begin):
+                m.d.sync += bases[0].eq(moved(bases[0], dice.turns(min(2, dice.banks) * dice.clauses)))
+
+    def _pick(self, m: Module) -> None:
+        """It looks one draw past a register's longest run, so that two classes never need a second cycle."""
+        first, count = self.registers[0], self.dice.bits + 1
+        numbers = mapped(m, first, [self.dice.ahead(steps) for steps in range(count + 1)])
+        drawn = [drawn_class(self.plan, number) for number in numbers[:-1]]
+        tries = [
+            (is_other(self.plan, c, self.label), Cat(n, c)) for c, n in zip(drawn, numbers[1:], strict=True)
+        ]
+        found, outcome = tree(lambda a, b: (a[0] | b[0], Mux(a[0], a[1], b[1])), tries)
+        m.d.comb += [self.found.eq(found), self.other.eq(outcome[len(first) :])]
+        with m.If(self.pick):
+            m.d.sync += first.eq(outcome)

@@ -1,0 +1,126 @@
+"""From a Tsetlin machine to a bundle that goes on learning, and from what it learned back to a machine."""
+
+import copy
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gatelearn.chip import image
+from gatelearn.chip.plan import Plan
+from gatelearn.chip.players import c_player, find_simulator, verilog_player
+from gatelearn.chip.script import random_script
+from gatelearn.chip.texts import render, write_c, write_page
+from gatelearn.chip.verilog import write_verilog
+from gatelearn.data.layout import Layout
+from gatelearn.errors import InputError
+from gatelearn.rng import Source, from_dict, parse
+from gatelearn.store import bundle, glz
+from gatelearn.tsetlin.machine import TsetlinMachine
+from gatelearn.version import __version__
+
+MODEL = "chip.glz"
+_FILES = (MODEL, "chip.v", "chip_tb.v", "script.txt", "image.hex", "chip.c", "chip.h", "chip.md")
+_EXAMPLES = 32
+
+
+def export_chip(
+    model: Any,
+    folder: str | PathLike[str],
+    *,
+    lanes: int | str = 1,
+    rng: Source | None = None,
+    layout: Layout | None = None,
+    announce: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Write the learner as Verilog and C, run both against the estimator, and give the report.
+
+    `lanes` is the input bits of a clause that learn in one cycle, or "all" for all clauses at once.
+    `rng` replaces the model's source. If a check fails, nothing changes.
+    """
+    model, folder = _with_source(model, rng), Path(folder)
+    plan = plan_for(model, lanes)
+    bundle.check_writable(folder, _FILES)
+    if bundle.listed_files(folder) and not is_chip(folder):
+        raise InputError(f"{folder} holds another kind of bundle, which a chip would replace; choose another")
+    simulator = find_simulator(plan)
+    announce("writing")
+    script = random_script(plan, _EXAMPLES)
+    files = write_c(plan) | {
+        MODEL: glz.encode(model, layout),
+        "chip.v": write_verilog(plan),
+        "chip_tb.v": render("chip_tb.v", plan),
+        "script.txt": bytes(script),
+        "image.hex": image.as_text(image.words_of(plan, plan.automata)),
+        "chip.md": write_page(plan, model.encoder_.get_feature_names_out().tolist(), model.classes_.tolist()),
+    }
+    with bundle.drafted(folder, files) as draft:
+        written = {name: (draft / name).read_bytes() for name in files}
+        announce("checking the C")
+        with c_player(plan, written) as player:
+            player.play(written["script.txt"])
+        announce(f"checking the Verilog with {simulator}")
+        with verilog_player(plan, written, simulator) as player:
+            player.play(written["script.txt"])
+        checks = {
+            "verdict": "tested",
+            "c_verdict": "tested",
+            "examples": script.examples,
+            "simulator": simulator,
+        }
+        return bundle.commit(draft, {"version": __version__, "chip": _description(plan), **checks})
+
+
+def read_chip(model: Any, learned: str | PathLike[str], *, rng: Source | None = None) -> Any:
+    """A copy of the model with what its chip dumped, or its C saved, in the file `learned`."""
+    model = _with_source(model, rng)
+    plan = plan_for(model)
+    model.automata_ = image.automata_from(plan, image.read_words(plan, Path(learned).read_bytes()))
+    return model
+
+
+def plan_for(model: Any, lanes: int | str = 1) -> Plan:
+    if not hasattr(model, "automata_"):
+        raise InputError("expected a machine with its automata, got one that is unfitted or has only clauses")
+    if getattr(model, "class_weight", None) is not None or model.shuffle == "source":
+        name = "shuffle='source'" if model.shuffle == "source" else "class_weight"
+        raise InputError(
+            f"expected a machine without {name}, as a chip learns from each example in the order given; "
+            "train without it, and choose the examples yourself"
+        )
+    return Plan.of(model.automata_, model.rng, lanes)
+
+
+def source_named(text: str) -> Source:
+    """A source as text, or the one that the study in that folder recommends."""
+    if not (report := bundle.read_report(Path(text))):
+        return parse(text)
+    if not isinstance(report.get("source"), dict):
+        raise InputError(
+            f"expected {text} to hold a study that recommends a source; run `gatelearn size-rng`"
+        )
+    return from_dict(report["source"])
+
+
+def is_chip(folder: Path) -> bool:
+    return "chip" in bundle.read_report(folder)
+
+
+def _with_source(model: Any, rng: Source | None) -> Any:
+    if not isinstance(model, TsetlinMachine):
+        raise InputError(
+            f"expected a Tsetlin machine, got a {type(model).__name__}; make one with `gatelearn train`"
+        )
+    return copy.copy(model) if rng is None else copy.copy(model).set_params(rng=rng)
+
+
+def _description(plan: Plan) -> dict[str, Any]:
+    dice = plan.dice
+    return {
+        "machine": plan.kind,
+        "classes": plan.classes,
+        "clauses": dice.banks * dice.clauses,
+        "input_bits": dice.features,
+        "source": repr(dice.source),
+        "lanes": plan.lanes,
+    }

@@ -1,0 +1,46 @@
+"""From a chip's bundle to its figures on an FPGA."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gatelearn.chip.activity import measure_activity
+from gatelearn.chip.area import map_chip, part_named
+from gatelearn.devices.fit import DoesNotFit, demand_room
+from gatelearn.flow.chip import MODEL, plan_for
+from gatelearn.store import bundle, glz
+from gatelearn.synthesis.routing import find_router, routed_period
+
+_RESOURCES = "LUTs", "registers", "RAM blocks"
+
+
+def measure_chip(
+    folder: Path, device: str, announce: Callable[[str], None] = lambda _: None
+) -> dict[str, Any]:
+    """The figures of the bundle's files as they are now. They also go into its report, under `devices`."""
+    part = part_named(device)
+    find_router(part.family)
+    plan = plan_for(glz.load(folder / MODEL), bundle.read_report(folder)["chip"]["lanes"])
+    files = {name: (folder / name).read_bytes() for name in ("chip.v", "chip_tb.v")}
+    announce("counting cycles and toggles")
+    activity = measure_activity(plan, files)
+    announce(f"mapping chip.v for {part.family}")
+    cells, source, netlist = map_chip(plan, files["chip.v"], part)
+    share = {"area_share": round(part.area(source) / part.area(cells), 3)}
+    figures = {
+        "part": part.name,
+        "fits": True,
+        **cells._asdict(),
+        "source": source._asdict() | share,
+        **activity,
+    }
+    try:
+        demand_room(part.name, *(dict(zip(_RESOURCES, each, strict=True)) for each in (cells, part.room)))
+        announce(f"placing and routing {cells.luts:,} LUTs")
+        megahertz = 1000 / routed_period(part.family, part.options.split(), netlist)
+        rate = round(1e6 * megahertz / activity["cycles"]["mean"])
+        figures |= {"megahertz": round(megahertz, 1), "examples_per_second": rate}
+    except DoesNotFit as error:
+        figures |= error.record
+    bundle.amend_report(folder, "devices", {device: figures})
+    return {"device": device, **figures}

@@ -1,0 +1,105 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import gatelearn as gl
+from gatelearn.chip import image
+from gatelearn.chip.plan import Plan
+from gatelearn.chip.players import c_player, verilog_player
+from gatelearn.chip.script import Script, random_script
+from gatelearn.chip.texts import render, write_c
+from gatelearn.chip.verilog import write_verilog
+from gatelearn.errors import ProofError
+
+needs_icarus = pytest.mark.skipif(not shutil.which("iverilog"), reason="iverilog is not installed")
+
+# source, lanes, classes, clauses, input bits, settings
+CASES = [
+    ("lfsr:16", 1, 2, 4, 3, {}),
+    ("lfsr:9,decimals=1,rounded,galois,reverse,clocks=3", 1, 3, 2, 2, {"boost": True, "weighted": True}),
+    ("lfsr:32,length=101,bits=5,seed=123456789", 1, 4, 3, 1, {"coalesced": True, "n_states": 200}),
+    ("cyclic:37,decimals=1,rounded", 1, 5, 2, 2, {"clamp": True, "T": 1}),
+    ("cyclic:64", 1, 2, 4, 9, {"one_bank": True, "n_states": 1}),
+    ("bank:16", 2, 3, 4, 5, {"weighted": True, "clamp": True}),
+    ("bank:7,clocks=3", 3, 3, 2, 3, {"coalesced": True, "boost": True}),
+    ("bank:8,per=automaton", 1, 3, 2, 3, {"n_states": 4}),
+    ("bank:19,per=automaton,seed=5", 2, 2, 5, 4, {"coalesced": True}),
+    ("bank:16", "all", 2, 4, 3, {}),
+    ("bank:5,per=automaton", "all", 3, 2, 2, {"weighted": True, "boost": True, "clamp": True}),
+    ("bank:9,clocks=2", "all", 4, 3, 2, {"coalesced": True}),
+    ("bank:6,per=automaton", "all", 3, 3, 2, {"coalesced": True, "n_states": 2}),
+    ("bank:6", "all", 2, 4, 2, {"one_bank": True}),
+]
+
+
+def machine(source, classes, clauses, bits, coalesced=False, **settings):
+    kind = gl.CoalescedTsetlinClassifier if coalesced else gl.TsetlinClassifier
+    settings = {"T": 3, "s": 2.7, "n_states": 3, "shuffle": False, "random_state": 0} | settings
+    X, y = rows(classes, bits, 12)
+    return kind(clauses, rng=gl.rng.parse(source), **settings).partial_fit(X, y, np.arange(classes))
+
+
+def rows(classes, bits, count):
+    generator = np.random.default_rng(count)
+    return generator.random((count, bits)) < 0.5, generator.integers(classes, size=count)
+
+
+def plan_of(case):
+    source, lanes, *shape, settings = case
+    model = machine(source, *shape, **settings)
+    return model, Plan.of(model.automata_, model.rng, lanes)
+
+
+def hardware(plan):
+    return {"chip.v": write_verilog(plan), "chip_tb.v": render("chip_tb.v", plan)}
+
+
+def named(case):
+    return "-".join(map(str, [*case[:2], *case[-1]]))
+
+
+@needs_icarus
+@pytest.mark.parametrize("case", CASES, ids=named)
+def test_the_verilog_holds_the_states_of_the_estimator_after_every_example(case):
+    _, plan = plan_of(case)
+    script = random_script(plan, 40, seed=1)
+    with verilog_player(plan, hardware(plan), "iverilog") as player:
+        counts = player.play(bytes(script))
+        dumped = image.read_words(plan, (player.folder / "dump.hex").read_bytes())
+    assert counts["examples"] >= 40
+    assert np.array_equal(dumped, image.words_of(plan, script.automata))
+    if plan.parallel and plan.outputs <= 2:
+        assert counts["worst"] == 4
+
+
+@pytest.mark.parametrize("case", CASES, ids=named)
+def test_the_c_learns_as_partial_fit_does_and_its_saved_state_trains_on(case):
+    model, plan = plan_of(case)
+    X, y = rows(plan.classes, plan.dice.features, 60)
+    script = Script(plan)
+    for at in range(40):
+        script.learn(X[at : at + 1], y[at : at + 1])
+        script.dump()
+    assert np.array_equal(script.predict(X), model.partial_fit(X[:40], y[:40]).predict(X))
+    with c_player(plan, write_c(plan)) as player:
+        player.play(bytes(random_script(plan, 300)))
+        player.play(bytes(script))
+        saved = (player.folder / "saved.bin").read_bytes()
+    resumed, _ = plan_of(case)
+    resumed.automata_ = image.automata_from(plan, image.read_words(plan, saved))
+    ours, theirs = (each.partial_fit(X[40:], y[40:]).automata_ for each in (resumed, model))
+    assert np.array_equal(ours.states, theirs.states)
+    assert np.array_equal(ours.weights, theirs.weights)
+
+
+@needs_icarus
+def test_a_wrong_tap_fails_in_the_verilog_and_in_the_c():
+    model, plan = plan_of(CASES[0])
+    right = Plan.of(model.automata_, gl.rng.LFSR(16, taps=(16, 12, 3, 1)))
+    wrong = Plan.of(model.automata_, gl.rng.LFSR(16, taps=(16, 12, 4, 1), any_taps=True))
+    assert np.array_equal(image.words_of(right, plan.automata), image.words_of(wrong, plan.automata))
+    script = bytes(random_script(right, 10))
+    for player in verilog_player(wrong, hardware(wrong), "iverilog"), c_player(wrong, write_c(wrong)):
+        with player as built, pytest.raises(ProofError, match="FAIL at line"):
+            built.play(script)
