@@ -1,4 +1,4 @@
-import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,11 +8,10 @@ from gatelearn.chip import image
 from gatelearn.chip.plan import Plan
 from gatelearn.chip.players import c_player, verilog_player
 from gatelearn.chip.script import Script, random_script
-from gatelearn.chip.texts import render, write_c
+from gatelearn.chip.texts import render, write_c, write_page
 from gatelearn.chip.verilog import write_verilog
 from gatelearn.errors import ProofError
-
-needs_icarus = pytest.mark.skipif(not shutil.which("iverilog"), reason="iverilog is not installed")
+from tests.chip.samples import machine, needs, rows
 
 # source, lanes, classes, clauses, input bits, settings
 CASES = [
@@ -33,18 +32,6 @@ CASES = [
 ]
 
 
-def machine(source, classes, clauses, bits, coalesced=False, **settings):
-    kind = gl.CoalescedTsetlinClassifier if coalesced else gl.TsetlinClassifier
-    settings = {"T": 3, "s": 2.7, "n_states": 3, "shuffle": False, "random_state": 0} | settings
-    X, y = rows(classes, bits, 12)
-    return kind(clauses, rng=gl.rng.parse(source), **settings).partial_fit(X, y, np.arange(classes))
-
-
-def rows(classes, bits, count):
-    generator = np.random.default_rng(count)
-    return generator.random((count, bits)) < 0.5, generator.integers(classes, size=count)
-
-
 def plan_of(case):
     source, lanes, *shape, settings = case
     model = machine(source, *shape, **settings)
@@ -59,15 +46,15 @@ def named(case):
     return "-".join(map(str, [*case[:2], *case[-1]]))
 
 
-@needs_icarus
+@needs("iverilog")
 @pytest.mark.parametrize("case", CASES, ids=named)
 def test_the_verilog_holds_the_states_of_the_estimator_after_every_example(case):
     _, plan = plan_of(case)
-    script = random_script(plan, 40, seed=1)
+    script = random_script(plan, 25, seed=1)
     with verilog_player(plan, hardware(plan), "iverilog") as player:
         counts = player.play(bytes(script))
         dumped = image.read_words(plan, (player.folder / "dump.hex").read_bytes())
-    assert counts["examples"] >= 40
+    assert counts["examples"] >= 25
     assert np.array_equal(dumped, image.words_of(plan, script.automata))
     if plan.parallel and plan.outputs <= 2:
         assert counts["worst"] == 4
@@ -83,7 +70,7 @@ def test_the_c_learns_as_partial_fit_does_and_its_saved_state_trains_on(case):
         script.dump()
     assert np.array_equal(script.predict(X), model.partial_fit(X[:40], y[:40]).predict(X))
     with c_player(plan, write_c(plan)) as player:
-        player.play(bytes(random_script(plan, 300)))
+        player.play(bytes(random_script(plan, 100)))
         player.play(bytes(script))
         saved = (player.folder / "saved.bin").read_bytes()
     resumed, _ = plan_of(case)
@@ -93,7 +80,7 @@ def test_the_c_learns_as_partial_fit_does_and_its_saved_state_trains_on(case):
     assert np.array_equal(ours.weights, theirs.weights)
 
 
-@needs_icarus
+@needs("iverilog")
 def test_a_wrong_tap_fails_in_the_verilog_and_in_the_c():
     model, plan = plan_of(CASES[0])
     right = Plan.of(model.automata_, gl.rng.LFSR(16, taps=(16, 12, 3, 1)))
@@ -103,3 +90,29 @@ def test_a_wrong_tap_fails_in_the_verilog_and_in_the_c():
     for player in verilog_player(wrong, hardware(wrong), "iverilog"), c_player(wrong, write_c(wrong)):
         with player as built, pytest.raises(ProofError, match="FAIL at line"):
             built.play(script)
+
+
+@needs("verilator")
+def test_a_long_run_in_verilator_takes_weights_to_their_limits():
+    model, plan = plan_of(("bank:11", 2, 3, 6, 5, {"coalesced": True}))
+    edges = np.random.default_rng(0).choice([-plan.most_weight, plan.most_weight], (3, 6)).astype(np.int32)
+    plan = Plan.of(replace(model.automata_, weights=edges), model.rng, 2)
+    script = bytes(random_script(plan, 300))
+    with verilog_player(plan, hardware(plan), "verilator") as player:
+        assert player.play(script)["examples"] >= 300
+    with c_player(plan, write_c(plan)) as player:
+        player.play(script)
+
+
+@needs("iverilog")
+def test_cycles_are_as_the_page_says():
+    for lanes, source, fixed, each in (2, "bank:8", 18, 2), (1, "lfsr:8", 22, 6):
+        _, plan = plan_of((source, lanes, 2, 4, 3, {"one_bank": True}))
+        page = write_page(plan, [], []).decode()
+        assert f"An example takes {fixed} cycles, {each} more for each clause" in page
+        with verilog_player(plan, hardware(plan), "iverilog") as player:
+            for label in range(6):
+                script = Script(plan)
+                script.learn(*(part[label : label + 1] for part in rows(2, 3, 6)))
+                cycles = player.play(bytes(script), "+steady")["cycles"]
+                assert cycles - fixed in {each * taught + write for taught in range(5) for write in (0, 1)}

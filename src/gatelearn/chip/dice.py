@@ -63,7 +63,8 @@ class Dice:
 
     def ahead(self, steps: int = 0, places: int = 0) -> Map:
         """From a register of a bank to the one `places` further on, `steps` later."""
-        assert isinstance(bank := self.source, LFSRBank)
+        bank = self.source
+        assert isinstance(bank, LFSRBank)
         clocks = (steps * bank.clocks + places * bank.spacing) % (bank.scale - 1)
         return tuple(int(LFSR(self.bits, seed=1 << bit).states(1, clocks)[0]) for bit in range(self.bits))
 
@@ -127,5 +128,6 @@ class Dice:
 
     @property
     def _register(self) -> LFSR:
-        assert not isinstance(source := self.source, Cyclic)
+        source = self.source
+        assert not isinstance(source, Cyclic)
         return source.register if isinstance(source, LFSRBank) else source

@@ -1,15 +1,17 @@
 """From a chip's bundle to its figures on an FPGA."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from gatelearn.chip.activity import measure_activity
-from gatelearn.chip.area import map_chip, part_named
+from gatelearn.chip.area import map_chip, part_named, source_cells
 from gatelearn.devices.fit import DoesNotFit, demand_room
 from gatelearn.flow.chip import MODEL, plan_for
+from gatelearn.rng import Source
 from gatelearn.store import bundle, glz
 from gatelearn.synthesis.routing import find_router, routed_period
+from gatelearn.tsetlin.automata import Automata
 
 _RESOURCES = "LUTs", "registers", "RAM blocks"
 
@@ -44,3 +46,10 @@ def measure_chip(
         figures |= error.record
     bundle.amend_report(folder, "devices", {device: figures})
     return {"device": device, **figures}
+
+
+def source_costs(automata: Automata, sources: Sequence[Source], device: str) -> dict[Source, dict[str, int]]:
+    """What each source takes on a device, for this machine. `area` is in logic cells."""
+    part = part_named(device)
+    found = zip(sources, source_cells(automata, sources, part), strict=True)
+    return {source: {"area": part.area(cells), **cells._asdict()} for source, cells in found}

@@ -36,11 +36,9 @@ class Engine(Component):
         """Whether a command starts. An example whose label is no class is taken and dropped."""
         m.d.comb += self.s_ready.eq(~ResetSignal() & ready)
         with m.If(self.s_valid & self.s_ready):
-            m.d.sync += [
-                self.op.eq(self.s_op),
-                self.label.eq(self.s_label),
-                self.features.eq(self.s_features),
-            ]
+            m.d.sync += [self.op.eq(self.s_op), self.features.eq(self.s_features)]
+            with m.If(self.s_op == LEARN):
+                m.d.sync += self.label.eq(self.s_label)
         return self.s_valid & self.s_ready & ((self.s_op != LEARN) | (self.s_label < self.plan.classes))
 
     def exchange(self, m: Module, word: Value) -> Value:

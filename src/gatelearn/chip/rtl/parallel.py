@@ -32,10 +32,11 @@ class Parallel(Engine):
         m, plan, source = Module(), self.plan, self.source
         m.submodules.source = source
         true = Signal(2 * len(self.features))
-        m.d.comb += true.eq(literals(self.features))
+        shown = Signal.like(true)  # to the update logic, which so stands still in prediction
+        m.d.comb += [true.eq(literals(self.features)), shown.eq(Mux(self.op == LEARN, true, 0))]
         totals = [self._total(m, output) for output in range(plan.outputs)]
         for bank in range(plan.dice.banks):
-            self._teach(m, bank, totals, true)
+            self._teach(m, bank, totals, shown)
         with m.FSM():
             with m.State("IDLE"), m.If(self.accept(m)):
                 m.next = "MOVE"
@@ -45,12 +46,13 @@ class Parallel(Engine):
                 for fired, states in zip(self.fired, self.states, strict=True):
                     includes = ~Cat(state[-1] for state in states)
                     m.d.sync += fired.eq(~(includes & ~true).any() & ((self.op == LEARN) | includes.any()))
-                m.d.comb += source.pick.eq(self.op == LEARN)
-                m.d.sync += [self.other.eq(source.other), self.lesson.eq(0)]
                 with m.If(self.op == PREDICT):
                     m.next = "COMPARE"
-                with m.Elif(source.found | (plan.outputs == 1)):
-                    m.next = "JUDGE"
+                with m.Else():
+                    m.d.comb += source.pick.eq(1)
+                    m.d.sync += [self.other.eq(source.other), self.lesson.eq(0)]
+                    with m.If(source.found | (plan.outputs == 1)):
+                        m.next = "JUDGE"
             with m.State("JUDGE"):
                 m.d.comb += source.begin.eq(1)
                 m.next = "TEACH"
@@ -95,7 +97,7 @@ class Parallel(Engine):
                 bank * clauses + turn,
                 Value.cast(Array(row[turn] for row in self.weights)[output]),
             )
-            selected = source.selectors[clause] <= limit
+            selected = self.teaching & (source.selectors[clause] <= limit)
             type_i, fired = Signal(name=f"type_i{clause}"), Signal(name=f"fired{clause}")
             m.d.comb += [
                 type_i.eq(selected & (weight[-1] != upwards)),

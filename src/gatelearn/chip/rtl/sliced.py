@@ -33,7 +33,7 @@ class Sliced(Engine):
         m, plan, store = Module(), self.plan, self.store
         m.submodules.source, m.submodules.store = self.source, store
         bank = self.output * (plan.dice.banks > 1)
-        m.d.comb += [self.coming.eq(self.clause), self.source.bank.eq(bank)]
+        m.d.comb += [self.coming.eq(self.clause), self.source.bank.eq(Mux(self.source.begin, bank, 0))]
         m.d.comb += store.clause.eq(bank * plan.dice.clauses + self.clause)
         m.d.sync += self.clause.eq(self.coming)
         self.fired, self.note_fired = self._flags(m, "fired")
@@ -258,9 +258,11 @@ class Sliced(Engine):
                 m.d.comb += [self.set_weight.en.eq(self.l_ready), self.set_weight.data.eq(self.l_data)]
                 m.next = "READ"
                 self._end_of_pass(m, self.plan.outputs, "SOURCE")
-        m.d.comb += source.word.eq(Mux(self.op[0], source.registers[0], self.l_data))
         with m.State("SOURCE"), m.If(self.exchange(m, source.registers[0])):
-            m.d.comb += source.shift.eq(1)
+            m.d.comb += [
+                source.shift.eq(1),
+                source.word.eq(Mux(self.op[0], source.registers[0], self.l_data)),
+            ]
             m.d.sync += count.eq(count + 1)
             with m.If(count == len(source.registers) - 1):
                 m.d.sync += count.eq(0)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gatelearn as gl
+from gatelearn.chip import image
+from gatelearn.chip.dice import Dice, apply
+from gatelearn.errors import InputError
+from gatelearn.flow.chip import plan_for
+from tests.chip.samples import machine, rows
+
+seeded = settings(max_examples=25, deadline=None, derandomize=True)
+
+
+@seeded
+@given(st.integers(3, 10), st.integers(1, 4), st.booleans(), st.integers(0, 10**4))
+def test_a_limit_on_states_passes_the_same_draws_as_the_threshold(width, decimals, rounded, threshold):
+    source = gl.rng.LFSR(width, decimals=decimals, rounded=rounded)
+    threshold %= source.scale + 1
+    passed = source.states(source.period) <= Dice(source, 1, 2, 1).limit(threshold)
+    assert np.array_equal(passed, source.numbers(source.period) <= threshold)
+
+
+@seeded
+@given(st.integers(3, 32), st.integers(0, 3), st.integers(0, 6))
+def test_each_register_of_a_bank_is_a_map_of_the_first_selector(width, turn, place):
+    bank = gl.rng.LFSRBank(width, per="automaton")
+    seeds = bank.seeds(1, 4, 3).tolist()
+    assert apply(Dice(bank, 1, 4, 3).turns(turn, place), seeds[1]) == seeds[1 + 7 * turn + place]
+
+
+@pytest.mark.parametrize(
+    ("made", "lanes", "words"),
+    [
+        ({"source": "lfsr:16"}, "all", "one number at a time.*bank:16"),
+        ({"source": "cyclic:100"}, 2, "one number at a time.*bank:16"),
+        ({}, 3, "lanes from 1 to the 2"),
+        ({}, 0, "lanes from 1"),
+        ({}, "many", "lanes from 1"),
+        ({"source": "ideal"}, 1, "has hardware"),
+        ({"drop_clause": 0.5}, 1, "with drop_clause"),
+        ({"max_literals": 1, "d": 2}, 1, "with max_literals, d"),
+        ({"shuffle": "source"}, 1, "without shuffle='source'"),
+        ({"class_weight": {0: 1}}, 1, "without class_weight"),
+        ({"T": 2**15 + 1}, 1, "at most 32,768 as a chip's T"),
+    ],
+)
+def test_what_the_chip_lacks_is_refused_by_name(made, lanes, words):
+    with pytest.raises(InputError, match=words):
+        plan_for(machine(**made), lanes)
+
+
+def test_a_source_that_never_gives_another_class_is_refused():
+    with pytest.raises(InputError, match="1 of the 2 classes"):
+        plan_for(machine().set_params(rng=gl.rng.Cyclic(values=[0.1, 0.2])))
+
+
+def test_regression_is_refused():
+    with pytest.raises(InputError, match="with regression"):
+        plan_for(gl.TsetlinRegressor(2, rng=gl.rng.LFSR(8), n_epochs=1).fit(*rows(3, 2, 9)))
+
+
+def test_a_damaged_image_is_refused():
+    plan = plan_for(machine())
+    words = image.words_of(plan, plan.automata)
+    saved = image.as_saved(plan, words)
+    for content, message in (
+        (image.as_text(words[1:]), "the 18 words"),
+        (image.as_text(np.append(np.uint32(3), words[1:])), "states from -3 to 2, got 3"),
+        (image.as_text(np.append(words[:-1], np.uint32(0))), "a register from 1 to 255, got 0"),
+        (bytes([saved[0] ^ 1]) + saved[1:], "checksum"),
+        (b"xxxxxxxx\n", "hexadecimal"),
+        (b"-1\n", "hexadecimal"),
+    ):
+        with pytest.raises(InputError, match=message):
+            image.automata_from(plan, image.read_words(plan, content))
