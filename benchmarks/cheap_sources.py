@@ -38,7 +38,7 @@ def banks(per: str) -> list[Source]:
     return [LFSRBank(width, per=per, clocks=clocks) for width in (6, 7, 8) for clocks in CLOCKS]
 
 
-def tables(rom_bits: int) -> list[Source]:
+def tables(rom_bits: int = 50_000) -> list[Source]:
     """As long as fits, and the odd length below that, which falls out of step with the even draws."""
     lengths = {bits: rom_bits // bits for bits in (1, 2, 3, 4, 5, 7, 10)}
     return [
@@ -51,12 +51,12 @@ def tables(rom_bits: int) -> list[Source]:
 
 FAMILIES = {
     "one 8-bit register": eight_bits(),
-    **{f"one {width}-bit register": registers(width) for width in (10, 12, 14)},
-    "up to 8 bits a literal": banks("literal"),
+    "a table of 50 kbit": tables(),
     "up to 8 bits an automaton": banks("automaton"),
-    "a table of 50 kbit": tables(50_000),
-    "a table of 25 kbit": tables(25_000),
-    "the paper's register": [LFSR(16)],
+    "up to 8 bits a literal": banks("literal"),
+    "a table of 50 kbit, 1 decimal": [Cyclic(12_500, decimals=1, seed=seed) for seed in range(40)],
+    "a table of 80 kbit, 1 decimal": [Cyclic(20_000, decimals=1, seed=seed) for seed in range(4)],
+    **{f"one {width}-bit register": registers(width) for width in (12, 14)},
 }
 
 
