@@ -14,12 +14,14 @@ from gatelearn.targets.c import sliced
 from gatelearn.targets.c.body import BYTES_PER_LINE, Unit
 from gatelearn.targets.c.function import answer_lines, score_lines
 from gatelearn.targets.c.integers import integer_type, number
+from gatelearn.targets.c.tiles import as_tiles
 from gatelearn.targets.style import Style
 from gatelearn.targets.text import port_names, render
 
 PLAIN = Style()
 _MOST_TABLE_BITS = 2**18
 _TABLE_BYTES_FOR_SPEED = 1024  # a table this small is worth its room, whatever else would do
+_TILES_GROWTH = 2  # two loads in place of a walk are worth so many times the room
 _NODES_PER_FEATURE = 6  # below this, a graph is quicker than working out a place in a table
 
 
@@ -87,6 +89,8 @@ def _best_answer(circuit: Circuit, style: Style, kind: str) -> tuple[Unit, list[
         table_unit, table_lines, table_size = written(_as_table(circuit))
         if table_size < size:
             return table_unit, table_lines
+    if not unit.for_size and size and (tiles := as_tiles(circuit, 8 * _TILES_GROWTH * size)) is not None:
+        return written(tiles)[:2]
     return unit, lines
 
 
