@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 import gatelearn as gl
 from gatelearn.chip.activity import count_toggles
-from gatelearn.chip.area import PARTS, source_cells
 from gatelearn.chip.script import random_script
 from gatelearn.cli.main import app
 from gatelearn.errors import InputError, ProofError
 from gatelearn.flow import chip as flow
+from gatelearn.flow.chip_measure import source_costs
 from gatelearn.store import bundle
 from gatelearn.synthesis.tools import c_compiler
 from tests.chip.samples import machine, needs
@@ -74,11 +74,11 @@ def test_it_routes_and_its_source_stands_still_in_prediction(tmp_path):
 
 
 def test_sources_rank_by_their_synthesised_cells():
-    sources = [gl.rng.parse(text) for text in ("lfsr:8", "lfsr:20", "cyclic:3000,bits=9")]
-    cells = source_cells(machine().automata_, sources, PARTS["ecp5"])
-    assert [each.registers for each in cells[:2]] == [8 + 4, 20 + 4]
-    assert [each.ram_blocks for each in cells] == [0, 0, 2]
-    assert sorted(cells, key=PARTS["ecp5"].area) == cells
+    sources = [gl.rng.parse(text) for text in ("lfsr:8", "lfsr:20", "cyclic:3000,bits=9", "cyclic:99999")]
+    cells = list(source_costs(machine().automata_, sources, "ecp5").values())
+    assert [each["registers"] for each in cells[:2]] == [8 + 4, 20 + 4]
+    assert [each["ram_blocks"] for each in cells] == [0, 0, 2]
+    assert sorted(cells, key=lambda each: each["area"]) == cells
 
 
 def test_toggles_are_counted_by_bit_and_by_owner():

@@ -28,6 +28,9 @@ class Part(NamedTuple):
     room: Cells
     options: str  # nextpnr's
 
+    def holds(self, rom_bits: int) -> bool:
+        return rom_bits <= self.room.ram_blocks * _BLOCK_BITS[self.family]
+
     def area(self, cells: Cells) -> int:
         """In logic cells, which hold a LUT and a register. A RAM block counts as its share of the part."""
         return max(cells.luts, cells.registers) + cells.ram_blocks * self.room.luts // self.room.ram_blocks
@@ -42,6 +45,7 @@ PARTS = {
     ),
 }
 _SYNTHESIS = {"ice40": "synth_ice40", "ecp5": "synth_ecp5 -nowidelut"}
+_BLOCK_BITS = {"ice40": 4096, "ecp5": 18_432}
 _LUTS = {"SB_LUT4": 1, "LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6}
 _REGISTERS, _BLOCKS = ("SB_DFF", "TRELLIS_FF"), ("SB_RAM40_4K", "DP16KD", "PDPW16KD")
 

@@ -48,7 +48,7 @@ class Dice:
         return self.source.highest.bit_length() if isinstance(self.source, Cyclic) else self.source.width
 
     def limit(self, threshold: int) -> int:
-        """The highest raw number that passes. Cutting to a resolution keeps the order, so it takes no logic."""
+        """The highest raw number that passes. A resolution keeps the order, so it takes no logic."""
         if isinstance(source := self.source, LFSR):
             half = source.rounded << source.width - 1
             threshold = ((int(threshold) + 1 << source.width) - half - 1) // source.scale

@@ -34,11 +34,11 @@ def automata_from(plan: Plan, words: Words) -> Automata:
         ("states", plan.states, states),
         ("weights", plan.weights, weights),
         *(
-            ("a register", allowed, [value])
+            ("a register", allowed, np.array(value))
             for allowed, value in zip(plan.dice.ranges, registers, strict=True)
         ),
     ):
-        if outside := [value for value in (int(np.min(values)), int(np.max(values))) if value not in allowed]:
+        if outside := [value for value in (int(values.min()), int(values.max())) if value not in allowed]:
             raise InputError(
                 f"expected {name} from {allowed[0]:,} to {allowed[-1]:,}, got {outside[0]:,}; "
                 "use the model that this chip was made from"

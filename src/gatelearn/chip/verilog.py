@@ -1,5 +1,7 @@
 """From Amaranth to plain Verilog, by Yosys."""
 
+# mypy: disable-error-code=import-untyped
+
 import importlib.util
 import re
 from typing import Any
@@ -12,7 +14,10 @@ from gatelearn.version import __version__
 TOP = "chip"
 SOURCE = f"{TOP}_source"  # the module of the random source
 _SECONDS = 1800.0
-_SCRIPT = "read_rtlil chip.il; proc -norom; memory_collect; opt_expr; opt_clean -purge; write_verilog -noattr chip.v"
+_SCRIPT = (
+    "read_rtlil chip.il; proc -norom; memory_collect; opt_expr; opt_clean -purge; "
+    "write_verilog -noattr chip.v"
+)
 
 
 def write_verilog(plan: Plan) -> bytes:

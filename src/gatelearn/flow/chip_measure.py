@@ -7,8 +7,9 @@ from typing import Any
 from gatelearn.chip.activity import measure_activity
 from gatelearn.chip.area import map_chip, part_named, source_cells
 from gatelearn.devices.fit import DoesNotFit, demand_room
+from gatelearn.errors import InputError
 from gatelearn.flow.chip import MODEL, plan_for
-from gatelearn.rng import Source
+from gatelearn.rng import Cyclic, Source, cost
 from gatelearn.store import bundle, glz
 from gatelearn.synthesis.routing import find_router, routed_period
 from gatelearn.tsetlin.automata import Automata
@@ -49,7 +50,13 @@ def measure_chip(
 
 
 def source_costs(automata: Automata, sources: Sequence[Source], device: str) -> dict[Source, dict[str, int]]:
-    """What each source takes on a device, for this machine. `area` is in logic cells."""
+    """What each source takes on a device, for this machine. `area` is in logic cells.
+
+    A sequence with more bits than the device's RAM is left out, and not synthesised.
+    """
     part = part_named(device)
+    sources = [each for each in sources if not isinstance(each, Cyclic) or part.holds(cost(each).rom_bits)]
+    if not sources:
+        raise InputError(f"expected a source that fits the {part.name}, got none; try a shorter sequence")
     found = zip(sources, source_cells(automata, sources, part), strict=True)
     return {source: {"area": part.area(cells), **cells._asdict()} for source, cells in found}

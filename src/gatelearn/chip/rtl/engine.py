@@ -1,5 +1,7 @@
 """What both engines do with their streams."""
 
+# mypy: disable-error-code=import-untyped
+
 from amaranth import Module, ResetSignal, Signal, Value
 from amaranth.lib.wiring import Component, In, Out
 

@@ -1,5 +1,7 @@
 """The engine that holds every automaton in flip-flops, and teaches all clauses at once."""
 
+# mypy: disable-error-code=import-untyped
+
 from operator import add
 from typing import Any
 
@@ -12,7 +14,7 @@ from gatelearn.chip.rtl.sources import WideSource
 
 
 class Parallel(Engine):
-    """Four cycles: take the example, evaluate, sum, teach. A pool repeats the last two for the other class."""
+    """Four cycles: take the example, evaluate, sum, teach. A pool does the last two twice."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)

@@ -1,5 +1,7 @@
 """The learning rule as expressions, which both engines share."""
 
+# mypy: disable-error-code=import-untyped
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

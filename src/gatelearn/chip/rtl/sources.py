@@ -1,5 +1,7 @@
 """Random sources. No register of theirs changes without a strobe, so they stand still in prediction."""
 
+# mypy: disable-error-code=import-untyped
+
 from operator import xor
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The automata in RAM, a slice to a word, and a copy of their actions, a clause to a word."""
 
+# mypy: disable-error-code=import-untyped
+
 from typing import Any
 
 import numpy as np
