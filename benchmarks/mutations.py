@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import gatelearn as gl
 from gatelearn.circuit.probes import wires_around
 from gatelearn.circuit.telling import telling_points
+from gatelearn.flow.links import open_circuit
 from gatelearn.targets.c.check import check_c
 from gatelearn.targets.hdl.check import check_verilog
 
@@ -51,19 +51,19 @@ def mutants(text: str, generator: random.Random) -> Iterator[tuple[str, str]]:
 
 
 def main(folder: Path, name: str, count: int = 100) -> None:
-    circuit = gl.load(folder / "circuit.glz")
+    circuit, style = open_circuit(folder)
     wires = wires_around(circuit.box, telling_points(circuit))
     findings: Counter[str] = Counter()
     invalid = 0
     for change, text in mutants((folder / name).read_text(), random.Random(0)):
         if name == "model.v":
-            verdict = check_verilog(circuit, text.encode(), wires)
+            verdict = check_verilog(circuit, text.encode(), wires, style)
         else:
-            verdict = check_c(circuit, text.encode(), (folder / "model.h").read_bytes(), wires)
+            verdict = check_c(circuit, text.encode(), (folder / "model.h").read_bytes(), wires, style)
         if "cannot read" in verdict.method or "does not compile" in verdict.method:
             invalid += 1
             continue
-        print(f"{change}: {verdict.finding}", file=sys.stderr)
+        print(f"{change}: {verdict.finding} ({verdict.method})", file=sys.stderr)
         findings[verdict.finding.value] += 1
         if findings.total() == count:
             break

@@ -9,6 +9,8 @@ from gatelearn.data.feature import Feature, Wire
 from gatelearn.flow.routes import translated
 from gatelearn.frontends.families import plan_for
 from gatelearn.frontends.subject import Subject
+from gatelearn.targets.c.check import check_c
+from gatelearn.targets.c.source import write_header, write_source
 from gatelearn.targets.hdl import aig, verilog
 from gatelearn.targets.hdl.check import check_aiger, check_verilog
 from tests.samples import small_machine
@@ -86,3 +88,11 @@ def test_another_or_a_cut_off_aiger_file_fails(circuit):
     other = aig.write_core(gl.compile(small_machine(BOX, seed=1)))
     assert check_aiger(circuit, other, NO_ROWS).finding is Finding.COUNTEREXAMPLE
     assert check_aiger(circuit, other[:40], NO_ROWS).finding is Finding.UNDECIDED
+
+
+@pytest.mark.parametrize("fault", ["for (;;) {}", "*(volatile int *)0 = 0;"])
+def test_c_that_hangs_or_crashes_comes_with_its_input(circuit, fault):
+    start = "model_predict(const model_input *input) {"
+    source = changed(write_source(circuit), start, f"{start} if (input->in_a == 4) {fault}")
+    verdict = check_c(circuit, source, write_header(circuit).encode(), NO_ROWS)
+    assert (verdict.finding, verdict.counterexample["a"]) == (Finding.COUNTEREXAMPLE, 4)

@@ -11,7 +11,7 @@ from gatelearn.circuit.outputs import Scale
 from gatelearn.circuit.probes import every_point, is_listable, wire_sweeps, wires_around
 from gatelearn.circuit.verdict import Finding, Verdict, first_difference
 from gatelearn.data.box import Box, Points
-from gatelearn.targets.c.program import Program, ProgramFailed, compiled
+from gatelearn.targets.c.program import Program, ProgramFailed, ProgramStuck, compiled
 from gatelearn.targets.c.source import PLAIN, has_quantiser
 from gatelearn.targets.style import Style
 
@@ -57,7 +57,15 @@ def _wrong_answers(circuit: Circuit, style: Style, program: Program, rows: Point
     if circuit.scores:
         jobs["scores"] = circuit.evaluate_scores(points)
     for job, expected in jobs.items():
-        if (given := program.run(job, rows)).size != expected.size:
+        try:
+            given = program.run(job, rows)
+        except ProgramStuck as stuck:
+            if job != "predict" or stuck.answers >= len(rows):
+                raise
+            at = dict(zip(circuit.box.names, rows[stuck.answers].tolist(), strict=True))
+            yield Verdict(Finding.COUNTEREXAMPLE, str(stuck), None, at)
+            return
+        if given.size != expected.size:
             raise ProgramFailed(f"{program.source_name} ends the program")
         who = program.source_name if job == "predict" else f"{style.name}_{job}"
         for column, wanted in zip(given.reshape(expected.shape).T, expected.T, strict=True):

@@ -16,10 +16,19 @@ from gatelearn.targets.style import Style
 
 _COMPILE_SECONDS = 900.0
 _RUN_SECONDS = 300.0
+_STUCK = 5  # the harness's exit status
 
 
 class ProgramFailed(Exception):
     """The C does not compile, or does not run to its end."""
+
+
+class ProgramStuck(ProgramFailed):
+    """It crashed or hung, after so many answers."""
+
+    def __init__(self, name: str, answers: int) -> None:
+        super().__init__(f"{name} crashes or hangs")
+        self.answers = answers
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Program:
         """`predict`, `predict_batch` and `scores` take int64 wire values, and `quantize` doubles."""
         rows.tofile(self.folder / "rows.bin")
         outcome = run([str(self.folder / "harness.exe"), job], self.folder, _RUN_SECONDS)
+        if outcome.status == _STUCK:
+            raise ProgramStuck(self.source_name, (self.folder / "answers.bin").stat().st_size // 8)
         if outcome.status != 0:
             raise ProgramFailed(f"{self.source_name} does not run: {outcome.complaint}")
         return np.fromfile(self.folder / "answers.bin", np.int64)
