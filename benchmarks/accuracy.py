@@ -53,9 +53,7 @@ def on_xor(epochs: int) -> float:
         scores.append(
             model.fit(*noisy_xor_2d(2500, 0.4, 2 * seed)).score(*noisy_xor_2d(10_000, 0, 2 * seed + 1))
         )
-    print(
-        f"{XOR_RUNS} runs, from {min(scores):.2%} to {max(scores):.2%}; {model.history_[-1]['seconds']:.1f} s each"
-    )
+    print(f"{XOR_RUNS} runs, from {min(scores):.2%} to {max(scores):.2%}")
     return float(np.mean(scores))
 
 

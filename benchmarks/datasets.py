@@ -55,6 +55,14 @@ def noisy_xor_2d(count: int, noise: float, seed: int) -> Labelled:
     return images, labels ^ (generator.random(count) < noise)
 
 
+def narrow_table(count: int, seed: int) -> Labelled:
+    """Friedman's first problem, with each of its ten readings as a thermometer code of eight bits."""
+    generator = np.random.default_rng(seed)
+    a, b, c, d, e, *_ = (readings := generator.random((count, 10))).T
+    numbers = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + generator.normal(size=count)
+    return (readings[:, :, None] > np.arange(1, 9) / 9).reshape(count, -1).astype(np.uint8), numbers
+
+
 def bit_table(path: Path) -> Labelled:
     """Rows of bits between spaces, with the label last."""
     table = np.loadtxt(path, np.uint8)

@@ -1,19 +1,23 @@
-"""The environment of the library that training is measured against."""
+"""The environments of the libraries that training is measured against."""
 
 import subprocess
 import venv
+from functools import cache
 from pathlib import Path
 
-PEER = "pyTsetlinMachine==0.6.6"
-_FOLDER = Path(__file__).resolve().parents[1] / ".venv-peer"
+PYTSETLINMACHINE = ("pyTsetlinMachine==0.6.6", "numpy")
+GREEN_TSETLIN = ("green_tsetlin==1.1.0", "numpy<2")
+_ROOT = Path(__file__).resolve().parents[1] / ".venv-peer"
+_FOLDERS = {PYTSETLINMACHINE: _ROOT, GREEN_TSETLIN: _ROOT / "green"}
 
 
-def peer_python() -> Path:
+@cache
+def peer_python(packages: tuple[str, str] = PYTSETLINMACHINE) -> Path:
     """Makes the environment on first use, which takes a C compiler."""
-    python = _FOLDER / "bin" / "python"
+    python = _FOLDERS[packages] / "bin" / "python"
     if not python.exists():
-        venv.create(_FOLDER, with_pip=True, symlinks=True)
+        venv.create(_FOLDERS[packages], with_pip=True, symlinks=True)
     subprocess.run(
-        [python, "-m", "pip", "install", "-q", "--disable-pip-version-check", PEER, "numpy"], check=True
+        [python, "-m", "pip", "install", "-q", "--disable-pip-version-check", *packages], check=True
     )
     return python

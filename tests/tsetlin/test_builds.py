@@ -30,6 +30,8 @@ def test_the_kernels_match_their_twin(variable, value):
         "-q",
         TESTS / "tsetlin/test_twin.py",
         TESTS / "tsetlin/test_sourced_twin.py",
+        TESTS / "tsetlin/test_variant_twin.py",
+        TESTS / "tsetlin/test_clauses.py",
         TESTS / "rng/test_numbers.py",
         TESTS / "native/test_vectors.py",
         **{variable: value},

@@ -153,3 +153,17 @@ def test_a_file_whose_arrays_do_not_fit_is_refused(field, tmp_path):
     path.write_bytes(archive.pack(record))
     with pytest.raises(InputError, match="do not fit"):
         gl.load(path)
+
+
+@each_machine
+def test_a_row_alone_gets_the_answer_that_it_gets_among_others(name):
+    readings = X * np.random.default_rng(1).integers(1, 4, X.shape) * 1.0
+    for rows in X, readings:
+        model = fitted(name, rows, n_clauses=1100, n_epochs=1) if name == "coalesced" else fitted(name, rows)
+        answer = getattr(model, "decision_function", model.predict)
+        alone = np.concatenate([answer(row[None]) for row in rows[:20]])
+        np.testing.assert_array_equal(alone, answer(rows[:20]), strict=True)
+    with pytest.raises(InputError, match="got a gap"):
+        model.predict(np.full((1, 12), np.nan))
+    with pytest.raises(ValueError, match="12"):
+        model.predict(X[:1, :11])

@@ -123,11 +123,12 @@ def _automata_from(record: Record, machine: Any) -> Automata:
         and states.size
         and sides == 2
         and (design.patch is None or design.patch.n_bits == bits)
-        and (weights.dtype, weights.shape[1:]) == (np.int32, (clauses,))
+        and weights.dtype == np.int32
+        and weights.shape[1:] == (clauses,)
         and banks == (1 if design.coalesced else len(weights))
         and design.coalesced == isinstance(machine, CoalescedTsetlinClassifier)
         and abs(weights).max() <= MOST_VOTES // clauses
-        and (transitions is None or (transitions.dtype, transitions.shape) == (np.int16, states.shape))
+        and (transitions is None or (transitions.dtype == np.int16 and transitions.shape == states.shape))
     ):
         raise ValueError("its automata do not fit its classes and its encoder")
     return automata

@@ -51,7 +51,7 @@ class Automata:
     ) -> "Automata":
         """Every automaton one step short of including its literal, and every weight 1 or -1."""
         dtype = np.int8 if n_states <= 128 else np.int16
-        states = np.broadcast_to(dtype(-1), (1 if design.coalesced else outputs, clauses, 2, bits))
+        states: Any = np.broadcast_to(dtype(-1), (1 if design.coalesced else outputs, clauses, 2, bits))
         weights = np.ones((outputs, clauses), np.int32)
         if design.coalesced:
             weights[np.random.default_rng([0, seed, 2]).random(weights.shape) < 0.5] = -1

@@ -75,7 +75,9 @@ class ClauseSet:
         _expect(all(a.dtype.kind in "iu" or not a.size for a in arrays), "whole literals and weights")
         _expect([a.ndim for a in arrays] == [1, 1, 2] and weights.shape[1], "weights as [clause, output]")
         _expect(len(starts) == len(weights) + 1, "a row of weights for each clause")
-        in_order = starts[0] == 0 and starts[-1] == len(literals) and (starts[:-1] <= starts[1:]).all()
+        in_order = (
+            starts[0] == 0 and starts[-1] == len(literals) and np.less_equal(starts[:-1], starts[1:]).all()
+        )
         _expect(in_order, "starts that rise from 0 to the count of literals")
         if self.patch is not None:
             _expect(math.prod(self.patch.image or [0]) == self.n_bits, "a patch whose image has n_bits bits")
@@ -133,6 +135,8 @@ class ClauseSet:
         """For each row of sums: a number, a yes or no for each label, or the index of a class."""
         if self.scale is not None:
             low, high = self.scale
+            if len(sums) == 1:  # the same arithmetic, without three calls of NumPy
+                return np.array([sums.item() * (high - low) / self.T + low])
             return sums[:, 0] * (high - low) / self.T + low
         if self.multilabel:
             return sums >= 0

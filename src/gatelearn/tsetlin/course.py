@@ -15,7 +15,7 @@ from gatelearn.tsetlin.places import Places
 from gatelearn.tsetlin.schedule import Lessons, generator_for
 from gatelearn.tsetlin.tolerant import Masks, train_fuzzy_bank
 
-_WORDS_PER_CALL = 30_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
+_WORDS_PER_CALL = 50_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
 
 
 class Course:
@@ -53,7 +53,7 @@ class Desk:
     ) -> None:
         self.course, self.bank = course, Bank.around(states, weights, course.bits)
         self.share = share or Share(0, Meeting.seats(1, 1)[0], aligned_zeros((1,), np.int64))
-        self._places = course.design.patch and Places.of(course.design.patch, len(states))
+        self._places = Places.of(course.design.patch, len(states)) if course.design.patch else None
         self._masks = Masks.of(*states.shape) if course.design.L else None
 
     def learn(self, lessons: Lessons) -> int:

@@ -72,7 +72,7 @@ class Learner(TsetlinMachine):
         return self.automata_.drawn
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _partial_fit(self, X: Any, y: Any, possible: Any) -> Self:
         """`possible` tells of labels that the first batch may lack."""
@@ -121,7 +121,7 @@ class Learner(TsetlinMachine):
         self.automata_ = Automata.untrained(design, outputs, clauses, bits, int(self.n_states), seed)
         if self.random_start:
             self.automata_ = self.automata_.at_random_start()
-        vars(self).pop("_clauses", None)
+        self.__dict__.pop("_clauses", None)
 
     def _learn(self, rows: Rows, y: NDArray[Any], epochs: int, score: Any, streams: bool) -> None:
         _, clauses, _, bits = self.automata_.states.shape

@@ -108,6 +108,8 @@ def _learn(
     upwards: bool,
 ) -> None:
     window, odds = selection_window(rule, draws, bank.cursors, odds)
+    if not odds:
+        return
     if places is None:
         load_example(bank, example)
     for word in range(len(bank.fired)):

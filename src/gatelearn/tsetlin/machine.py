@@ -1,7 +1,7 @@
 """What every Tsetlin estimator is once it is fitted: an encoder and a set of clauses."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -15,7 +15,12 @@ from gatelearn.native.threads import map_in_threads
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.clauses import ClauseSet
 from gatelearn.tsetlin.inputs import checked_rows
+from gatelearn.tsetlin.one_row import votes_of_one
 from gatelearn.tsetlin.patches import Patch
+
+if TYPE_CHECKING:  # these load on first use, as training and prediction need none of them
+    from gatelearn.tsetlin.explain import Explanation
+    from gatelearn.tsetlin.rules import Rules
 
 _ROWS_PER_TASK = 4096
 
@@ -49,15 +54,16 @@ class TsetlinMachine(BaseEstimator):
 
     @property
     def clauses_(self) -> ClauseSet:
-        if "_clauses" in vars(self):
-            return self._clauses
-        check_is_fitted(self)
-        return self.automata_.clauses
+        if automata := vars(self).get("automata_"):
+            return automata.clauses
+        if "_clauses" not in vars(self):
+            check_is_fitted(self)
+        return self._clauses
 
     @clauses_.setter
     def clauses_(self, clauses: ClauseSet) -> None:
         self.check_clauses(clauses)
-        vars(self).pop("automata_", None)
+        self.__dict__.pop("automata_", None)
         self._clauses = clauses
 
     def check_clauses(self, clauses: ClauseSet) -> None:
@@ -72,6 +78,24 @@ class TsetlinMachine(BaseEstimator):
     @property
     def vote_limit_(self) -> int | None:
         return self.clauses_.vote_limit
+
+    def rules(self, X: Any = None, y: Any = None) -> "Rules":
+        """The clauses in the user's words. With rows, each rule's coverage; with labels, its precision."""
+        from gatelearn.tsetlin.rules import rules
+
+        return rules(self, X, y)
+
+    def explain(self, row: Any) -> "Explanation":
+        """The rules that decided one row."""
+        from gatelearn.tsetlin.explain import explain
+
+        return explain(self, row)
+
+    def prune(self, X: Any = None, y: Any = None, max_loss: float = 0) -> Self:
+        """A smaller copy that answers alike, or within `max_loss` of the score on the given rows."""
+        from gatelearn.tsetlin.pruning import prune
+
+        return prune(self, X, y, max_loss)
 
     def pack(self, X: Any) -> NDArray[np.uint64]:
         """The rows as `clauses_` takes them, after the checks that `predict` makes."""
@@ -97,6 +121,10 @@ class TsetlinMachine(BaseEstimator):
 
     def _map_votes(self, X: Any, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
         clauses = self.clauses_
+        if type(X) is np.ndarray and X.shape[:1] == (1,) and "feature_names_in_" not in vars(self):
+            votes = votes_of_one(clauses, self.encoder_, X)
+            if votes is not None:
+                return finish(votes)
         return self._map_packed(X, lambda packed: finish(clauses.votes(packed)))
 
     def _map_packed(self, X: Any, finish: Callable[[NDArray[np.uint64]], NDArray[Any]]) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from gatelearn.tsetlin.bank import END, Bank
 from gatelearn.tsetlin.draws import next_window
 from gatelearn.tsetlin.patches import Patch
 
-_LANES = 8
+PLACE_LANES = 8
 _PIECE = 32
 _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
@@ -49,23 +49,23 @@ class Places(NamedTuple):
         cuts = np.arange(0, wide, _PIECE)
         pieces = np.broadcast_arrays(np.concatenate(lines)[:, None] + cuts, np.minimum(_PIECE, wide - cuts))
 
-        vectors, half = -(-tall * wide // (64 * _LANES)), 64 * words_for(patch.n_bits)
-        real = np.arange(64 * _LANES * vectors) < tall * wide
-        holds = aligned_zeros((vectors, 2 * half, _LANES), np.uint64)
+        vectors, half = -(-tall * wide // (64 * PLACE_LANES)), 64 * words_for(patch.n_bits)
+        real = np.arange(64 * PLACE_LANES * vectors) < tall * wide
+        holds = aligned_zeros((vectors, 2 * half, PLACE_LANES), np.uint64)
         positions = np.zeros((patch.n_bits - patch.window_bits, len(real)), bool)
         positions[:, real] = patch.positions().T
         for first, bits in (0, positions), (half, ~positions):
-            packed = pack_words(bits).reshape(-1, vectors, _LANES)
+            packed = pack_words(bits).reshape(-1, vectors, PLACE_LANES)
             holds[:, first + patch.window_bits : first + patch.n_bits] = packed.swapaxes(0, 1)
         return cls(
             np.resize(gather, 64 * words_for(len(gather))).astype(np.uint32),
             aligned_zeros((words_for(len(gather)) + 1,), np.uint64),
             np.stack(pieces, axis=-1).reshape(-1, 2).astype(np.uint64),
-            aligned_zeros((words_for(count * wide) + _LANES + 1,), np.uint64),
+            aligned_zeros((words_for(count * wide) + PLACE_LANES + 1,), np.uint64),
             starts.ravel(),
             pack_words(real),
             holds,
-            aligned_zeros((clauses, _LANES * vectors), np.uint64),
+            aligned_zeros((clauses, PLACE_LANES * vectors), np.uint64),
             patch.n_bits,
         )
 
@@ -92,9 +92,9 @@ def load_image(places: Places, row: NDArray[np.uint64]) -> None:
     for vector in range(len(places.holds)):
         for bit in range(len(places.starts)):
             at = places.starts[bit]
-            word = np.int64(at >> _SIX) + _LANES * vector
+            low = np.int64(at >> _SIX) + PLACE_LANES * vector
             seen = _shifted(
-                load(places.strips, (word,), _LANES), load(places.strips, (word + 1,), _LANES), at
+                load(places.strips, (low,), PLACE_LANES), load(places.strips, (low + 1,), PLACE_LANES), at
             )
             store(places.holds, (vector, bit, 0), seen)
             store(places.holds, (vector, half + bit, 0), seen ^ -1)
@@ -111,16 +111,16 @@ def match_clauses(bank: Bank, places: Places) -> None:
     for word in range(len(bank.awake)):
         fired = np.uint64(0)
         for vector in range(len(places.holds)):
-            holds, real = places.holds[vector], load(places.real, (_LANES * vector,), _LANES)
+            holds, real = places.holds[vector], load(places.real, (PLACE_LANES * vector,), PLACE_LANES)
             pending = bank.awake[word]
             while pending:
                 clause = np.uint64(64 * word + lowest_bit(pending))
                 literals, matches, index = bank.included[clause], real, np.uint64(0)
                 while literals[index] != END:
-                    matches = matches & load(holds, (literals[index], 0), _LANES)
+                    matches = matches & load(holds, (literals[index], 0), PLACE_LANES)
                     index += _ONE
-                store(places.matches, (clause, _LANES * vector), matches)
-                fired |= np.uint64((matches == 0) != 2**_LANES - 1) << (clause & _LOW)
+                store(places.matches, (clause, PLACE_LANES * vector), matches)
+                fired |= np.uint64((matches == 0) != 2**PLACE_LANES - 1) << (clause & _LOW)
                 pending &= pending - _ONE
         bank.fired[word] = fired
 
@@ -138,7 +138,11 @@ def pick_place(bank: Bank, places: Places, clause: int, cursor: int) -> None:
     left = matches[word]
     for _ in range(skipped):
         left &= left - _ONE
-    holds, lane, shift = places.holds[word // _LANES], np.uint64(word % _LANES), np.uint64(lowest_bit(left))
+    holds, lane, shift = (
+        places.holds[word // PLACE_LANES],
+        np.uint64(word % PLACE_LANES),
+        np.uint64(lowest_bit(left)),
+    )
     for part in range(len(bank.real_features)):
         bits = np.uint64(0)
         for bit in range(min(64, places.bits - 64 * part)):

@@ -14,7 +14,8 @@ from gatelearn.tsetlin.sourced.parallel import Registers, stepped
 from gatelearn.tsetlin.sourced.serial import Tape
 
 _NONE = np.zeros(0, np.uint32)
-_NO_REGISTERS = Registers(_NONE, _NONE, *[np.zeros((0, 0), np.uint16)] * 2, (0, 0, 0, 0), 0, 0)  # type: ignore[arg-type]
+_NO_ROWS = np.zeros((0, 0), np.uint16)
+_NO_REGISTERS = Registers(_NONE, _NONE, _NO_ROWS, _NO_ROWS, (0, 0, 0, 0), 0, 0)
 
 
 class Dice(NamedTuple):
@@ -80,7 +81,8 @@ def teach_by_chance(
             false = load(machine.rising, (word, REJECT, 0), LANES)
             rising, rare = fuzzy_steps(rule, states, rising, false, included)
         else:
-            true, falls = np.int64(rising >= 1), 0
+            true: int = np.int64(rising >= 1)  # type: ignore[assignment]
+            falls = 0
             for place in range(min(LANES, 2 * shape.features - LANES * word)):
                 literal = place ^ (true >> (place | 1) & 1)  # the true one of a pair draws first
                 if not true >> literal & 1:
