@@ -30,10 +30,13 @@ if TYPE_CHECKING:
     from gatelearn.tsetlin.classifier import TsetlinClassifier as TsetlinClassifier
     from gatelearn.tsetlin.clauses import ClauseSet as ClauseSet
     from gatelearn.tsetlin.coalesced import CoalescedTsetlinClassifier as CoalescedTsetlinClassifier
+    from gatelearn.tsetlin.explain import explain as explain
     from gatelearn.tsetlin.fuzzy import FuzzyTsetlinClassifier as FuzzyTsetlinClassifier
     from gatelearn.tsetlin.patches import Patch as Patch
     from gatelearn.tsetlin.pictures import pictures as pictures
+    from gatelearn.tsetlin.pruning import prune as prune
     from gatelearn.tsetlin.regressor import TsetlinRegressor as TsetlinRegressor
+    from gatelearn.tsetlin.rules import rules as rules
 
 # Names load on first use, which keeps Numba and scikit-learn out of programs that need neither.
 _HOMES = {
@@ -54,12 +57,15 @@ _HOMES = {
     "compile": "flow.compile",
     "compile_table": "flow.table",
     "encode": "frontends.table",
+    "explain": "tsetlin.explain",
     "export": "flow.export",
     "grow": "flow.grow",
     "import_machine": "store.imports",
     "load": "store.glz",
     "pictures": "tsetlin.pictures",
+    "prune": "tsetlin.pruning",
     "read_circuit": "flow.exchange",
+    "rules": "tsetlin.rules",
     "save": "store.glz",
     "size_rng": "study.sources.sizing",
     "verify": "flow.verify",
