@@ -145,3 +145,11 @@ def test_help_loads_no_heavy_library():
     )
     assert b"build" in done.stdout
     assert not any(name in done.stderr for name in (b"numpy", b"numba", b"sklearn", b"duckdb"))
+
+
+def test_predict_takes_text_columns_for_a_machine_saved_from_python(tmp_path):
+    frame = pd.DataFrame({"mode": ["on", "off", "idle"] * 20, "level": range(60)})
+    gl.save(model := gl.TsetlinClassifier(10, random_state=0).fit(frame, frame["mode"]), tmp_path / "a.glz")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    printed = gatelearn("predict", tmp_path / "a.glz", tmp_path / "t.csv").stdout
+    assert printed.split() == model.predict(frame).tolist()

@@ -71,3 +71,9 @@ with bundle.drafted(pathlib.Path(sys.argv[1]), {NEW}) as draft:
     bundle.open_bundle(tmp_path)
     assert contents(tmp_path).items() > NEW.items()
     assert bundle.listed_files(tmp_path).keys() == NEW.keys()
+
+
+def test_a_circuit_does_not_replace_results_of_another_kind(tmp_path):
+    write(tmp_path, {"sources.csv": b"hours of work"})
+    with pytest.raises(InputError, match="study"):
+        write(tmp_path, NEW)

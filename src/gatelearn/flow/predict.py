@@ -33,4 +33,5 @@ def _layout_of(model: Any) -> Layout:
     if box is not None and (box.named or not hasattr(model, "feature_names_in_")):
         return Layout(box.names, box.names, None, box.named, text)
     names = tuple(getattr(model, "feature_names_in_", [f"x{at}" for at in range(model.n_features_in_)]))
-    return Layout(names, names, None, hasattr(model, "feature_names_in_"))
+    text = tuple(name for name, own in zip(names, model.encoder_.categories_, strict=True) if own)
+    return Layout(names, names, None, hasattr(model, "feature_names_in_"), text)

@@ -26,7 +26,11 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"expected a folder for the bundle, but {folder} is a file; choose another name")
     _move_in(folder)
-    ours = _untouched_files(folder)
+    ours, names = _untouched_files(folder), list(names)
+    if CIRCUIT in names and ours and CIRCUIT not in listed_files(folder):
+        raise InputError(
+            f"{folder} holds a study or a chip, which a bundle would replace; choose another folder"
+        )
     taken = (name for name in (*names, REPORT) if (folder / name).exists() or (folder / name).is_symlink())
     if foreign := [name for name in taken if name not in ours]:
         raise InputError(
