@@ -15,7 +15,7 @@ TOP = "chip"
 SOURCE = f"{TOP}_source"  # the module of the random source
 _SECONDS = 1800.0
 _SCRIPT = (
-    "read_rtlil chip.il; proc -norom; memory_collect; opt_expr; opt_clean -purge; "
+    "read_rtlil chip.il; proc -norom; memory_collect; opt_expr; opt_merge; opt_clean -purge; "
     "write_verilog -noattr chip.v"
 )
 

@@ -5,7 +5,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from amaranth import Cat, Const, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from gatelearn.chip.plan import Plan
 
@@ -13,6 +13,13 @@ from gatelearn.chip.plan import Plan
 def kept(shape: Any, name: str, init: int = 0) -> Signal:
     """A register that reset leaves alone."""
     return Signal(shape, name=name, init=init, reset_less=True)
+
+
+def wire(m: Module, value: Value, name: str) -> Signal:
+    """Amaranth builds an expression again for each use, so one that is shared needs a name."""
+    signal = Signal(value.shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
 
 
 def tree(join: Callable[[Any, Any], Any], items: Sequence[Any]) -> Any:
@@ -24,8 +31,7 @@ def tree(join: Callable[[Any, Any], Any], items: Sequence[Any]) -> Any:
 
 def literals(features: Value) -> Value:
     """Each feature before its negation."""
-    negated = ~features
-    return Cat(Cat(features[bit], negated[bit]) for bit in range(len(features)))
+    return Cat(Cat(bit, ~bit) for bit in features)
 
 
 def taught(

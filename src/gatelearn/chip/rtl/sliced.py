@@ -154,7 +154,7 @@ class Sliced(Walking):
             m.d.comb += source.begin.eq(1)
             m.next = "TURN"
         with m.State("TURN"):
-            m.d.comb += source.turn.eq(1)
+            m.d.comb += [source.turn.eq(1), source.enter.eq(selected & type_i)]
             m.d.sync += [store.type_i.eq(type_i), store.fired.eq(self.fired)]
             with m.If(selected & (type_i | self.fired)):
                 m.next = "TEACH"
@@ -162,7 +162,7 @@ class Sliced(Walking):
                 end_turn()
         with m.State("TEACH"):
             m.d.comb += [
-                source.sample.eq(1),
+                source.sample.eq(store.type_i),
                 store.teach.eq(1),
                 store.fetch.eq(half | (not plan.dice.serial)),
             ]

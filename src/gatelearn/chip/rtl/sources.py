@@ -10,7 +10,7 @@ from amaranth.lib.memory import Memory
 
 from gatelearn.chip.dice import Map, apply
 from gatelearn.chip.plan import WORD, Plan
-from gatelearn.chip.rtl.rule import drawn_class, is_other, kept, tree
+from gatelearn.chip.rtl.rule import drawn_class, is_other, kept, tree, wire
 from gatelearn.rng import LFSR, Cyclic
 
 
@@ -27,8 +27,7 @@ def mapped(m: Module, state: Value, maps: list[Map]) -> list[Value]:
         rows = (Const(apply(columns, row << low), width * len(maps)) for row in range(2 ** len(group)))
         return Value.cast(Array(rows)[group])
 
-    joined = Signal(width * len(maps), name="numbers")
-    m.d.comb += joined.eq(tree(xor, [table(low) for low in range(0, width, 4)]))
+    joined = wire(m, tree(xor, [table(low) for low in range(0, width, 4)]), "numbers")
     return [joined.word_select(at, width) for at in range(len(maps))]
 
 
@@ -76,12 +75,13 @@ class SliceSource(Source):
         self.step, self.sample = Signal(name="step"), Signal(name="sample")
         self.number, self.selector = (Signal(self.dice.bits, name=name) for name in ("number", "selector"))
         self.rare, self.reward = (kept(2 * int(plan.lanes), name) for name in ("rare", "reward"))
-        # A bank also hears when a lesson begins, and when a clause has its turn.
+        # A bank also hears when a lesson begins, when a clause has its turn, and when that brings Type I.
         self.begin, self.turn = Signal(name="lesson_begins"), Signal(name="turn")
+        self.enter = Signal(name="enter")
         self.bank = Signal(range(max(2, self.dice.banks)), name="bank")
 
     def ports(self) -> list[Signal]:
-        inputs = self.shift, self.word, self.step, self.sample, self.begin, self.turn, self.bank
+        inputs = self.shift, self.word, self.step, self.sample, self.begin, self.turn, self.enter, self.bank
         return [*inputs, self.number, self.selector, self.rare, self.reward]
 
 
@@ -128,7 +128,9 @@ class BankSource(SliceSource):
             with m.If(self.begin):
                 m.d.sync += [head.eq(chosen), chosen.eq(moved(Value.cast(chosen), dice.step))]
         with m.If(self.turn):
-            m.d.sync += [head.eq(moved(head, dice.turns(1))), cursor.eq(head)]
+            m.d.sync += head.eq(moved(head, dice.turns(1)))
+        with m.If(self.enter):  # only then, as it makes every lane's number toggle
+            m.d.sync += cursor.eq(head)
         numbers = mapped(m, cursor, [dice.ahead(places=1 + literal) for literal in range(count)])
         rare, reward = self.tests(numbers)
         with m.If(self.sample):
@@ -177,7 +179,7 @@ class WideSource(Source):
         """It looks one draw past a register's longest run, so that two classes never need a second cycle."""
         first, count = self.registers[0], self.dice.bits + 1
         numbers = mapped(m, first, [self.dice.ahead(steps) for steps in range(count + 1)])
-        drawn = [drawn_class(self.plan, number) for number in numbers[:-1]]
+        drawn = [wire(m, drawn_class(self.plan, number), "drawn") for number in numbers[:-1]]
         tries = [
             (is_other(self.plan, c, self.label), Cat(n, c)) for c, n in zip(drawn, numbers[1:], strict=True)
         ]

@@ -10,7 +10,7 @@ from amaranth.lib.memory import Memory
 from numpy.typing import NDArray
 
 from gatelearn.chip.plan import Plan
-from gatelearn.chip.rtl.rule import kept, literals, taught
+from gatelearn.chip.rtl.rule import kept, literals, taught, wire
 from gatelearn.chip.rtl.sources import SliceSource
 
 _OR_WIDTH = 64  # literals that one cycle gathers
@@ -71,9 +71,11 @@ class Store(Elaboratable):
         with m.Elif(self.shift):
             m.d.sync += Cat(self.held).eq(Cat(*self.held[1:], self.word))
 
-        true = literals(features)
+        true = wire(m, literals(features), "literals")
         new = [
-            taught(self.plan, state, true[lane], type_i, fired, [flags[lane] for flags in tests])
+            wire(
+                m, taught(self.plan, state, true[lane], type_i, fired, [t[lane] for t in tests]), f"new{lane}"
+            )
             for lane, state in enumerate(self.held)
         ]
         earlier = kept((self.slices - 1) * self.count, "earlier")
@@ -90,7 +92,7 @@ class Store(Elaboratable):
         port = includes.read_port()
         m.d.comb += [port.addr.eq(self.clause), port.en.eq(self.evaluate)]
         for name, result, bits in (
-            ("failed", self.holds, port.data & literals(~self.features)),
+            ("failed", self.holds, wire(m, port.data & ~literals(self.features), "failing")),
             ("used", self.empty, port.data),
         ):
             groups = Cat(bits[low : low + _OR_WIDTH].any() for low in range(0, len(bits), _OR_WIDTH))
