@@ -11,8 +11,8 @@ from fractions import Fraction
 import numpy as np
 
 from gatelearn.rng import LFSRBank
-from gatelearn.tsetlin.draws import tabulate_draws
-from gatelearn.tsetlin.schedule import generator_for, plan_epoch
+from gatelearn.tsetlin.tabled.draws import tabulate_draws
+from gatelearn.tsetlin.tabled.schedule import generator_for, plan_epoch
 from tests.reference import tsetlin, tsetlin_sourced
 from tests.reference.clauses import views
 

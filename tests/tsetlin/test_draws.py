@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatelearn.tsetlin.design import Design
-from gatelearn.tsetlin.draws import tabulate_draws
-from gatelearn.tsetlin.schedule import plan_epoch
+from gatelearn.tsetlin.tabled.draws import tabulate_draws
+from gatelearn.tsetlin.tabled.schedule import plan_epoch
 
 
 @given(st.integers(1, 3000), st.floats(1, 10_000), st.integers(1, 40), st.integers(1, 100))

@@ -10,7 +10,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from gatelearn import TsetlinClassifier
-from gatelearn.tsetlin import course
+from gatelearn.tsetlin.tabled import course
 
 X, y = load_iris(return_X_y=True)
 

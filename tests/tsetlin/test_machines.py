@@ -11,7 +11,9 @@ import gatelearn as gl
 from gatelearn.errors import InputError
 from gatelearn.native import meeting
 from gatelearn.store import archive
-from gatelearn.tsetlin import pooled
+from gatelearn.tsetlin.explain import explain
+from gatelearn.tsetlin.rules import rules
+from gatelearn.tsetlin.tabled import pooled
 
 X = np.random.default_rng(0).random((600, 12)) < 0.5
 y = (X[:, 0] ^ X[:, 1]) + 1 * (X[:, 0] & X[:, 1]) * 2
@@ -94,6 +96,14 @@ def test_a_pickle_is_about_the_size_of_the_states(name):
     automata = model.automata_
     arrays = [automata.states, automata.weights, *[automata.transitions] * bool(automata.design.d)]
     assert len(pickle.dumps(model)) < sum(array.nbytes for array in arrays) + 3000
+
+
+@each_machine
+def test_rules_explanations_and_pruning_are_methods(name):
+    model = fitted(name)
+    np.testing.assert_array_equal(model.prune().predict(X), model.predict(X))
+    assert str(model.rules()) == str(rules(model))
+    assert str(model.explain(X[0])) == str(explain(model, X[0]))
 
 
 def test_multi_label_scores_agree_with_the_answers():

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from gatelearn import TsetlinClassifier
 from gatelearn.native.arrays import pack_words
-from gatelearn.tsetlin import course, training
+from gatelearn.tsetlin import training
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.design import Design
+from gatelearn.tsetlin.tabled import course
 from tests.reference import tsetlin as twin
 
 BITS = st.sampled_from([1, 2, 7, 63, 64, 65, 128, 129])

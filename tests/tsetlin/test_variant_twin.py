@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from gatelearn.native.arrays import pack_words
 from gatelearn.rng import parse
-from gatelearn.tsetlin import course, pooled
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.design import Design
 from gatelearn.tsetlin.sourced import feeds
+from gatelearn.tsetlin.tabled import course, pooled
 from gatelearn.tsetlin.training import train
 from tests.reference import tsetlin_variants as twin
 from tests.tsetlin.test_clauses import PATCHES

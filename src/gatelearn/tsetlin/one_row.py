@@ -11,7 +11,7 @@ from gatelearn.native.arrays import aligned_zeros, pack_words
 from gatelearn.native.jit import kernel, step
 from gatelearn.native.vectors import load, lowest_bit, store
 from gatelearn.tsetlin.clauses import MOST_VOTES, ClauseSet
-from gatelearn.tsetlin.places import PLACE_LANES, Places, load_image
+from gatelearn.tsetlin.tabled.places import PLACE_LANES, Places, load_image
 
 _LANES = 16
 _GROUP = 64 * _LANES

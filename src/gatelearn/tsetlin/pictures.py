@@ -50,10 +50,8 @@ def pictures(model: Any, image: Any = None, *, labels: Any = None, count: int = 
         weights = clauses.weights[:, known.index(label)]
         order = np.lexsort((-np.diff(clauses.starts), -weights))[:count]
         rows[label] = [picture(at, int(weights[at])) for at in order if weights[at] > 0]
-    try:
-        from gatelearn.report.clauses import clause_figure
-    except ImportError:
-        raise InputError("pictures need Matplotlib; run `pip install matplotlib`") from None
+    from gatelearn.report.clauses import clause_figure  # which loads Matplotlib
+
     return clause_figure(rows)
 
 

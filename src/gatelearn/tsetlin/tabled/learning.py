@@ -9,7 +9,15 @@ from gatelearn.native.bitslices import SLICE_ROWS
 from gatelearn.native.jit import kernel, step
 from gatelearn.native.meeting import Meeting, add_across
 from gatelearn.native.vectors import load, lowest_bit
-from gatelearn.tsetlin.bank import (
+from gatelearn.tsetlin.feedback import (
+    Rule,
+    judge,
+    open_to_feedback,
+    rewarded_clauses,
+    reweighted,
+    right_votes,
+)
+from gatelearn.tsetlin.tabled.bank import (
     Bank,
     evaluate,
     fired_clauses,
@@ -19,17 +27,9 @@ from gatelearn.tsetlin.bank import (
     load_example,
     weighted_sum,
 )
-from gatelearn.tsetlin.draws import Draws, next_window, selected_clauses, selection_window
-from gatelearn.tsetlin.feedback import (
-    Rule,
-    judge,
-    open_to_feedback,
-    rewarded_clauses,
-    reweighted,
-    right_votes,
-)
-from gatelearn.tsetlin.places import Places, load_image, match_clauses, pick_place
-from gatelearn.tsetlin.teaching import forget, recognise, reject
+from gatelearn.tsetlin.tabled.draws import Draws, next_window, selected_clauses, selection_window
+from gatelearn.tsetlin.tabled.places import Places, load_image, match_clauses, pick_place
+from gatelearn.tsetlin.tabled.teaching import forget, recognise, reject
 
 _ONE = np.uint64(1)
 

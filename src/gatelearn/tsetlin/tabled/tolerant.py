@@ -9,8 +9,6 @@ from gatelearn.native.arrays import aligned_zeros
 from gatelearn.native.bitslices import SLICE_ROWS
 from gatelearn.native.jit import kernel, step
 from gatelearn.native.vectors import add_lanes, count_bits, count_lane_bits, load, lowest_bit
-from gatelearn.tsetlin.bank import Bank, copy_batch, load_example
-from gatelearn.tsetlin.draws import Draws, next_window, selected_clauses, selection_window
 from gatelearn.tsetlin.feedback import (
     Rule,
     fuzzy_steps,
@@ -19,7 +17,9 @@ from gatelearn.tsetlin.feedback import (
     open_to_feedback,
     rewarded_clauses,
 )
-from gatelearn.tsetlin.teaching import false_literals, move
+from gatelearn.tsetlin.tabled.bank import Bank, copy_batch, load_example
+from gatelearn.tsetlin.tabled.draws import Draws, next_window, selected_clauses, selection_window
+from gatelearn.tsetlin.tabled.teaching import false_literals, move
 
 _LANES = 4
 _ONE = np.uint64(1)

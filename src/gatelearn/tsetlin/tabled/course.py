@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from gatelearn.native.arrays import aligned_zeros, words_for
 from gatelearn.native.meeting import Meeting
 from gatelearn.tsetlin.automata import Automata
-from gatelearn.tsetlin.bank import Bank
-from gatelearn.tsetlin.draws import tabulate_draws
-from gatelearn.tsetlin.learning import Share, train_bank
-from gatelearn.tsetlin.places import Places
-from gatelearn.tsetlin.schedule import Lessons, generator_for
-from gatelearn.tsetlin.tolerant import Masks, train_fuzzy_bank
+from gatelearn.tsetlin.tabled.bank import Bank
+from gatelearn.tsetlin.tabled.draws import tabulate_draws
+from gatelearn.tsetlin.tabled.learning import Share, train_bank
+from gatelearn.tsetlin.tabled.places import Places
+from gatelearn.tsetlin.tabled.schedule import Lessons, generator_for
+from gatelearn.tsetlin.tabled.tolerant import Masks, train_fuzzy_bank
 
 _WORDS_PER_CALL = 50_000_000  # of clause states: a tenth of a second at worst, and then Python looks up
 

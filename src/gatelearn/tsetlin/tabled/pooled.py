@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from gatelearn.native.arrays import aligned_zeros, pack_words, words_for
 from gatelearn.native.meeting import Meeting
-from gatelearn.tsetlin.course import Course, Desk
-from gatelearn.tsetlin.learning import Share
-from gatelearn.tsetlin.schedule import Lessons, plan_epoch
+from gatelearn.tsetlin.tabled.course import Course, Desk
+from gatelearn.tsetlin.tabled.learning import Share
+from gatelearn.tsetlin.tabled.schedule import Lessons, plan_epoch
 
 _LEAST_SHARE = 2**16  # automata: with fewer, a thread would wait for the others more than it works
 _MOST_STALLS = 20  # in one call; more say that the threads have no cores to themselves

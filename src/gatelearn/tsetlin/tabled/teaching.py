@@ -6,9 +6,9 @@ import numpy as np
 
 from gatelearn.native.jit import step
 from gatelearn.native.vectors import load, store
-from gatelearn.tsetlin.bank import Bank, drop_excluded, include
-from gatelearn.tsetlin.draws import Draws, rare_steps
 from gatelearn.tsetlin.feedback import Rule, feed_back, if_excluded
+from gatelearn.tsetlin.tabled.bank import Bank, drop_excluded, include
+from gatelearn.tsetlin.tabled.draws import Draws, rare_steps
 
 
 @step

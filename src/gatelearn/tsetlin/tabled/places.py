@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from gatelearn.native.arrays import aligned_zeros, pack_words, words_for
 from gatelearn.native.jit import step
 from gatelearn.native.vectors import count_bits, load, lowest_bit, store
-from gatelearn.tsetlin.bank import END, Bank
-from gatelearn.tsetlin.draws import next_window
 from gatelearn.tsetlin.patches import Patch
+from gatelearn.tsetlin.tabled.bank import END, Bank
+from gatelearn.tsetlin.tabled.draws import next_window
 
 PLACE_LANES = 8
 _PIECE = 32
