@@ -13,7 +13,7 @@ from gatelearn.errors import ProofError, ToolError
 from gatelearn.synthesis.tools import c_compiler, run, workspace
 
 _SECONDS = 3600.0
-_MOST_FOR_ICARUS = 2**15  # automata; beyond them, compiling with Verilator pays
+_MOST_FOR_ICARUS = 2**12  # automata; beyond them, compiling with Verilator pays
 _BUILDS = {
     "iverilog": ("iverilog -o sim chip_tb.v chip.v", "vvp -n sim"),
     "verilator": (
@@ -43,20 +43,21 @@ class Player:
 
 
 def find_simulator(plan: Plan) -> str:
-    small = plan.automata.states.size <= _MOST_FOR_ICARUS
+    small = plan.automata.states.size <= _MOST_FOR_ICARUS // (32 if plan.parallel else 1)
     if found := next(filter(shutil.which, sorted(_BUILDS, reverse=not small)), None):
         return found
     raise ToolError("expected iverilog or verilator to check the chip, found neither; install one of them")
 
 
-def demand_icarus() -> None:
-    if not shutil.which("iverilog"):
-        raise ToolError("expected iverilog to count the chip's toggles, found none; install Icarus Verilog")
-
-
 @contextmanager
-def verilog_player(plan: Plan, files: Mapping[str, bytes], simulator: str) -> Iterator[Player]:
+def verilog_player(
+    plan: Plan, files: Mapping[str, bytes], simulator: str, waves: bool = False
+) -> Iterator[Player]:
+    """Verilator writes waves only if it was built with `waves`."""
     build, play = (command.split() for command in _BUILDS[simulator])
+    build += ["--trace", "--trace-underscore", "--trace-max-width", str(2**30)] * (
+        waves and simulator == "verilator"
+    )
     with _built("chip.v", {**files, "clock.cpp": render("clock.cpp", plan)}, build) as folder:
         yield Player("chip.v", play if len(play) > 1 else [str(folder / play[0])], folder)
 
