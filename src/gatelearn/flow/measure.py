@@ -17,11 +17,16 @@ DEVICES = (*FPGAS, *PARTS, "host")
 
 
 def measure(folder: Path, device: str, announce: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
-    """The figures of the bundle's files as they are now. They also go into its report, under `devices`."""
+    """The figures of the bundle's files. They also go into its report, under `devices`."""
     if device not in DEVICES:
         raise InputError(f"expected a device out of {', '.join(DEVICES)}, got {device!r}")
+    hashes = bundle.listed_files(bundle.open_bundle(folder))
     circuit, style = open_circuit(folder)
-    names = [name for name in bundle.listed_files(folder) if Path(name).name == name]
+    names = [name for name in hashes if Path(name).name == name]
+    if changed := sorted({*names, bundle.REPORT} - bundle.untouched_files(folder)):
+        raise InputError(
+            f"{folder / changed[0]} is missing or was changed since its checks; build the bundle again"
+        )
 
     def files(*suffixes: str) -> dict[str, bytes]:
         return {name: (folder / name).read_bytes() for name in names if name.endswith(suffixes)}
@@ -37,5 +42,7 @@ def measure(folder: Path, device: str, announce: Callable[[str], None] = lambda 
             figures = measure_host(circuit, style, files(".c", ".h"))
     except DoesNotFit as error:
         figures = error.record
+    if bundle.listed_files(folder) != hashes:
+        raise InputError(f"{folder} was built again while it was measured; measure it again")
     bundle.amend_report(folder, "devices", {device: figures})
     return {"device": device, **figures}

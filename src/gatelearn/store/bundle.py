@@ -26,7 +26,7 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"expected a folder for the bundle, but {folder} is a file; choose another name")
     _move_in(folder)
-    ours, names = _untouched_files(folder), list(names)
+    ours, names = untouched_files(folder), list(names)
     if CIRCUIT in names and ours and CIRCUIT not in listed_files(folder):
         raise InputError(
             f"{folder} holds a study or a chip, which a bundle would replace; choose another folder"
@@ -83,7 +83,7 @@ def _move_in(folder: Path) -> None:
     if not committed.is_dir():
         return
     if names := listed_files(committed):
-        for stale in _untouched_files(folder) - {*names, REPORT}:
+        for stale in untouched_files(folder) - {*names, REPORT}:
             (folder / stale).unlink()
     for path in sorted(committed.iterdir(), key=lambda path: path.name == REPORT):
         path.replace(folder / path.name)
@@ -117,7 +117,7 @@ def _sealed(report: dict[str, Any]) -> bytes:
     return (json.dumps(report, indent=2) + "\n").encode()
 
 
-def _untouched_files(folder: Path) -> set[str]:
+def untouched_files(folder: Path) -> set[str]:
     if not (hashes := listed_files(folder)):
         return set()
     files = (

@@ -70,7 +70,9 @@ def _description(source: Source) -> dict[str, Any]:
         rest.pop(name, None)
     series = ", ".join(name if value is True else f"{name}={value}" for name, value in rest.items())
     return {
-        "source": repr(source) if own_numbers else str(source),
+        "source": f"{source!r}, starting {[round(n, 4) for n in own_numbers[:3]]}"
+        if own_numbers
+        else str(source),
         "kind": source.kind,
         "series": f"{source.kind}{' of own numbers' if own_numbers else ''} {series}".strip(),
         "period": source.period,

@@ -6,6 +6,7 @@ a line for each run, and a line that was cut short is passed over.
 
 import json
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class Journal:
 
     def __init__(self, trial: Trial, folder: Path | None) -> None:
         self.outcomes: dict[Key, Outcome] = {}
-        self._file = folder and folder / "runs" / f"{_fingerprint(trial)}.jsonl"
+        self._file = folder and folder / "runs" / f"{joblib.hash([trial, code_hash()], 'sha1')}.jsonl"
         if self._file and self._file.exists():
             for line in self._file.read_bytes().splitlines():
                 with suppress(ValueError, TypeError):
@@ -40,7 +41,8 @@ class Journal:
         self.outcomes[key] = outcome
 
 
-def _fingerprint(trial: Trial) -> str:
-    """The code counts too, since it can change while the version number stays."""
+@cache
+def code_hash() -> str:
+    """Of the code that a run goes through, since that can change while the version number stays."""
     code = [path.read_bytes() for pattern in _CODE for path in sorted(_PACKAGE.glob(pattern))]
-    return joblib.hash([trial, code, __version__, version("numpy"), version("scikit-learn")], "sha1")
+    return joblib.hash([code, __version__, version("numpy"), version("scikit-learn")], "sha1")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from joblib import Parallel, delayed
 
-from gatelearn.errors import InputError
+from gatelearn.errors import InputError, ToolError
 from gatelearn.rng import Source
 from gatelearn.rng.source import is_whole
-from gatelearn.study.sources.journal import Journal, Key
+from gatelearn.study.sources.journal import Journal, Key, code_hash
 from gatelearn.study.sources.trial import Outcome, Part, Trial
 
 Announce = Callable[[str], None]
@@ -43,7 +43,9 @@ class Runner:
         # One run a task, in any order, so that each is in the journal as soon as it ends.
         parallel = Parallel(self._n_jobs, batch_size=1, return_as="generator_unordered")
         stride = max(len(runs) // _STEPS, 100)
-        for done, finished in enumerate(parallel(delayed(_run)(self._trial, *run) for run in runs), 1):
+        for done, finished in enumerate(
+            parallel(delayed(_run)(self._trial, *run, code_hash()) for run in runs), 1
+        ):
             self._journal.add(*finished)
             if done % stride == 0 and done < len(runs):
                 self._announce(f"{step}: {done:,} of {len(runs):,} runs")
@@ -54,6 +56,10 @@ def _keys(source: Source, part: Part, count: int) -> list[Key]:
     return [(name, part, number) for number in range(count)]
 
 
-def _run(trial: Trial, source: Source, key: Key) -> tuple[Key, Outcome]:
+def _run(trial: Trial, source: Source, key: Key, code: str) -> tuple[Key, Outcome]:
     """The data goes inside `trial`: joblib would put a bare array on one Dask worker, which may stop."""
+    if code != code_hash():
+        raise ToolError(
+            "a worker has other gatelearn code or libraries than this machine; install the same there"
+        )
     return key, trial.run(source, Part(key[1]), key[2])

@@ -92,8 +92,8 @@ def _shape(trial: Trial) -> Shape:
 def _evidence(race: Race, winner: Source | None, shape: Shape) -> dict[str, Any]:
     ideal = race.runs[IDEAL]
     rows = [summary(s, race.runs[s], ideal, shape) | {"status": status} for s, status in race.status.items()]
-    cheaper = rows[: list(race.status).index(winner)] if winner else rows
-    undecided = [row["source"] for row in cheaper if row["status"] == OPEN]
+    least = rows[list(race.status).index(winner)]["area"] if winner else float("inf")
+    undecided = [row["source"] for row in rows if row["status"] == OPEN and row["area"] < least]
     confirmations = [
         summary(source, fresh, twins, shape, confidence)
         | {

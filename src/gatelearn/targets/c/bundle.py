@@ -6,13 +6,24 @@ from dataclasses import replace
 from gatelearn.circuit.circuit import Circuit
 from gatelearn.circuit.verdict import Finding, Verdict
 from gatelearn.data.box import Points
+from gatelearn.errors import InputError
 from gatelearn.targets.c.check import check_c
 from gatelearn.targets.c.packaging import library_files, unzipped, write_cmake, zipped
 from gatelearn.targets.c.source import write_header, write_source
 from gatelearn.targets.style import Style
 
 
+# A header of one of these names would hide the system's, wherever its folder is searched.
+_SYSTEM_HEADERS = """alloca arduino assert complex ctype endian errno fcntl features fenv float inttypes io
+    iso646 limits locale malloc math memory new setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib
+    string strings tgmath threads time uchar unistd wchar wctype"""
+
+
 def file_names(style: Style) -> list[str]:
+    if style.name.lower() in _SYSTEM_HEADERS.split():
+        raise InputError(
+            f"{style.name}.h is a system header; choose another name, such as {style.name}_model"
+        )
     return [style.name + ending for ending in [".c", ".h", ".cmake"] + ["_arduino.zip"] * style.arduino]
 
 
