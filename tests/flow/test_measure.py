@@ -12,7 +12,7 @@ from gatelearn.errors import InputError, ProofError, ToolError
 from gatelearn.flow.measure import measure
 from gatelearn.report.devices import describe_device
 from tests.devices.test_microcontroller import needs_avr
-from tests.samples import gatelearn
+from tests.samples import contents, gatelearn
 
 
 def tree_on(box, leaves=8):
@@ -51,8 +51,9 @@ def test_the_command_adds_to_the_report(bundle):
 
 
 @pytest.mark.parametrize("device", ["host", "cortex-m0"])
-def test_wrong_answers_give_no_figures(bundle, tmp_path, device):
+def test_wrong_answers_give_no_figures(bundle, tmp_path, device, monkeypatch):
     copy = shutil.copytree(bundle, tmp_path / "copy")
+    monkeypatch.setattr("gatelearn.store.bundle.untouched_files", lambda folder: set(contents(folder)))
     source = (copy / "pump.c").read_text()
     start = "pump_predict(const pump_input *input) {"
     (copy / "pump.c").write_text(source.replace(start, f"{start} if (input->in_x0 == 3) return 7;"))

@@ -13,7 +13,8 @@ import gatelearn as gl
 from gatelearn.errors import InputError
 from gatelearn.report import plots
 from gatelearn.store import bundle
-from gatelearn.study.sources import journal
+from gatelearn.study.sources import journal, runner
+from gatelearn.study.sources.journal import code_hash
 from gatelearn.study.sources.trial import Part, Trial
 
 X = np.random.default_rng(0).random((200, 4)) < 0.5
@@ -132,6 +133,8 @@ def test_another_study_reuses_nothing(change, tmp_path, made, monkeypatch):
         monkeypatch.setattr(journal, "__version__", "99")
     if change == "code":
         monkeypatch.setattr(journal, "_CODE", journal._CODE[1:])
+    for module in (journal, runner):  # as a new process would, and without its cache
+        monkeypatch.setattr(module, "code_hash", code_hash.__wrapped__)
     size(**settings, **OTHERS[change])
     assert len(made) == 8
 

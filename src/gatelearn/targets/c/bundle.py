@@ -12,11 +12,10 @@ from gatelearn.targets.c.packaging import library_files, unzipped, write_cmake, 
 from gatelearn.targets.c.source import write_header, write_source
 from gatelearn.targets.style import Style
 
-
 # A header of one of these names would hide the system's, wherever its folder is searched.
 _SYSTEM_HEADERS = """alloca arduino assert complex ctype endian errno fcntl features fenv float inttypes io
-    iso646 limits locale malloc math memory new setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib
-    string strings tgmath threads time uchar unistd wchar wctype"""
+    iso646 limits locale malloc math memory new setjmp signal stdarg stdatomic stdbool stddef stdint stdio
+    stdlib string strings tgmath threads time uchar unistd wchar wctype"""
 
 
 def file_names(style: Style) -> list[str]:

@@ -15,7 +15,8 @@ from gatelearn.targets.c.program import Program, ProgramFailed, ProgramStuck, co
 from gatelearn.targets.c.source import PLAIN, has_quantiser
 from gatelearn.targets.style import Style
 
-_STEPS_WORTH_OPTIMISING = 10**9
+_STEPS_WORTH_OPTIMISING = {"size": 10**7, "speed": 10**9}  # tables compile at once, and branches slowly
+_FIRST_ROWS = 8192  # most faults show among so few
 _READING_CELLS = 2**20
 
 
@@ -23,14 +24,18 @@ def check_c(circuit: Circuit, source: bytes, header: bytes, wires: Points, style
     """On every point if the box can be listed, and else on the rows of `wires`."""
     box, listed = circuit.box, is_listable(circuit.box)
     batches: Iterable[Points] = (
-        (wires_around(box, points) for points in every_point(box)) if listed else [wires]
+        (wires_around(box, points) for points in every_point(box))
+        if listed
+        else np.split(wires, [_FIRST_ROWS])
     )
     batches = chain(batches, [sweeps := wire_sweeps(box)])
     each = 4 * circuit.gates if style.constant_time else len(circuit.graph)
     steps = each * ((box.size if listed else len(wires)) + len(sweeps))
     count = 0
     try:
-        with compiled(circuit, source, header, steps > _STEPS_WORTH_OPTIMISING, style) as program:
+        with compiled(
+            circuit, source, header, steps > _STEPS_WORTH_OPTIMISING[style.optimize], style
+        ) as program:
             for rows in batches:
                 if (fault := next(_wrong_answers(circuit, style, program, rows), None)) is not None:
                     return fault

@@ -53,7 +53,7 @@ def compiled(
 ) -> Iterator[Program]:
     name = style.name  # which never starts with an underscore
     files = {f"{name}.c": source, f"{name}.h": header, "_harness.c": write_harness(circuit, style).encode()}
-    options = ["-std=c99", "-O1" if optimised else "-O0", "-o", "harness.exe", "_harness.c", f"{name}.c"]
+    options = ["-std=c99", "-O2" if optimised else "-O0", "-o", "harness.exe", "_harness.c", f"{name}.c"]
     with workspace(files) as folder:
         outcome = run([*c_compiler(), *options], folder, _COMPILE_SECONDS)
         if outcome.status != 0:
