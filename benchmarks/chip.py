@@ -73,7 +73,8 @@ def learn(name: str, path: Path, count: int) -> None:
             counts = player.play(bytes(script), "+steady")
             cycles = f"{counts['cycles'] / counts['examples']:.1f} cycles each, {counts['worst']} at worst"
             print(
-                f"seed {seed}: the same as Python after {counts['examples']:,} examples, {cycles}", flush=True
+                f"{scores[-1]:.2%}, the same as Python after {counts['examples']:,} examples, {cycles}",
+                flush=True,
             )
     if name == "mnist":
         score = model.set_params(n_epochs=count).fit(X, y).score(X_test, y_test)
