@@ -11,7 +11,7 @@ from gatelearn.chip.script import random_script
 from gatelearn.cli.main import app
 from gatelearn.errors import InputError, ProofError
 from gatelearn.flow import chip as flow
-from gatelearn.flow.chip_measure import source_costs
+from gatelearn.flow.chip_measure import measure_chip, source_costs
 from gatelearn.store import bundle
 from gatelearn.synthesis.tools import c_compiler
 from tests.chip.samples import machine, needs
@@ -71,6 +71,9 @@ def test_it_routes_and_its_source_stands_still_in_prediction(tmp_path):
     assert 0 < record["source"]["luts"] < record["luts"]
     assert record["toggles"]["predicting"]["source"] == 0 < record["toggles"]["learning"]["source"]
     assert bundle.read_report(tmp_path / "out")["devices"]["up5k"]["cycles"] == record["cycles"]
+    (tmp_path / "out" / "chip.v").write_text("changed")
+    with pytest.raises(InputError, match="changed since its checks"):
+        measure_chip(tmp_path / "out", "up5k")
 
 
 def test_sources_rank_by_their_synthesised_cells():

@@ -20,9 +20,13 @@ _RESOURCES = "LUTs", "registers", "RAM blocks"
 def measure_chip(
     folder: Path, device: str, announce: Callable[[str], None] = lambda _: None
 ) -> dict[str, Any]:
-    """The figures of the bundle's files as they are now. They also go into its report, under `devices`."""
+    """The figures of the bundle's files. They also go into its report, under `devices`."""
     part = part_named(device)
     find_router(part.family)
+    if changed := sorted({MODEL, "chip.v", "chip_tb.v", bundle.REPORT} - bundle.untouched_files(folder)):
+        raise InputError(
+            f"{folder / changed[0]} is missing or was changed since its checks; make the chip again"
+        )
     plan = plan_for(glz.load(folder / MODEL), bundle.read_report(folder)["chip"]["lanes"])
     files = {name: (folder / name).read_bytes() for name in ("chip.v", "chip_tb.v")}
     announce("counting cycles and toggles")
