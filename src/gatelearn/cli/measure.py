@@ -7,9 +7,13 @@ from typer import Argument, Exit, Option
 
 from gatelearn.cli import options
 from gatelearn.cli.output import progress, show
+from gatelearn.report.chip import describe_chip
 from gatelearn.report.devices import describe_device
 
-_DEVICES = "ice40, ecp5, ecp5-5g, cyclonev, xilinx7, cortex-m0, cortex-m4, rv32, avr or host."
+_DEVICES = (
+    "ice40, ecp5, ecp5-5g, cyclonev, xilinx7, cortex-m0, cortex-m4, rv32, avr or host. "
+    "For a chip: up5k, ice40, ecp5 or ecp5-85."
+)
 
 
 def measure(
@@ -25,6 +29,6 @@ def measure(
     if as_json:
         show(record, as_json)
     else:
-        print(describe_device(record))
+        print(describe_chip(record) if "toggles" in record else describe_device(record))
     if not (record["fits"] and record.get("stream", record)["fits"]):
         raise Exit(1)

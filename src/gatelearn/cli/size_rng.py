@@ -43,6 +43,9 @@ def size_rng(
             "May be repeated. Default: cyclic and lfsr.",
         ),
     ] = None,
+    on: Annotated[
+        str | None, Option(metavar="DEVICE", help="Rank by synthesised cost on up5k, ice40, ecp5 or ecp5-85.")
+    ] = None,
     margin: Annotated[float, Option(help="The accuracy that may be lost; 0.01 is one point.")] = 0.01,
     runs: Annotated[int, Option(help="The most runs for one source, and those of a confirmation.")] = 100,
     seed: options.Seed = 0,
@@ -62,7 +65,7 @@ def size_rng(
         study = {"sources": sources or None, "margin": margin, "runs": runs, "seed": seed, "folder": output}
         with on_cluster(cluster):
             record = size_for_table(
-                table, test, machine | flags, thresholds, n_jobs=jobs or -1, progress=announce, **study
+                table, test, machine | flags, thresholds, on=on, n_jobs=jobs or -1, progress=announce, **study
             )
     if as_json:
         show(record, as_json)

@@ -25,6 +25,7 @@ def predict(
         show({"labels": labels, "notes": notes}, as_json)
         return
     sys.stderr.writelines(f"note: {printable(note)}\n" for note in notes)
+    labels = [" ".join(map(str, row)) if isinstance(row, list) else row for row in labels]  # several a row
     lines = {label: f"{printable(str(label))}\n" for label in set(labels)}
     sys.stdout.write("".join(map(lines.__getitem__, labels)))
 

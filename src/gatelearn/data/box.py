@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gatelearn.data.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE, Feature, Wire
 from gatelearn.data.grid import fit_feature, nearest_points
-from gatelearn.data.rows import as_rows, column_names, refuse_gaps
+from gatelearn.data.rows import as_rows, column_names, refuse_gaps, with_text_restored
 from gatelearn.errors import InputError
 from gatelearn.native.arrays import row_chunks
 
@@ -116,6 +116,7 @@ class Box:
 
     def quantize(self, X: Any) -> Points:
         """The point nearest to each row. A reading outside the box goes to its edge."""
+        X = with_text_restored(X, [feature.categories for feature in self]) if hasattr(X, "iloc") else X
         rows = as_rows(X, len(self), self.names, strict=self.named)
         if rows.dtype.kind in "OU":
             rows = np.column_stack([_numbers(*pair) for pair in zip(self, rows.T, strict=True)])

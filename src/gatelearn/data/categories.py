@@ -58,11 +58,22 @@ def as_numbers(rows: NDArray[Any], texts: Sequence[Sequence[str]], names: Sequen
             continue
         try:
             numbers[:, at] = rows[:, at]
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise InputError(
-                f"{names[at]!r}: expected numbers, as in training ({error}); correct it"
+                f"{names[at]!r}: expected numbers ({error}); correct it, or leave it out"
             ) from None
     return numbers
+
+
+def first_of_each_kind(rows: Any) -> list[int]:
+    """The rows in which a column first shows a gap, or one of its texts."""
+    if not isinstance(rows, np.ndarray) or rows.dtype.kind not in "fO":
+        return []
+    gaps = rows != rows
+    firsts = gaps.argmax(axis=0)[gaps.any(axis=0)].tolist()
+    for column, texts in zip(rows.T, find_categories(rows)[0], strict=True):
+        firsts += np.unique(column.astype(str), return_index=True)[1].tolist() if texts else []
+    return firsts
 
 
 def one_hot(values: NDArray[Any], has_gaps: bool) -> NDArray[np.float64]:

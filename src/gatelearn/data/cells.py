@@ -90,6 +90,11 @@ class Column:
     def as_numbers(self) -> np.ndarray:
         """Finite float64 readings, with NaN for gaps."""
         if self.words.any():
+            truths = [{"false": 0, "true": 1}.get(cell.lower(), -1) for cell in self.cells[~self.gaps]]
+            if min(truths) >= 0:
+                numbers = np.full(len(self.gaps), np.nan)
+                numbers[~self.gaps] = truths
+                return numbers
             raise self.error(self.words, "a number", "Correct the cell, or empty it if there is no reading.")
         if (infinite := np.isinf(self.numbers)).any():
             raise self.error(infinite, "a finite number", "Correct the cell, or empty it to mark a gap.")

@@ -1,5 +1,6 @@
 """Checks on the rows that users hand to a box, a model or a circuit."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -58,3 +61,17 @@ def refuse_gaps(
             )
         raise InputError(f"{place}: expected a finite reading, got infinity; correct that cell")
     return gaps
+
+
+def with_text_restored(X: Any, categories: Sequence[Sequence[str]]) -> Any:
+    """pandas reads a column of the texts `1` and `2` as numbers, which must not pass for indices."""
+    if not (hasattr(X, "iloc") and hasattr(X, "columns") and len(X.columns) == len(categories)):
+        return X
+    for at, texts in enumerate(categories):
+        by_value = {float(text): text for text in texts if _NUMBER.fullmatch(text)}
+        if by_value and X.dtypes.iloc[at].kind in "iuf":
+            X = X.copy()
+            X.isetitem(
+                at, X.iloc[:, at].astype(object).map(lambda n, known=by_value: known.get(n, str(n)), "ignore")
+            )
+    return X

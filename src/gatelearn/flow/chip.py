@@ -17,6 +17,7 @@ from gatelearn.errors import InputError
 from gatelearn.rng import Source, from_dict, parse
 from gatelearn.store import bundle, glz
 from gatelearn.tsetlin.machine import TsetlinMachine
+from gatelearn.tsetlin.rules_reading import Reading
 from gatelearn.version import __version__
 
 MODEL = "chip.glz"
@@ -52,7 +53,7 @@ def export_chip(
         "chip_tb.v": render("chip_tb.v", plan),
         "script.txt": bytes(script),
         "image.hex": image.as_text(image.words_of(plan, plan.automata)),
-        "chip.md": write_page(plan, model.encoder_.get_feature_names_out().tolist(), model.classes_.tolist()),
+        "chip.md": write_page(plan, _bit_meanings(model), model.classes_.tolist()),
     }
     with bundle.drafted(folder, files) as draft:
         written = {name: (draft / name).read_bytes() for name in files}
@@ -74,7 +75,12 @@ def export_chip(
 def read_chip(model: Any, learned: str | PathLike[str], *, rng: Source | None = None) -> Any:
     """A copy of the model with what its chip dumped, or its C saved, in the file `learned`."""
     model = _with_source(model, rng)
-    plan = plan_for(model)
+    plan, beside = plan_for(model), Path(learned).with_name(MODEL)
+    # A dump of words does not say which chip it came from, but the bundle that it lies in does.
+    if beside.is_file() and image.fingerprint(plan_for(glz.load(beside))) != image.fingerprint(plan):
+        raise InputError(
+            f"{learned} lies beside a chip of another shape or source; give that chip's {beside}"
+        )
     model.automata_ = image.automata_from(plan, image.read_words(plan, Path(learned).read_bytes()))
     return model
 
@@ -88,6 +94,12 @@ def plan_for(model: Any, lanes: int | str = 1) -> Plan:
             f"expected a machine without {name}, as a chip learns from each example in the order given; "
             "train without it, and choose the examples yourself"
         )
+    design = model.automata_.design
+    for name in ("T", "s", "boost", "max_literals", "drop_clause", "d"):
+        if hasattr(design, name) and getattr(model, name, None) not in (None, getattr(design, name)):
+            raise InputError(
+                f"{name} was changed since the machine last learned; call fit or partial_fit first"
+            )
     return Plan.of(model.automata_, model.rng, lanes)
 
 
@@ -104,6 +116,12 @@ def source_named(text: str) -> Source:
 
 def is_chip(folder: Path) -> bool:
     return "chip" in bundle.read_report(folder)
+
+
+def _bit_meanings(model: Any) -> list[str]:
+    """In the units of the readings, not in the points of a box."""
+    reading = Reading(model)
+    return [reading.words([2 * bit]) for bit in range(len(model.encoder_.columns_))]
 
 
 def _with_source(model: Any, rng: Source | None) -> Any:

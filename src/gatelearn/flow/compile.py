@@ -58,7 +58,7 @@ def compile(
         raise InputError(f"expected a tolerance of 0 or more, got {tolerance!r}")
     if reject is not None and not 0 < reject < float("inf"):
         raise InputError(f"expected reject to be a lead above 0, got {reject!r}")
-    model = with_predict(model)
+    model, data = with_predict(model), data.toarray() if hasattr(data, "toarray") else data
     subject = as_planned(Subject.of(model, _box_for(model, box, data, step), step, data))
     rows = np.zeros((0, len(subject.box)), np.int64) if data is None else subject.box.quantize(data)
     facts: dict[str, Any] = (

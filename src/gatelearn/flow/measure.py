@@ -18,6 +18,10 @@ DEVICES = (*FPGAS, *PARTS, "host")
 
 def measure(folder: Path, device: str, announce: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
     """The figures of the bundle's files. They also go into its report, under `devices`."""
+    if "chip" in bundle.read_report(folder):
+        from gatelearn.flow.chip_measure import measure_chip  # it loads scikit-learn
+
+        return measure_chip(folder, device, announce)
     if device not in DEVICES:
         raise InputError(f"expected a device out of {', '.join(DEVICES)}, got {device!r}")
     hashes = bundle.listed_files(bundle.open_bundle(folder))

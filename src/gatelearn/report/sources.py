@@ -6,7 +6,7 @@ from typing import Any
 from gatelearn.report.text import Record, printable
 
 _SPREAD = ("mean", "p5", "p95", "min", "max")
-_COST = ("area", "rom_bits", "flip_flops", "xor_gates", "toggles_per_draw")
+_COST = ("area", "rom_bits", "flip_flops", "xor_gates", "toggles_per_draw", "luts", "registers", "ram_blocks")
 COLUMNS = (
     *("data", "source", "period", "runs", *_SPREAD, "passes_per_epoch", *_COST),
     *("difference", "low", "high", "status", "failure"),

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,6 @@ class Examples(NamedTuple):
             return self.rows, self.targets
         chances = np.random.default_rng([automata.epochs, automata.seed, 4]).random(len(self.rows))
         counts = (self.repeats + chances).astype(np.intp)
-        counts[self.repeats.argmax()] += not counts.any()
         return self.rows.repeat(counts, axis=0), self.targets.repeat(counts, axis=0)
 
 
@@ -61,7 +61,12 @@ def run_epochs(
         return train(automata, *examples.of_epoch(automata), epochs=epochs, on_epoch=record), history
     best, best_score = automata, -np.inf
     for _ in range(epochs):
-        automata = train(automata, *examples.of_epoch(automata), epochs=1, on_epoch=record)
+        rows, targets = examples.of_epoch(automata)
+        if len(rows):
+            automata = train(automata, rows, targets, epochs=1, on_epoch=record)
+        else:  # a small batch of a light class
+            automata = replace(automata, epochs=automata.epochs + 1)
+            record()
         if score:
             history[-1]["validation"] = score(automata)
         if not patience or history[-1]["validation"] > best_score:

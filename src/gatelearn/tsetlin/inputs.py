@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gatelearn.data.booleanizer import validated_rows
 from gatelearn.data.box import Box
+from gatelearn.data.rows import with_text_restored
 from gatelearn.errors import InputError
 from gatelearn.tsetlin.patches import Patch
 
@@ -24,6 +25,8 @@ def checked_rows(estimator: Any, X: Any, box: Box | None, image: tuple[int, ...]
                 f"expected images of {image} or flat rows of {math.prod(image):,}, got X of shape {shape}"
             )
         X = X if len(shape) == 2 else np.reshape(X, (shape[0], math.prod(image)))
+    if not reset and hasattr(X, "iloc"):
+        X = with_text_restored(X, estimator.encoder_.categories_)
     return validated_rows(estimator, X, box, reset)
 
 

@@ -11,6 +11,7 @@ from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from sklearn.utils import check_consistent_length, check_random_state
 
+from gatelearn.data.categories import first_of_each_kind
 from gatelearn.errors import InputError
 from gatelearn.rng.source import Source
 from gatelearn.tsetlin import encoders, settings
@@ -60,6 +61,11 @@ class Learner(TsetlinMachine):
             (outputs, shape), seed, score = self._read_labels(y, None), self._draw_seed(), None
             if share := self.validation or (self.patience and _VALIDATION_WITH_PATIENCE):
                 held = hold_out(share, seed, len(y), self._strata(y))
+                held[first_of_each_kind(rows)] = False  # or the encoder would not know that gap or category
+                if not held.any():
+                    raise InputError(
+                        "expected rows to validate on, but each has a category of its own; add rows"
+                    )
                 held_rows, held_y, rows, y = rows[held], y[held], rows[~held], y[~held]
             self._start(rows, y, outputs, shape, patch, seed, streams=False)
             if share:
@@ -111,6 +117,9 @@ class Learner(TsetlinMachine):
     def _start(
         self, rows: Rows, y: Any, outputs: int, shape: dict[str, Any], patch: Any, seed: int, streams: bool
     ) -> None:
+        names, own = (list(getattr(each, "feature_names_in_", ())) for each in (self, self.encoder))
+        if names and own and names != own:
+            raise InputError(f"expected the encoder's columns {own}, in that order, got {names}")
         self.encoder_ = encoders.fit_encoder(self.encoder, rows, y if y.ndim == 1 else None, patch, streams)
         is_guess = streams and not (encoders.is_fitted(self.encoder) or encoders.box_of(self.encoder))
         self.first_batch_range_ = encoders.reading_range(self.encoder_, rows) if is_guess else None

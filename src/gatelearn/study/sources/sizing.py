@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gatelearn.errors import InputError
+from gatelearn.flow.chip_measure import source_costs
 from gatelearn.report.sources import describe_sizing
 from gatelearn.rng import LFSR, LFSRBank, Source, cost
 from gatelearn.study.sources import output
@@ -16,6 +17,7 @@ from gatelearn.study.sources.grid import Wanted, sources_for
 from gatelearn.study.sources.race import IDEAL, Race
 from gatelearn.study.sources.runner import Announce, Runner, check_runs
 from gatelearn.study.sources.trial import Part, Trial
+from gatelearn.tsetlin.automata import Automata
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def size_rng(
     *,
     test: tuple[Any, Any] | None = None,
     sources: Wanted = None,
+    on: str | None = None,
     margin: float = 0.01,
     runs: int = 100,
     seed: int = 0,
@@ -52,6 +55,7 @@ def size_rng(
     model : a Tsetlin classifier, for its settings. Its `rng` and `random_state` are passed over.
     test : rows and labels to test on. Without them, each run sets aside its own fifth of `X`.
     sources : sources, their texts, or the kinds "cyclic", "lfsr" and "bank" to sweep. None is the first two.
+    on : an FPGA, such as "ecp5". Sources then rank by the logic cells that synthesis gives them.
     margin : the mean accuracy that may be lost; 0.01 is one percentage point.
     runs : the most that one source gets while choosing, and what a confirmation takes.
     folder : gets the table, the plots and each run as it ends, so that the same call resumes.
@@ -66,14 +70,22 @@ def size_rng(
     folder = None if folder is None else Path(folder)
     if folder:
         output.check_writable(folder, output.SIZING_FILES)
-    shape = _shape(trial)
-    candidates.sort(key=lambda source: cost(source, shape).area)
+    automata = _probe(trial)
+    banks, clauses, _, bits = automata.states.shape
+    shape, costs, notes = (banks, clauses, bits), {}, []
+    if on:
+        progress(f"synthesising {len(candidates)} sources")
+        costs = source_costs(automata, candidates, on)
+        notes = [f"Areas are logic cells on {on}. Too large for it: {len(candidates) - len(costs)} sources."]
+        candidates = list(costs)
+    candidates.sort(key=lambda source: costs[source]["area"] if on else cost(source, shape).area)
     race = Race(Runner(trial, folder, n_jobs, progress), candidates, margin, runs)
     winner = race.winner()
 
     record = {**(facts or {}), "margin": float(margin), "runs": int(runs), "seed": trial.seed}
-    record |= _evidence(race, winner, shape)
-    record["notes"] = [*record.get("notes", ()), *_doubts(trial, record["table"][0]["mean"] - margin)]
+    record |= _evidence(race, winner, shape, costs)
+    notes += _doubts(trial, record["table"][0]["mean"] - margin)
+    record["notes"] = [*record.get("notes", ()), *notes]
     source = winner and _spelled_out(winner)
     record["source"] = source and source.to_dict()
     if folder:
@@ -82,20 +94,25 @@ def size_rng(
     return Sizing(source, record["verdict"], record)
 
 
-def _shape(trial: Trial) -> Shape:
-    """Banks, clauses per bank and input bits. The short fit also refuses bad settings at once."""
+def _probe(trial: Trial) -> Automata:
+    """For the machine's shape. The short fit also refuses bad settings at once."""
     model = trial.machine(**trial.settings | {"n_epochs": 1}, rng=IDEAL, random_state=0)
-    banks, clauses, _, bits = model.fit(*trial.draw(Part.CHOOSING, 0)[0]).automata_.states.shape
-    return banks, clauses, bits
+    return model.fit(*trial.draw(Part.CHOOSING, 0)[0]).automata_
 
 
-def _evidence(race: Race, winner: Source | None, shape: Shape) -> dict[str, Any]:
+def _evidence(
+    race: Race, winner: Source | None, shape: Shape, costs: dict[Source, dict[str, int]]
+) -> dict[str, Any]:
     ideal = race.runs[IDEAL]
-    rows = [summary(s, race.runs[s], ideal, shape) | {"status": status} for s, status in race.status.items()]
+    rows = [
+        summary(s, race.runs[s], ideal, shape) | costs.get(s, {}) | {"status": status}
+        for s, status in race.status.items()
+    ]
     least = rows[list(race.status).index(winner)]["area"] if winner else float("inf")
     undecided = [row["source"] for row in rows if row["status"] == OPEN and row["area"] < least]
     confirmations = [
         summary(source, fresh, twins, shape, confidence)
+        | costs.get(source, {})
         | {
             "ideal": summary(IDEAL, twins, twins)["mean"],
             "confidence": confidence,
