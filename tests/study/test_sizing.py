@@ -202,3 +202,13 @@ def test_other_files_are_refused_before_any_run(tmp_path, made):
 def test_bad_input_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         size(**settings)
+
+
+def test_sources_rank_by_their_synthesised_cost():
+    record = gl.size_rng(
+        MACHINE, X, Y, sources=["lfsr:24", "lfsr:12"], runs=4, margin=0.5, n_jobs=1, on="ecp5"
+    ).record
+    _, small, large = record["table"]
+    assert (small["source"], large["source"]) == ("lfsr:12", "lfsr:24")
+    assert 0 < small["area"] < large["area"]
+    assert 12 <= small["registers"] < large["registers"]

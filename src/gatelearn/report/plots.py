@@ -35,7 +35,8 @@ def accuracy_by_length(table: Sequence[Record], title: str, margin: float | None
 
 def loss_by_area(table: Sequence[Record], margin: float, recommended: str | None) -> bytes:
     """Each source's 95% interval. The scale is linear within the margin, and logarithmic beyond."""
-    axes = _axes("Accuracy by cost", "area, in gate equivalents", "accuracy minus the ideal's, in points")
+    unit = "logic cells" if any("luts" in row for row in table) else "gate equivalents"
+    axes = _axes("Accuracy by cost", f"area, in {unit}", "accuracy minus the ideal's, in points")
     axes.set_yscale("symlog", linthresh=100 * margin)
     axes.yaxis.set_major_formatter("{x:g}")
     for status, colour in _STATUS_COLOURS.items():
