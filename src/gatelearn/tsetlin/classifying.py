@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.extmath import softmax
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
@@ -96,6 +95,8 @@ class Classifier(ClassifierMixin, Learner):
         return np.searchsorted(self.classes_, y)
 
     def _score_answers(self, y: NDArray[Any], answers: NDArray[Any]) -> float:
+        from sklearn.metrics import accuracy_score  # 10 MB of imports that most fits do not need
+
         if y.ndim == 2:
             return accuracy_score(y, answers)
         weights = self._class_weights(targets := np.searchsorted(self.classes_, y))[targets]

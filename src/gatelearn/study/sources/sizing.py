@@ -104,7 +104,7 @@ def _evidence(
     race: Race, winner: Source | None, shape: Shape, costs: dict[Source, dict[str, int]]
 ) -> dict[str, Any]:
     ideal = race.runs[IDEAL]
-    rows = [
+    rows: list[dict[str, Any]] = [
         summary(s, race.runs[s], ideal, shape) | costs.get(s, {}) | {"status": status}
         for s, status in race.status.items()
     ]
