@@ -45,7 +45,7 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
 def load(folder: Path, name: str) -> tuple[Any, Any]:
     if name == "digits":
         return load_digits(return_X_y=True)
-    table = np.loadtxt(folder / name, delimiter="," if name.endswith(".tra") else None)
+    table = np.loadtxt(folder / name, delimiter=",", skiprows=int(name.startswith("Skin")))
     return table[:, :-1], table[:, -1].astype(int)
 
 
@@ -67,7 +67,7 @@ def main(folder: Path, names: list[str]) -> None:
         margin = f", margin {verdict.margin:.1g}" if verdict.margin else ""
         print(
             f"| {name} | {box.bits} | {circuit.gates:,} | {verdict.finding}{margin} | {compiling:.1f} s | "
-            f"{verifying:.1f} s | {their_seconds / our_seconds:.2g}x |"
+            f"{verifying:.1f} s | {their_seconds / our_seconds:.1f}x |"
         )
         if verdict.margin:
             print(f"  {circuit.facts}", file=sys.stderr)
