@@ -37,9 +37,9 @@ def verify(
     """Check a bundle's files as they are now. Exits with 1 unless every check passes."""
     with progress() as announce:
         announce("checking")
-        from gatelearn.flow.links import open_circuit, summary, verify_bundle
+        from gatelearn.flow.links import verify_bundle
 
-        links = verify_bundle(folder)
-    show(summary(links, open_circuit(folder)[0].margin), as_json)
-    if not all(verdict.passed for verdict in links.values()):
+        record, passed = verify_bundle(folder)
+    show(record, as_json)
+    if not passed:
         raise Exit(1)

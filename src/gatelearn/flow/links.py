@@ -49,13 +49,13 @@ def open_circuit(folder: Path) -> tuple[Circuit, Style]:
         ) from None
 
 
-def verify_bundle(folder: Path) -> dict[str, Verdict]:
-    """Each link's verdict on the files as they are now. It compiles and runs the folder's C."""
+def verify_bundle(folder: Path) -> tuple[dict[str, Any], bool]:
+    """The `summary` of the files as they are now, and whether all passed. It compiles and runs their C."""
     circuit, style = open_circuit(folder)
-    model = next(
-        (read_model(folder / name).item for name in BUNDLED if name in bundle.listed_files(folder)), None
-    )
-    return check_links(folder, circuit, model, style, telling_points(circuit))
+    listed = bundle.listed_files(folder)
+    model = next((read_model(folder / name).item for name in BUNDLED if name in listed), None)
+    links = check_links(folder, circuit, model, style, telling_points(circuit))
+    return summary(links, circuit.margin), all(verdict.passed for verdict in links.values())
 
 
 def check_links(
