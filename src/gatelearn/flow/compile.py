@@ -44,7 +44,7 @@ def compile(
     ----------
     model : a fitted estimator or pipeline, anything else with `predict`, or a function of an array of rows.
     box : the inputs. Without one, it is the model's own, or is fitted to `data`.
-    data : rows of readings, on which the circuit will agree with the model.
+    data : rows of readings, on which the circuit will agree unless the box or `tolerance` is too coarse.
     step : what the answers of a model that gives real numbers are rounded to.
     tolerance : for a model that adds up floating-point scores, how far apart the two best may be where the
         circuit answers otherwise. 0 demands exactness, by listing if need be.
