@@ -33,6 +33,7 @@ class Op(StrEnum):
     MAX = "max"  # the greater of two
     ARGMAX = "argmax"  # the position of the first greatest argument
     GATES = "gates"  # the outputs of an AIG that reads the bits `args`, as an unsigned number
+    VECTOR = "vector"  # several outputs, `args`; it is a graph's last node, and its range spans theirs
 
 
 class Node(NamedTuple):
@@ -284,6 +285,12 @@ class GraphBuilder:
         renumbered = {old: new for new, old in enumerate(sorted(needed))}
         nodes = (self._nodes[old] for old in renumbered)
         return tuple(node._replace(args=tuple(renumbered[arg] for arg in node.args)) for node in nodes)
+
+    def finish_all(self, outputs: Sequence[int]) -> Graph:
+        """Return a graph with several outputs, which are the arguments of its last node."""
+        ends = [end for output in outputs for end in self.bounds(output)] or [0]
+        self._nodes.append(Node(Op.VECTOR, tuple(outputs), (), min(ends), max(ends)))
+        return self.finish(len(self._nodes) - 1)
 
     def _add(self, op: Op, args: tuple[int, ...], values: tuple[int, ...], low: int, high: int) -> int:
         node = Node(op, args, values, low, high) if low < high else Node(Op.CONSTANT, (), (), low, low)
