@@ -19,6 +19,7 @@ _MAX_SERIES = 16_384  # points from which an autocorrelation time is estimated
 _LONG_RUN = 10  # rows
 # Lag-1 autocorrelations. A weak one counts only within sorted classes, where it lasts for some rows.
 _WEAK, _STRONG, _LASTING = 0.15, 0.45, 8
+_BY_READINGS = 0.1  # the most correlation among errors that a cluster's readings are taken to cause
 _RUNS = 0.3  # Cohen's kappa between each label and the next, from which labels come in runs
 
 
@@ -191,15 +192,19 @@ def partial_r2(classes: Codes, added: Floats, given: Floats) -> float:
     return 1 - left[1] / left[0] - chance if left[0] > 1e-6 else 0.0
 
 
-def cluster_correlation(X: np.ndarray, classes: Codes, clusters: Codes) -> float:
+def cluster_correlation(X: np.ndarray | None, classes: Codes, clusters: Codes) -> float:
     """Return how alike a model's errors may be expected to be within a cluster, from 0 to 1.
 
-    A cluster with one label is easily right or wrong as a whole. Readings of its own add a little.
+    A cluster with one label is easily right or wrong as a whole. Readings of its own add a little, and are
+    assumed where `X` is None.
     """
+    by_labels = intraclass(indicators(classes), clusters)
+    if X is None:
+        return max(by_labels, _BY_READINGS)
     rows = _sample(*X.shape)
     own, columns = factorized(clusters[rows]), slice(None, None, 1 + X.shape[1] // 64)
     readings = centred(clipped(_as_floats(X[rows, columns])), classes[rows])
-    return max(0.0, intraclass(indicators(classes), clusters), min(0.1, intraclass(readings, own)))
+    return max(0.0, by_labels, min(_BY_READINGS, intraclass(readings, own)))
 
 
 def _sample(rows: int, columns: int) -> Codes:

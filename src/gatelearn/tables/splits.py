@@ -59,6 +59,7 @@ class RowStructure:
     group_correlation: float = 0.0
     span_correlation: float = 0.0
     notes: tuple[str, ...] = ()
+    extents: np.ndarray | None = None  # [row, 2]: the samples that each row covers, if rows are windows
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -91,11 +92,25 @@ class RowStructure:
         correlation = cluster_correlation(X, classes, np.argsort(order) // span) if span else 0.0
         structure = cls(times, name=name, span=span, span_correlation=correlation)
         groupings = [each for each in groupings if not _is_one_log(each, X, classes, span)]
+        return cls.of_groups(classes, groupings, structure, split_by, X)
+
+    @classmethod
+    def of_groups(
+        cls,
+        classes: Codes,
+        groupings: Sequence[Grouping],
+        neighbours: Self | None = None,
+        split_by: str | None = None,
+        X: np.ndarray | None = None,
+    ) -> Self:
+        """Add the first grouping that can be held out to what is known of the rows' `neighbours`."""
+        structure, times = neighbours or cls(), neighbours.times if neighbours else None
         if not groupings:
             return structure
         enough = [each for each in groupings if _can_hold_out(each.ids, classes)]
         grouping = groupings[0] if split_by or not enough else enough[0]
-        correlation = cluster_correlation(X, classes, grouping.ids) if grouping.ids.any() else 1.0
+        has_several = grouping.ids.min() < grouping.ids.max()
+        correlation = cluster_correlation(X, classes, factorized(grouping.ids)) if has_several else 1.0
         structure = replace(structure, groups=grouping.ids, grouping=grouping, group_correlation=correlation)
         if split_by == "groups" or (enough and split_by is None):
             return replace(structure, name=grouping.source)
@@ -120,8 +135,19 @@ class RowStructure:
 
     def part(self, rows: np.ndarray) -> Self:
         """Return the structure of a subset of the rows."""
-        times, groups = (None if each is None else each[rows] for each in (self.times, self.groups))
-        return replace(self, times=times, groups=groups)
+        times, groups, extents = (
+            None if each is None else each[rows] for each in (self.times, self.groups, self.extents)
+        )
+        return replace(self, times=times, groups=groups, extents=extents)
+
+    def apart_from(self, held_out: np.ndarray) -> np.ndarray:
+        """Return the mask of the rows that are not `held_out`, and lie at least a window from those."""
+        if self.extents is None or not held_out.any():
+            return ~held_out
+        start, stop = self.extents.T
+        starts, stops = np.sort(start[held_out]), np.sort(stop[held_out])
+        length = stop - start
+        return np.searchsorted(starts, stop + length) == np.searchsorted(stops, start - length, "right")
 
     def row_order(self, count: int, seed: int) -> np.ndarray:
         """Order the rows by time if they have one, at random if independent, and else as they come."""
@@ -151,7 +177,7 @@ def _can_hold_out(groups: np.ndarray, classes: Codes, min_groups: int = 3) -> bo
         return False
     spare = ~np.isin(groups, _sole_groups(groups, classes))
     return bool(np.bincount(classes)[np.unique(classes[spare])].sum() > 0.7 * len(classes)) and (
-        len(np.unique(classes[spare])) > 1
+        len(np.unique(classes[spare])) > min(1, classes.max())
     )
 
 
@@ -274,7 +300,7 @@ def _split_problem(classes: np.ndarray, held_out: np.ndarray) -> str | None:
     """Say what is wrong with a cut at one moment, as when classes were recorded one after another."""
     if len(np.unique(classes[~held_out])) <= classes.max():
         return "leave a class out of training"
-    if len(np.unique(classes[held_out])) == 1:
+    if len(np.unique(classes[held_out])) == 1 and classes.any():
         return "test only one class"
     return None
 
@@ -321,7 +347,13 @@ def validation_folds(
         kind = f"each class, later{by} than the rows learned from"
     else:
         parts = [(blocks != block, blocks == block) for block in wanted]
+    parts = [(train & structure.apart_from(test), test) for train, test in parts]
     parts = [(train, test) for train, test in parts if train.any() and test.any()]
+    if not parts and structure.extents is not None:
+        raise InputError(
+            f"Expected windows enough to validate on some that share no sample with the rest, found "
+            f"{len(classes):,} to train on. Record for longer, or pass a shorter --window."
+        )
     if not parts:  # as in a decoder's table, no class has a row to spare
         rows = np.arange(len(classes))
         return [SplitIndices(rows, rows, "the training rows themselves")]

@@ -1,0 +1,1 @@
+"""Recordings of signals, their windows, and the features that a stream computes of them."""
