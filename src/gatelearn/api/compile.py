@@ -10,10 +10,11 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from gatelearn.backends import Style
 from gatelearn.errors import InputError, ProofError
 from gatelearn.frontends import boxes, margins, routes
 from gatelearn.frontends.adapter import LARGEST_OUTPUT, ModelAdapter, absent_meaning, check_predicts, stages
@@ -23,7 +24,7 @@ from gatelearn.frontends.reference import Reference
 from gatelearn.frontends.registry import Planner
 from gatelearn.frontends.tsetlin import own_box
 from gatelearn.ir.box import Box, Points, Ports
-from gatelearn.ir.circuit import Circuit, renumbered
+from gatelearn.ir.circuit import Circuit, renumbered, with_gates, without_gates
 from gatelearn.ir.rows import MISSING, ZERO_IS_MISSING
 from gatelearn.ir.simulation import MAX_ENUMERATED, is_enumerable
 from gatelearn.opt.effort import smallest_circuit
@@ -54,6 +55,7 @@ def compile(
     missing: float | None = None,
     onnx_output: str | None = None,
     classes: Sequence[Any] = (),
+    only: Literal["c", "hdl"] | None = None,
     effort: float = 0,
     n_jobs: int | None = None,
     progress: ProgressCallback = no_progress,
@@ -76,18 +78,23 @@ def compile(
     missing : the reading that an XGBoost model takes for a missing value; boosters and files do not keep it.
     onnx_output : "scores", "logit", "labels" or "number", if an ONNX graph does not say what its output is.
     classes : labels whose class numbers are fixed, in that order. The model's others follow.
+    only : the one side that `export` will write. For "c", no gates are made.
     effort : seconds of search for fewer gates. With any, the result depends on the machine's speed.
     n_jobs : workers that enumerate the box, through joblib.
     progress : is called with a line of text at each step.
     """
     _check_arguments(box, tolerance, reject)
+    needs_gates = Style(only=only).needs_gates
+    if effort and not needs_gates:
+        raise InputError("effort searches for fewer gates, and C alone has none; drop one of the two")
     model, reference = _prepare_model(model, data, step, missing, onnx_output)
     box = box or own_box(model)
     adapter, rows_changed = _adapt_to_box(model, box, data, reference, step)
     compiler = _RouteCompiler(reference, tolerance, scores, reject, n_jobs, progress)
     candidates = compiler.candidates(adapter, clamp, is_box_given=box is not None)
     progress("optimising")
-    circuit, planner = _keep_smallest(candidates, classes, effort)
+    circuit, planner = _keep_smallest(candidates, classes, effort, needs_gates)
+    circuit = replace(circuit, provenance=replace(circuit.provenance, only=only))
     circuit = _record_model_call(circuit, planner.adapter, missing, onnx_output)
     if circuit.margin:
         circuit = _measure_margin(circuit, planner)
@@ -154,9 +161,15 @@ def _adapt_to_box(
     return adapter, rows_changed
 
 
-def _keep_smallest(candidates: _Candidates, classes: Sequence[Any], effort: float) -> tuple[Circuit, Planner]:
-    """Number the classes as asked, optimise the candidates, and return the one with the fewest gates."""
-    best = smallest_circuit([renumbered(circuit, classes) for circuit, _ in candidates], effort)
+def _keep_smallest(
+    candidates: _Candidates, classes: Sequence[Any], effort: float, needs_gates: bool
+) -> tuple[Circuit, Planner]:
+    """Number the classes as asked, and return the candidate with the fewest gates, or else nodes."""
+    form = with_gates if needs_gates else without_gates
+    circuits = [renumbered(form(circuit), classes) for circuit, _ in candidates]
+    best = (
+        smallest_circuit(circuits, effort) if needs_gates else min(circuits, key=lambda one: len(one.graph))
+    )
     return best, next(planner for circuit, planner in candidates if circuit.box == best.box)
 
 

@@ -61,7 +61,8 @@ def convert(
         facts: dict[str, Any] = (
             {"notes": (interface.new_interface_note(change),)} if interface and change else {}
         )
-        return export(with_optimised_stage(model), folder, layout=layout, facts=facts, **asdict(style))
+        circuit = with_optimised_stage(model) if model.has_gates and style.needs_gates else model
+        return export(circuit, folder, layout=layout, facts=facts, **asdict(style))
 
     check_predicts(model)
     settings["missing"], marks = _restated(model, missing)
@@ -93,6 +94,7 @@ def convert(
             "give the training table as --data, or ranges such as --box temp=-40:125,rpm=0:900"
         )
     classes = interface.shared_labels(box, getattr(model, "classes_", ())) if interface else []
+    settings["only"] = style.side_compiled
     circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **settings)
     if kept and source and not source.bits:
         _check_grid_suffices(kept, circuit, source)

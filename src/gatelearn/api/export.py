@@ -18,7 +18,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c.macros import interface_hash, model_id
 from gatelearn.backends.hdl.pipelining import is_streamed
 from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
-from gatelearn.backends.registry import BACKENDS, source_names
+from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
 from gatelearn.eda.tools import find_yosys, workspace
 from gatelearn.errors import InputError, ProofError
@@ -26,12 +26,13 @@ from gatelearn.io import bundle, glz
 from gatelearn.io.bundle import check_can_write
 from gatelearn.io.glz import box_record
 from gatelearn.ir.box import Points
-from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.circuit import Circuit, with_gates, without_gates
 from gatelearn.ir.explanation import explain_circuit, output_meaning, sample_points
 from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import port_vectors
+from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.opt.depth import reduce_depth
 from gatelearn.tables.cells import counted
 from gatelearn.tables.layout import Layout
@@ -61,23 +62,23 @@ def export(
     training rows. `keep_model` saves one that may hold some, such as an SVM.
     `rows` are typical readings, such as those of training, for the report's pictures. The model is
     checked on them too, if it takes them.
-    `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`.
+    `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`; `only`
+    defaults to what the circuit was made with.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
-    style, facts = Style(**choices), dict(facts or {})
+    style, facts = Style(**{"only": circuit.provenance.only, **choices}), dict(facts or {})
     check_can_write(Path(folder) / bundle.REPORT)
     if not keep_model:
         circuit = _without_rows(circuit, facts)
-    if style.optimize == "speed":
-        circuit = reduce_depth(circuit)
+    circuit = _with_gates_for(circuit, style)
     page = page_facts(circuit, style, model, rows)
     points = generate_test_vectors(circuit)
     port_values = port_vectors(circuit.box, points)
     files = {bundle.CIRCUIT: glz.encode(circuit, layout)}
     with workspace(files) as scratch:
         saved = glz.load(scratch / bundle.CIRCUIT)
-    for backend in BACKENDS:
+    for backend in backends_for(style):
         files |= backend.write(saved if backend.from_saved_circuit else circuit, style, port_values)
     if model is not None:
         files |= _model_files(model, layout, rows, keep_model, facts)
@@ -102,7 +103,17 @@ def export(
 def check_ready(folder: Path, style: Style) -> None:
     """Raise now, before a long search, for what would stop `export`: the folder, the name or Yosys."""
     bundle.check_writable(folder, file_names(style))
-    find_yosys()
+    if style.needs_gates:
+        find_yosys()
+
+
+def _with_gates_for(circuit: Circuit, style: Style) -> Circuit:
+    """Give the circuit the optimised gates that the files need, or none if they need none."""
+    if not style.needs_gates:
+        return without_gates(circuit)
+    if not circuit.has_gates:
+        circuit = with_gates(circuit) if circuit.provenance.lut_inputs else optimise_circuit(circuit)
+    return reduce_depth(circuit) if style.optimize == "speed" else circuit
 
 
 def file_names(style: Style) -> list[str]:
@@ -115,10 +126,7 @@ def description(circuit: Circuit) -> dict[str, Any]:
     features = zip(port_names(circuit.box), circuit.box, box_record(circuit.box), strict=True)
     return {
         "version": __version__,
-        "gates": circuit.gates,
-        "depth": circuit.depth,
-        "core_gates": circuit.core_gates,
-        "wrapper_gates": max(0, circuit.gates - circuit.core_gates),
+        **(_gate_counts(circuit) if circuit.has_gates else {}),
         "interface_hash": interface_hash(circuit),
         "model_id": model_id(circuit),
         "input_bits": circuit.box.bits,
@@ -127,6 +135,15 @@ def description(circuit: Circuit) -> dict[str, Any]:
         "features": [
             {"port": port, **record, "offset": feature.offset} for port, feature, record in features
         ],
+    }
+
+
+def _gate_counts(circuit: Circuit) -> dict[str, int]:
+    return {
+        "gates": circuit.gates,
+        "depth": circuit.depth,
+        "core_gates": circuit.core_gates,
+        "wrapper_gates": max(0, circuit.gates - circuit.core_gates),
     }
 
 
@@ -196,10 +213,12 @@ def _usage_examples(circuit: Circuit, style: Style, point: Points) -> dict[str, 
     shown = inputs if len(inputs) <= _MAX_PORTS else inputs[:_PORTS_SHOWN_OF_MANY]
     rest = len(inputs) - len(shown)
     outputs = outputs if len(outputs) <= _MAX_PORTS else outputs[:1]
+    c = _c_example(style.name, shown, rest, isinstance(circuit.labels, Scale))
+    verilog = _verilog_example(style.name, shown, rest, outputs)
     return {
         "answer": None if rest else int(circuit.evaluate(point[None])[0]),
-        "c": "\n".join(_c_example(style.name, shown, rest, isinstance(circuit.labels, Scale))),
-        "verilog": "\n".join(_verilog_example(style.name, shown, rest, outputs)),
+        "c": "\n".join(c) if style.writes("c") else None,
+        "verilog": "\n".join(verilog) if style.writes("hdl") else None,
         "stream": "\n".join(_stream_example(style, shown, rest, outputs)) if is_streamed(style) else None,
     }
 

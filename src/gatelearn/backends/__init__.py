@@ -10,6 +10,8 @@ from typing import Literal
 
 from gatelearn.errors import InputError
 
+_OPTIONS_OF = {"c": ("constant_time", "batch", "arduino"), "hdl": ("pipeline", "beat_bits", "vhdl")}
+
 
 @dataclass(frozen=True)
 class Style:
@@ -23,6 +25,7 @@ class Style:
     pipeline: int | None = None  # stages of registers, behind a valid/ready stream
     beat_bits: int | None = None  # the stream takes its input over several beats of this width
     vhdl: bool = False
+    only: Literal["c", "hdl"] | None = None  # the one side to write and check
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9]){0,23}", self.name):
@@ -34,3 +37,25 @@ class Style:
         for option, value in (("pipeline", self.pipeline), ("beat_bits", self.beat_bits)):
             if value is not None and not (isinstance(value, int) and 1 <= value <= 4096):
                 raise InputError(f"expected {option} to be a whole number from 1 to 4096, got {value!r}")
+        if self.only not in (None, *_OPTIONS_OF):
+            raise InputError(f'expected only to be "c" or "hdl", got {self.only!r}')
+        for side, options in _OPTIONS_OF.items():
+            if not self.writes(side) and (given := [name for name in options if getattr(self, name)]):
+                raise InputError(
+                    f"--{given[0].replace('_', '-')} shapes files that --only {self.only} leaves out; "
+                    "drop one of the two"
+                )
+
+    def writes(self, side: str) -> bool:
+        """Whether the bundle has the files of "c" or of "hdl"."""
+        return self.only in (None, side)
+
+    @property
+    def needs_gates(self) -> bool:
+        """Whether any file is written from the gates, as bit-sliced C is."""
+        return self.writes("hdl") or self.constant_time or self.batch
+
+    @property
+    def side_compiled(self) -> Literal["c", "hdl"] | None:
+        """The `only` to compile with, which is not "c" if the C is written from gates."""
+        return None if self.only == "c" and self.needs_gates else self.only

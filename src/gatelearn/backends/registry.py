@@ -22,6 +22,7 @@ class Backend(NamedTuple):
     testbench, as `[row, feature]` port values.
     """
 
+    side: str  # "c" or "hdl", as `Style.only` names it
     file_names: Callable[[Style], list[str]]
     write: Callable[[Circuit, Style, Points], dict[str, bytes]]
     # `verify` writes such files again from the saved circuit, and must get the same bytes.
@@ -29,11 +30,16 @@ class Backend(NamedTuple):
 
 
 BACKENDS = (
-    Backend(verilog.file_names, verilog.write),
-    Backend(packaging.file_names, packaging.write, from_saved_circuit=True),
+    Backend("hdl", verilog.file_names, verilog.write),
+    Backend("c", packaging.file_names, packaging.write, from_saved_circuit=True),
 )
 
 
+def backends_for(style: Style) -> list[Backend]:
+    """List the back ends that write in this style."""
+    return [backend for backend in BACKENDS if style.writes(backend.side)]
+
+
 def source_names(style: Style) -> list[str]:
-    """List the files that all the back ends write."""
-    return [name for backend in BACKENDS for name in backend.file_names(style)]
+    """List the files that the back ends write."""
+    return [name for backend in backends_for(style) for name in backend.file_names(style)]

@@ -65,6 +65,7 @@ def compile(
     pipeline: options.Pipeline = None,
     beat_bits: options.BeatBits = None,
     vhdl: options.Vhdl = False,
+    only: options.Only = None,
     trust_pickle: Annotated[
         bool, Option("--trust-pickle", help="Open a joblib or pickle file, which can run code.")
     ] = False,
@@ -96,7 +97,7 @@ def compile(
             "clamp": clamp or None,
             "onnx_output": onnx_output,
         }
-        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl)
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only)
         ranges = None if box is None else parse_box(box)
         with on_cluster(cluster):
             report = convert(

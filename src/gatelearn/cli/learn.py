@@ -60,6 +60,7 @@ def build(
     pipeline: options.Pipeline = None,
     beat_bits: options.BeatBits = None,
     vhdl: options.Vhdl = False,
+    only: options.Only = None,
     keep_model: options.KeepModel = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
@@ -78,7 +79,7 @@ def build(
         source = TableSource(
             data, target, ignore or (), keep or (), reading, wires, bits, max_bits, group, order
         )
-        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl)
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only)
         budget = Budget.of(max_gates, max_luts, max_flash, on)
         recorded = api.recorded_search(repeat) if repeat else None
         config = SearchConfig(budget, time, balanced, families or None, recorded, seed, style)

@@ -128,6 +128,9 @@ BeatBits = Annotated[
     int | None, Option(metavar="BITS", help="The stream takes its input in beats this wide.")
 ]
 Vhdl = Annotated[bool, Option("--vhdl", help="Add VHDL.")]
+Only = Annotated[
+    Literal["c", "hdl"] | None, Option(help="Write and check one side. C alone needs no Yosys or ABC.")
+]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Worker processes. Default: one for each core.")]
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler, such as tcp://HOST:8786.")

@@ -29,7 +29,7 @@ def print_note(text: str) -> None:
 def show_bundle(report: Mapping[str, Any], as_json: bool, folder: Path) -> None:
     show(report, as_json)
     name = report["style"]["name"]
-    sources = [f"{name}.c", f"{name}.h", f"{name}.v", *[f"{name}_stream.v"] * ("stream" in report["links"])]
+    sources = [file for end in (".c", ".h", ".v", "_stream.v") if (file := name + end) in report["files"]]
     print_note(f"wrote {', '.join(sources)} and more; {folder / 'report.html'} shows how to call them")
 
 

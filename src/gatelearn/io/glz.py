@@ -12,7 +12,7 @@ import math
 import types
 import zipfile
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
@@ -25,7 +25,7 @@ from gatelearn.errors import InputError
 from gatelearn.io.bundle import check_can_write, replace_whole
 from gatelearn.ir.aig import Aig, Part, read_aiger, write_aiger
 from gatelearn.ir.box import Box
-from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.circuit import Circuit, word_level_circuit
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import Graph, Node, Op, gates_of
 from gatelearn.ir.input_stage import InputStage, stage_outputs
@@ -302,13 +302,19 @@ def box_from(record: list[Record]) -> Box:
 
 
 def circuit_record(circuit: Circuit) -> Record:
-    stage = circuit.stage
     return {
         "box": box_record(circuit.box),
         "labels": asdict(circuit.labels) if isinstance(circuit.labels, Scale) else circuit.labels,
         "facts": circuit.facts,
         "scores": circuit.scores,
         "graph": circuit.graph,
+        **(_gates_record(circuit) if circuit.has_gates else {}),
+    }
+
+
+def _gates_record(circuit: Circuit) -> Record:
+    stage = circuit.stage
+    return {
         "parts": [{"pins": part.pins, "gates": _as_array(part.aig)} for part in circuit.parts],
         "input_stage": {"replaces": stage.replaces, "gates": _as_array(stage.aig)},
     }
@@ -338,9 +344,6 @@ def circuit_from(record: Record) -> Circuit:
     )
     box, labels = box_from(record["box"]), record["labels"]
     check_graph(graph, box)
-    parts = tuple(Part(part["pins"], read_aiger(part["gates"].tobytes())) for part in record["parts"])
-    if not all(is_vector(part.pins, "iu") and part.pins.min(initial=0) >= 0 for part in parts):
-        raise ValueError("its parts do not meet on pins")
     labels = typed(Scale(**labels)) if isinstance(labels, dict) else labels
     if not (0 < abs(labels.step) < np.inf if isinstance(labels, Scale) else labels.ndim):
         raise ValueError("its labels are neither a list nor a scale")
@@ -349,12 +352,20 @@ def circuit_from(record: Record) -> Circuit:
     if scores and not (scores.bits > 0 and all(0 <= node < len(graph) for node in scores.nodes)):
         raise ValueError("its scores are not nodes")
     provenance = typed(Provenance.from_facts(record["facts"]))
-    stage = record.get("input_stage")  # format 1 has none
-    circuit = Circuit(
-        box, labels, graph, parts, provenance, scores, _stage_from(stage, parts, box) if stage else None
+    if graph[-1].high > (labels.high if isinstance(labels, Scale) else len(labels) - 1):
+        raise ValueError("its outputs do not fit its labels")
+    circuit = word_level_circuit(box, labels, graph, provenance, scores)
+    return _with_saved_gates(circuit, record) if "parts" in record else circuit
+
+
+def _with_saved_gates(circuit: Circuit, record: Record) -> Circuit:
+    parts = tuple(Part(part["pins"], read_aiger(part["gates"].tobytes())) for part in record["parts"])
+    if not all(is_vector(part.pins, "iu") and part.pins.min(initial=0) >= 0 for part in parts):
+        raise ValueError("its parts do not meet on pins")
+    stage, scores = record.get("input_stage"), circuit.scores  # format 1 has no stage
+    circuit = replace(
+        circuit, parts=parts, optimised_stage=_stage_from(stage, parts, circuit.box) if stage else None
     )
-    outputs = circuit.output_bits + (scores.bits * len(scores.nodes) if scores else 0)
-    highest = labels.high if isinstance(labels, Scale) else len(labels) - 1
-    if len(circuit.aig.outputs) != outputs or graph[-1].high > highest:
+    if len(circuit.aig.outputs) != circuit.output_bits + (scores.bits * len(scores.nodes) if scores else 0):
         raise ValueError("its outputs do not fit its labels")
     return circuit

@@ -1,12 +1,13 @@
 """Define `Circuit`, a compiled model: its inputs, its labels, its word-level graph and its gates.
 
-`circuit_from_graph` lowers a graph to a circuit. `renumbered` gives a circuit's classes other numbers, so
-that a rebuild can keep the numbers that firmware already knows.
+`circuit_from_graph` lowers a graph to a circuit, and `word_level_circuit` leaves that until something asks
+for gates, which C seldom does. `renumbered` gives a circuit's classes other numbers, so that a rebuild can
+keep the numbers that firmware already knows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,15 @@ class Circuit:
     box: Box
     labels: Labels
     graph: Graph
-    parts: tuple[Part, ...]
+    parts: Sequence[Part]
     provenance: Provenance = field(default_factory=Provenance)
     scores: Scores | None = None  # if the gates give these too, after the answer
     optimised_stage: InputStage | None = None
+
+    @property
+    def has_gates(self) -> bool:
+        """Whether the gates were made. If not, the graph is what is run, saved and checked."""
+        return not isinstance(self.parts, _PartsOnDemand)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -150,19 +156,53 @@ class Circuit:
         gives = (
             f"{self.output_bits} bits out" if isinstance(self.labels, Scale) else f"{len(self.labels)} labels"
         )
-        return (
-            f"<Circuit: {len(self.box)} features in {self.box.bits} bits, {gives}, "
-            f"{self.gates:,} gates, depth {self.depth}{f', by {self.route}' if self.route else ''}>"
-        )
+        size = f"{self.gates:,} gates, depth {self.depth}" if self.has_gates else "no gates made"
+        route = f", by {self.route}" if self.route else ""
+        return f"<Circuit: {len(self.box)} features in {self.box.bits} bits, {gives}, {size}{route}>"
+
+
+class _PartsOnDemand(Sequence[Part]):
+    """The unoptimised gates of a graph, which is lowered when they are first read."""
+
+    def __init__(self, lowered: Callable[[], Aig]) -> None:
+        self._lowered = lowered
+
+    @cached_property
+    def _parts(self) -> tuple[Part, ...]:
+        return tuple(split(self._lowered()))
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._parts[index]
+
+    def __len__(self) -> int:
+        return len(self._parts)
 
 
 def circuit_from_graph(
     box: Box, labels: Labels, graph: Graph, provenance: Provenance | None = None, scores: Scores | None = None
 ) -> Circuit:
     """Lower a graph to gates, which are not optimised yet."""
+    return with_gates(word_level_circuit(box, labels, graph, provenance, scores))
+
+
+def word_level_circuit(
+    box: Box, labels: Labels, graph: Graph, provenance: Provenance | None = None, scores: Scores | None = None
+) -> Circuit:
+    """Return the circuit of a graph, without making its gates."""
     provenance = provenance or Provenance()
-    aig = lower(graph, box, output_bits(labels), scores, for_luts=provenance.lut_inputs == 6)
-    return Circuit(box, labels, graph, tuple(split(aig)), provenance, scores)
+    lowered = partial(lower, graph, box, output_bits(labels), scores, for_luts=provenance.lut_inputs == 6)
+    return Circuit(box, labels, graph, _PartsOnDemand(lowered), provenance, scores)
+
+
+def with_gates(circuit: Circuit) -> Circuit:
+    """Lower a circuit that has no gates yet."""
+    return circuit if circuit.has_gates else replace(circuit, parts=tuple(circuit.parts))
+
+
+def without_gates(circuit: Circuit) -> Circuit:
+    """Drop a circuit's gates, or any that it would make from an earlier graph."""
+    bare = word_level_circuit(circuit.box, circuit.labels, circuit.graph, circuit.provenance, circuit.scores)
+    return replace(circuit, parts=bare.parts, optimised_stage=None)
 
 
 def extended_labels(known: Sequence[Any], labels: Sequence[Any]) -> NDArray[Any]:
@@ -199,6 +239,9 @@ def renumbered(circuit: Circuit, known: Sequence[Any]) -> Circuit:
         graph = (*circuit.graph, last)
     else:
         graph = (Node(Op.CONSTANT, (), (), table[0], table[0]),)
+
+    if not circuit.has_gates:
+        return without_gates(replace(circuit, labels=labels, graph=graph, scores=scores))
 
     # The gates are kept and not lowered again, as those of a BDD are smaller than its graph's.
     old_numbers = Box([(0, len(own) - 1)])

@@ -38,6 +38,7 @@ class Provenance:
     input_names: list[str] | None = None  # of the bits, in an AIGER, BLIF or PLA file
     output_names: list[str] | None = None
     lut_inputs: int | None = None  # size is counted in LUTs of so many inputs, and not in gates
+    only: str | None = None  # "c" or "hdl": the one side that it was made for, and that `export` writes
 
     # How the model was called. A range is a lowest and a highest point, and there is one for each feature.
     step: float | None = None  # what a regressor's answers are rounded to

@@ -112,7 +112,11 @@ def bundle_checks(
     elif circuit.route == LEARNED:
         checks["model"] = partial(verify_learned, circuit)
     vectors = port_vectors(circuit.box, points)
-    return checks | hdl_checks(circuit, style, files, vectors) | c_checks(circuit, style, files, vectors)
+    if style.writes("hdl"):
+        checks |= hdl_checks(circuit, style, files, vectors)
+    if style.writes("c"):
+        checks |= c_checks(circuit, style, files, vectors)
+    return checks
 
 
 def _check_model(circuit: Circuit, model: Any, points: Points, rows: Any) -> Verdict:
@@ -141,13 +145,15 @@ def summary(verdicts: dict[str, Verdict], margin: float, recorded: Verdict | Non
 
     `verdict` is the weakest on the way from the model to the Verilog, and `c_verdict` on the way to the C.
     Without a model they start from the circuit. They then claim no more than its `margin` allows, nor than
-    the verdict on the model that was `recorded` when the bundle was written.
+    the verdict on the model that was `recorded` when the bundle was written. A bundle without Verilog has the
+    C's verdict under both names, and one without C has no `c_verdict`.
     """
     unchecked = Verdict(Finding.BOUNDED if margin else Finding.EQUIVALENT, "not checked")
     start = verdicts.get("model", unchecked if recorded is None else weakest([unchecked, recorded]))
+    written = [verdicts[name] for name in ("verilog", "stream") if name in verdicts] or [verdicts["c"]]
     return {
-        "verdict": weakest([start, verdicts["verilog"], verdicts.get("stream", start)]).finding.value,
-        "c_verdict": weakest([start, verdicts["c"]]).finding.value,
+        "verdict": weakest([start, *written]).finding.value,
+        **({"c_verdict": weakest([start, verdicts["c"]]).finding.value} if "c" in verdicts else {}),
         "checked_from": "model" if "model" in verdicts else "circuit",
         "links": {name: verdict.record() for name, verdict in verdicts.items()},
     }
@@ -155,7 +161,9 @@ def summary(verdicts: dict[str, Verdict], margin: float, recorded: Verdict | Non
 
 def foreign_code(circuit: Circuit, style: Style, files: Mapping[str, bytes]) -> list[str]:
     """List the files whose C differs from what this version writes for the circuit. No hash is trusted."""
-    foreign = []
+    foreign: list[str] = []
+    if not style.writes("c"):
+        return foreign
     for name, content in packaging.write(circuit, style, np.zeros((0, len(circuit.box)), np.int64)).items():
         with suppress(FileNotFoundError):  # its check says so
             if packaging.code_in(name, files[name]) != packaging.code_in(name, content):
