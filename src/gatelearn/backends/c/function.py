@@ -18,13 +18,14 @@ from gatelearn.backends.c.writer import (
     FunctionBody,
     PackedTable,
     TranslationUnit,
+    Variable,
     number,
     shifted,
     wrapping_type,
 )
 from gatelearn.backends.text import port_names
 from gatelearn.ir.box import Box
-from gatelearn.ir.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE
+from gatelearn.ir.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE, Feature, PortType
 from gatelearn.ir.graph import Graph, Node, Op, as_comparison, gates_of
 
 
@@ -50,13 +51,36 @@ def score_lines(
     return [*body.lines, *(f"scores[{at}] = ({ctype}){body.values[node]};" for at, node in enumerate(scores))]
 
 
+def assignments(
+    unit: TranslationUnit, graph: Graph, inputs: Sequence[Variable], outputs: Sequence[Variable]
+) -> list[str]:
+    """Write statements that store the graph's outputs, as if all at once. `inputs` are its features."""
+    nodes = graph[-1].args if graph[-1].op is Op.VECTOR else [len(graph) - 1]
+    box = Box(
+        each.feature or Feature(f"x{at}", -(2**31), 2**31 - 1, PortType(32, True))
+        for at, each in enumerate(inputs)
+    )
+    body = _body(unit, graph, box, nodes, False, [each.text for each in inputs])
+    stores = [
+        f"{to.text} = ({to.ctype}){body.values[node]};" for to, node in zip(outputs, nodes, strict=True)
+    ]
+    return ["{", *body.lines, *stores, "}"]
+
+
 def _body(
-    unit: TranslationUnit, graph: Graph, box: Box, outputs: Sequence[int], returns: bool
+    unit: TranslationUnit,
+    graph: Graph,
+    box: Box,
+    outputs: Sequence[int],
+    returns: bool,
+    texts: Sequence[str] = (),
 ) -> FunctionBody:
-    body, finder, fields = FunctionBody(unit, graph, box), EnsembleFinder(graph), port_names(box)
+    body, finder = FunctionBody(unit, graph, box), EnsembleFinder(graph)
+    fields = texts or [f"input->{name}" for name in port_names(box)]
     stages, neurons = _stages(graph, outputs, finder)
     computed_with = {*outputs, *(arg for node in graph if node.op is not Op.AT_LEAST for arg in node.args)}
-    if not any(graph[index].op is Op.INPUT for index in stages):
+    computed_with |= set(stages if texts else ())
+    if not texts and not any(graph[index].op is Op.INPUT for index in stages):
         body.lines.append("(void)input;")
     for stage, members in groupby(sorted(stages, key=stages.__getitem__), stages.__getitem__):
         if stage % len(_StageKind) == _StageKind.TALLIED:
@@ -153,7 +177,7 @@ def _read_input(body: FunctionBody, index: int, field: str, only_compared: bool)
     A float32 is read as the integer that sorts as it does, so that no floating-point code is linked.
     """
     feature = body.box.features[body.graph[index].values[0]]
-    port, value, ctype = feature.wire, f"input->{field}", body.type_of(index)
+    port, value, ctype = feature.wire, field, body.type_of(index)
     is_missing = f"{value} == {number(port.missing_value)}"
     if port.floating:
         bits = body.declare("int32_t", f"bits{index}", f"bits_of(&{value})")

@@ -6,14 +6,14 @@ or is faster and still small (`lookup_tables`). The constant-time and batch func
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gatelearn.backends import Style
 from gatelearn.backends.c import bit_sliced
 from gatelearn.backends.c.function import answer_lines, score_lines
 from gatelearn.backends.c.lookup_tables import as_table, as_tiles
 from gatelearn.backends.c.macros import answer_type, constants, interface_hash, model_id
-from gatelearn.backends.c.writer import BYTES_PER_LINE, TranslationUnit, integer_type, literal, number
+from gatelearn.backends.c.writer import BYTES_PER_LINE, Cost, TranslationUnit, integer_type, literal, number
 from gatelearn.backends.text import c_type, port_names, render
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
@@ -49,6 +49,14 @@ def write_source(circuit: Circuit, style: Style = PLAIN) -> str:
         bodies["batch"] = bit_sliced.batch(unit, circuit, ctype)
     code = "".join([*unit.definitions, *(line for lines in bodies.values() for line in lines)])
     return render("model.c", definitions=unit.definitions, bodies=bodies, code=code, **values)
+
+
+def estimate(
+    graph: Graph, box: Box, device: str = "cortex-m0", optimize: Literal["size", "speed"] = "size"
+) -> Cost:
+    """Estimate what the graph takes as the C function `predict`, without gates or a compiler."""
+    lines = answer_lines(unit := TranslationUnit(Style(optimize=optimize)), graph, box, "int")
+    return Cost(unit.size + BYTES_PER_LINE * len(lines), 32, 4 * len(graph))
 
 
 def write_harness(circuit: Circuit, header: bytes, style: Style = PLAIN) -> str:

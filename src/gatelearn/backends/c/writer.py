@@ -7,12 +7,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import fill
+from typing import NamedTuple
 
 import numpy as np
 
 from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
+from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph
 
 BYTES_PER_LINE = 8  # of machine code, roughly
@@ -271,3 +273,29 @@ class PackedTable:
             return f"(unsigned)READ8({table} + {at} / {each}u) >> {at} % {each}u * {stride}u & {mask}"
         table = self._unit.table(self._stem, 8, [*packed, 0, 0, 0])
         return f"({ctype})(bits_at({table}, (uint32_t){at} * {stride}u) & {mask})"
+
+
+class Variable(NamedTuple):
+    """A C variable or field. With a `feature` it is a port, which may hold any value of its type."""
+
+    text: str
+    ctype: str
+    feature: Feature | None = None
+
+
+class Cost(NamedTuple):
+    """Bytes of flash, bytes of RAM with the stack, and the mean instructions of a call."""
+
+    flash: float = 0
+    ram: float = 0
+    instructions: float = 0
+
+
+def storage_type(low: int, high: int) -> str:
+    """Return the narrowest exact-width type for `low..high`."""
+    for bits in (8, 16, 32):
+        if low >= -(2 ** (bits - 1)) and high < 2 ** (bits - 1):
+            return f"int{bits}_t"
+        if low >= 0 and high < 2**bits:
+            return f"uint{bits}_t"
+    return "int64_t"
