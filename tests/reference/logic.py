@@ -30,6 +30,18 @@ def node_values(graph, point):
                 value = args[0] // 2 ** node.values[0]
             case Op.MAX:
                 value = max(args)
+            case Op.MIN:
+                value = min(args)
+            case Op.ABS:
+                value = abs(args[0])
+            case Op.LOG:
+                value, steps = args[0], 2 ** node.values[0]
+                octaves = 0
+                while value >= 2 * steps:
+                    value, octaves = value // 2, octaves + 1
+                value += octaves * steps
+            case Op.VECTOR:
+                value = args
             case Op.GATES:
                 value = run_gates(gates_of(node), args, [1] * len(args))
             case Op.SUM:
