@@ -31,6 +31,8 @@ from gatelearn.ir.graph import Graph, Node, Op, gates_of
 from gatelearn.ir.input_stage import InputStage, stage_outputs
 from gatelearn.ir.outputs import Scale, Scores
 from gatelearn.ir.provenance import Provenance
+from gatelearn.ir.reachability import check_ranges
+from gatelearn.ir.stream import Register, Stream, Update, WindowFeature, state_box, step_box
 from gatelearn.limits import DAMAGE_ERRORS, MAX_UNPACKED_BYTES, open_member, read_array, read_limited
 from gatelearn.tables.layout import Layout
 
@@ -309,7 +311,43 @@ def circuit_record(circuit: Circuit) -> Record:
         "scores": circuit.scores,
         "graph": circuit.graph,
         **(_gates_record(circuit) if circuit.has_gates else {}),
+        **({"stream": stream_record(circuit.stream)} if circuit.stream else {}),
     }
+
+
+def stream_record(stream: Stream) -> Record:
+    return {name: getattr(stream, name) for name in _hints(Stream)} | {
+        "channels": box_record(stream.channels)
+    }
+
+
+def stream_from(record: Record) -> Stream:
+    """Return the stream of a record, or raise unless it is well formed and no register overflows."""
+    channels = box_from(record["channels"])
+    registers = tuple(typed(Register(*entry)) for entry in record["registers"])
+    state = state_box(registers)
+    pieces = {
+        "channels": channels,
+        "registers": registers,
+        "step": _graph_from(record["step"], step_box(registers, channels)),
+        "features": _graph_from(record["features"], state),
+        "after_hop": None if record["after_hop"] is None else _graph_from(record["after_hop"], state),
+        "outputs": tuple(typed(WindowFeature(*entry)) for entry in record["outputs"]),
+        "updates": tuple(
+            typed(Update(every, _graph_from(graph, state))) for every, graph in record["updates"]
+        ),
+    }
+    check_ranges(stream := typed(Stream(**(record | pieces))))
+    return stream
+
+
+def _graph_from(record: list[Any], box: Box) -> Graph:
+    graph = tuple(
+        Node(Op(op), tuple(map(int, args)), tuple(map(int, values)), int(low), int(high))
+        for op, args, values, low, high in record
+    )
+    check_graph(graph, box)
+    return graph
 
 
 def _gates_record(circuit: Circuit) -> Record:
@@ -338,12 +376,8 @@ def _stage_from(record: Record, parts: tuple[Part, ...], box: Box) -> InputStage
 
 def circuit_from(record: Record) -> Circuit:
     """Return the circuit of a record, or raise if its pieces do not fit together."""
-    graph = tuple(
-        Node(Op(op), tuple(map(int, args)), tuple(map(int, values)), int(low), int(high))
-        for op, args, values, low, high in record["graph"]
-    )
     box, labels = box_from(record["box"]), record["labels"]
-    check_graph(graph, box)
+    graph = _graph_from(record["graph"], box)
     labels = typed(Scale(**labels)) if isinstance(labels, dict) else labels
     if not (0 < abs(labels.step) < np.inf if isinstance(labels, Scale) else labels.ndim):
         raise ValueError("its labels are neither a list nor a scale")
@@ -355,6 +389,12 @@ def circuit_from(record: Record) -> Circuit:
     if graph[-1].high > (labels.high if isinstance(labels, Scale) else len(labels) - 1):
         raise ValueError("its outputs do not fit its labels")
     circuit = word_level_circuit(box, labels, graph, provenance, scores)
+    if "stream" in record:
+        circuit = replace(circuit, stream=(stream := stream_from(record["stream"])))
+        if stream.box.names != box.names or not all(
+            own.low <= given.low <= given.high <= own.high for own, given in zip(box, stream.box, strict=True)
+        ):
+            raise ValueError("its stream does not give its features")
     return _with_saved_gates(circuit, record) if "parts" in record else circuit
 
 

@@ -21,8 +21,10 @@ from gatelearn.ir.input_stage import InputStage, input_stage, whole_module
 from gatelearn.ir.lowering import lower
 from gatelearn.ir.outputs import UNSURE, Labels, Scale, Scores, from_bits, is_signed, output_bits
 from gatelearn.ir.provenance import Provenance
+from gatelearn.ir.reachability import check_ranges
 from gatelearn.ir.rows import dense
 from gatelearn.ir.simulation import simulate
+from gatelearn.ir.stream import Stream, features_read, with_inputs, word
 
 LEARNED = "learned"  # the route of a circuit whose graph is its model
 
@@ -43,6 +45,7 @@ class Circuit:
     provenance: Provenance = field(default_factory=Provenance)
     scores: Scores | None = None  # if the gates give these too, after the answer
     optimised_stage: InputStage | None = None
+    stream: Stream | None = None  # makes the features from a signal's samples, and keeps them within `box`
 
     @property
     def has_gates(self) -> bool:
@@ -203,6 +206,31 @@ def without_gates(circuit: Circuit) -> Circuit:
     """Drop a circuit's gates, or any that it would make from an earlier graph."""
     bare = word_level_circuit(circuit.box, circuit.labels, circuit.graph, circuit.provenance, circuit.scores)
     return replace(circuit, parts=bare.parts, optimised_stage=None)
+
+
+def with_stream(circuit: Circuit, stream: Stream) -> Circuit:
+    """Put a classifier behind the stream whose features its box names. Both lose what it does not read."""
+    read = features_read(circuit.graph) or [0]
+    features = [circuit.box.features[at] for at in read]
+    check_ranges(stream := stream.feeding(Box(features)))
+    ranges = {name: getattr(circuit.provenance, name) for name in ("data_range", "inlier_range")}
+    changes: dict[str, Any] = {name: own and [own[at] for at in read] for name, own in ranges.items()}
+    pruned = replace(
+        circuit,
+        box=Box(word(feature.name, feature.low, feature.high) for feature in features),
+        graph=with_inputs(circuit.graph, {old: new for new, old in enumerate(read)}),
+        provenance=replace(circuit.provenance, **changes),
+        optimised_stage=None,
+        stream=stream,
+    )
+    if not circuit.has_gates:
+        return without_gates(pruned)
+    # The pin of a bit that goes becomes the constant.
+    outputs = sum(len(part.aig.outputs) for part in circuit.parts)
+    is_read = np.repeat(np.isin(range(len(circuit.box)), read), circuit.box.each("bits"))
+    stays = np.concatenate([[False], is_read, np.ones(outputs, bool)])
+    pins = (np.cumsum(stays) * stays).astype(np.int32)
+    return replace(pruned, parts=tuple(Part(pins[part.pins], part.aig) for part in circuit.parts))
 
 
 def extended_labels(known: Sequence[Any], labels: Sequence[Any]) -> NDArray[Any]:
