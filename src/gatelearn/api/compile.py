@@ -25,6 +25,8 @@ from gatelearn.frontends.registry import Planner
 from gatelearn.frontends.tsetlin import own_box
 from gatelearn.ir.box import Box, Points, Ports
 from gatelearn.ir.circuit import Circuit, renumbered, with_gates, without_gates
+from gatelearn.ir.layers import multiplications
+from gatelearn.ir.outputs import vector_size
 from gatelearn.ir.rows import MISSING, ZERO_IS_MISSING
 from gatelearn.ir.simulation import MAX_ENUMERATED, is_enumerable
 from gatelearn.opt.effort import smallest_circuit
@@ -33,6 +35,7 @@ from gatelearn.verification.model import fault_in_rows
 from gatelearn.wrappers.boosters import is_xgboost, with_predict
 from gatelearn.wrappers.onnx_model import OnnxModel, with_stated_output
 
+MAX_MULTIPLICATIONS_LOWERED = 50_000  # by default; more take minutes, and millions of gates
 _MAX_POINTS_SIMULATED = 2**24
 _MAX_GATE_EVALUATIONS = 2**40  # points times gates
 _MAX_EXTRA_BITS = 5  # of precision, tried one by one to break ties as the model does
@@ -78,14 +81,14 @@ def compile(
     missing : the reading that an XGBoost model takes for a missing value; boosters and files do not keep it.
     onnx_output : "scores", "logit", "labels" or "number", if an ONNX graph does not say what its output is.
     classes : labels whose class numbers are fixed, in that order. The model's others follow.
-    only : the one side that `export` will write. For "c", no gates are made.
+    only : the one side that `export` will write. For "c" no gates are made, which is the default for a
+        network of over 50,000 multiplications.
     effort : seconds of search for fewer gates. With any, the result depends on the machine's speed.
     n_jobs : workers that enumerate the box, through joblib.
     progress : is called with a line of text at each step.
     """
     _check_arguments(box, tolerance, reject)
-    needs_gates = Style(only=only).needs_gates
-    if effort and not needs_gates:
+    if not Style(only=only).needs_gates and effort:
         raise InputError("effort searches for fewer gates, and C alone has none; drop one of the two")
     model, reference = _prepare_model(model, data, step, missing, onnx_output)
     box = box or own_box(model)
@@ -93,7 +96,9 @@ def compile(
     compiler = _RouteCompiler(reference, tolerance, scores, reject, n_jobs, progress)
     candidates = compiler.candidates(adapter, clamp, is_box_given=box is not None)
     progress("optimising")
-    circuit, planner = _keep_smallest(candidates, classes, effort, needs_gates)
+    if only is None and multiplications(candidates[0][0].graph) > MAX_MULTIPLICATIONS_LOWERED:
+        only = "c"
+    circuit, planner = _keep_smallest(candidates, classes, effort, needs_gates=only != "c")
     circuit = replace(circuit, provenance=replace(circuit.provenance, only=only))
     circuit = _record_model_call(circuit, planner.adapter, missing, onnx_output)
     if circuit.margin:
@@ -334,7 +339,7 @@ class _RouteCompiler:
         adapter, plan, box = planner.adapter, planner.plan, circuit.box
         assert plan is not None
         found: list[Circuit | None] = [circuit]
-        if self._is_scored:
+        if self._is_scored or vector_size(circuit.labels):
             pass
         elif not circuit.margin:
             is_cheap = (

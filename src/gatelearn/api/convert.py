@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gatelearn.api.compile import box_around, compile
+from gatelearn.api.compile import MAX_MULTIPLICATIONS_LOWERED, box_around, compile
 from gatelearn.api.export import check_ready, export
 from gatelearn.api.interface import Interface
 from gatelearn.api.logic_files import read_circuit
@@ -96,6 +96,12 @@ def convert(
     classes = interface.shared_labels(box, getattr(model, "classes_", ())) if interface else []
     settings["only"] = style.side_compiled
     circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **settings)
+    if circuit.provenance.only != settings["only"]:
+        style = replace(style, only="c")
+        notes += (
+            f"Only the C was written, as the network has over {MAX_MULTIPLICATIONS_LOWERED:,} "
+            "multiplications; --only hdl writes its Verilog.",
+        )
     if kept and source and not source.bits:
         _check_grid_suffices(kept, circuit, source)
     if interface and (change := interface.difference(circuit)):

@@ -29,7 +29,8 @@ from gatelearn.ir.circuit import Circuit, word_level_circuit
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import Graph, Node, Op, gates_of
 from gatelearn.ir.input_stage import InputStage, stage_outputs
-from gatelearn.ir.outputs import Scale, Scores
+from gatelearn.ir.layers import array_size, check_arrays
+from gatelearn.ir.outputs import Scale, Scores, vector_size
 from gatelearn.ir.provenance import Provenance
 from gatelearn.ir.reachability import check_ranges
 from gatelearn.ir.stream import Register, Stream, Update, WindowFeature, state_box, step_box
@@ -62,6 +63,9 @@ _COUNTS: dict[Op, tuple[int | None, int | None]] = {
     Op.MAX: (2, 0),
     Op.ARGMAX: (None, 0),
     Op.GATES: (None, None),
+    Op.VECTOR: (None, 0),
+    Op.LAYER: (None, None),
+    Op.ELEMENT: (1, 1),
 }
 _OPS_ON_BITS = (Op.NOT, Op.ALL, Op.GATES)
 _OPS_GIVING_BITS = (Op.AT_LEAST, Op.BIT, Op.NOT, Op.ALL)
@@ -253,6 +257,7 @@ def check_graph(graph: Graph, box: Box) -> None:
         counts = zip((len(node.args), len(node.values)), _COUNTS[node.op], strict=True)
         if not (all(count in (None, found) for found, count in counts) and _fits(node, graph, box)):
             raise ValueError(f"node {index} does not fit its operation")
+    check_arrays(graph)
 
 
 def _fits(node: Node, graph: Graph, box: Box) -> bool:
@@ -386,7 +391,8 @@ def circuit_from(record: Record) -> Circuit:
     if scores and not (scores.bits > 0 and all(0 <= node < len(graph) for node in scores.nodes)):
         raise ValueError("its scores are not nodes")
     provenance = typed(Provenance.from_facts(record["facts"]))
-    if graph[-1].high > (labels.high if isinstance(labels, Scale) else len(labels) - 1):
+    highest = labels.high if isinstance(labels, Scale) else len(labels) - 1
+    if graph[-1].high > highest or array_size(graph[-1]) != vector_size(labels):
         raise ValueError("its outputs do not fit its labels")
     circuit = word_level_circuit(box, labels, graph, provenance, scores)
     if "stream" in record:

@@ -18,8 +18,19 @@ from gatelearn.ir.aig import Aig, AigBuilder, Part, split, stitch
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op
 from gatelearn.ir.input_stage import InputStage, input_stage, whole_module
+from gatelearn.ir.interpreter import Interpreter
 from gatelearn.ir.lowering import lower
-from gatelearn.ir.outputs import UNSURE, Labels, Scale, Scores, from_bits, is_signed, output_bits
+from gatelearn.ir.outputs import (
+    UNSURE,
+    Labels,
+    Scale,
+    Scores,
+    element_bits,
+    from_bits,
+    is_signed,
+    output_bits,
+    vector_size,
+)
 from gatelearn.ir.provenance import Provenance
 from gatelearn.ir.reachability import check_ranges
 from gatelearn.ir.rows import dense
@@ -110,12 +121,26 @@ class Circuit:
         return output_bits(self.labels)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return the label of each row of readings, by simulating the gates."""
+        """Return the label of each row of readings."""
         return self.labels[self.evaluate(self._points(X))]
 
     def evaluate(self, points: Points) -> NDArray[np.int64]:
-        """Return the output integer at each of `points`, of shape (rows, features)."""
-        return self._run(points, 0, self.output_bits, is_signed(self.labels))
+        """Return the output integer at each of `points`, or a row of them if the answer is a vector.
+
+        The gates are simulated, so that a check of these answers is a check of the gates. Without gates, the
+        graph is run.
+        """
+        if not self.has_gates:
+            return self._interpreter(points)
+        width, signed = element_bits(self.labels), is_signed(self.labels)
+        if size := vector_size(self.labels):
+            return np.column_stack([self._run(points, at * width, width, signed) for at in range(size)])
+        return self._run(points, 0, width, signed)
+
+    @cached_property
+    def _interpreter(self) -> Callable[[Points], NDArray[np.int64]]:
+        interpreter = Interpreter(self.graph)
+        return interpreter if vector_size(self.labels) else lambda points: interpreter(points)[:, 0]
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return each row's scores in the model's units. For two classes, that is the second one's lead."""
@@ -127,6 +152,8 @@ class Circuit:
         """Return the integer scores, of shape (rows, scores)."""
         if self.scores is None:
             raise InputError("expected a circuit that gives scores; compile it with scores=True")
+        if not self.has_gates:
+            return Interpreter(self.graph, self.scores.nodes)(points)
         starts = self.output_bits + self.scores.bits * np.arange(len(self.scores.nodes))
         return np.column_stack(
             [self._run(points, start, self.scores.bits, True) for start in starts.tolist()]
