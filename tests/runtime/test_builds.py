@@ -1,7 +1,8 @@
-"""The kernels on other builds: with bounds checks, for a CPU without vector extensions, and with no JIT.
+"""The kernels on other builds: with bounds checks on a CPU without vector extensions, and with no JIT.
 
 The twin tests that are marked `kernels` run again in a process of their own, which then checks that they
 called every kernel. Compilation takes most of the time, so each group is a test that xdist can schedule.
+One build serves for both settings, since no kernel's source or indices depend on the CPU.
 """
 
 import os
@@ -97,10 +98,9 @@ def test_a_kernel_that_no_test_calls_is_named():
 
 
 @pytest.mark.parametrize("group", GROUPS)
-@pytest.mark.parametrize(("variable", "value"), [("NUMBA_BOUNDSCHECK", "1"), ("NUMBA_CPU_NAME", "generic")])
-def test_the_kernels_match_their_twins(variable, value, group):
+def test_the_kernels_match_their_twins(group):
     tests = [f"tests/{path}" for path in GROUPS[group].split()]
-    run = python("-c", RUN_AND_CHECK, group, *tests, **{variable: value})
+    run = python("-c", RUN_AND_CHECK, group, *tests, NUMBA_BOUNDSCHECK="1", NUMBA_CPU_NAME="generic")
     assert run.returncode == 0, run.stdout + run.stderr
 
 
