@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gatelearn.ir import graph as word_level
 from gatelearn.ir.box import Points
-from gatelearn.ir.graph import Graph, Node, Op, gates_of, log_code
+from gatelearn.ir.graph import Graph, Node, Op, gates_of
+from gatelearn.ir.layers import layer_of
 from gatelearn.ir.outputs import Labels
-from gatelearn.ir.stream import Stream, smoothing_graph, writes
+from gatelearn.ir.stream import Stream, features_read, smoothing_graph, writes
 from gatelearn.runtime.arrays import aligned_zeros, row_chunks
 from gatelearn.runtime.jit import kernel, step
 from gatelearn.runtime.simd import load, store, where
@@ -49,25 +51,65 @@ _EVERY = 18  # go to instruction `target`, unless the time is b, or later by a m
 
 
 class Interpreter:
-    """A graph that is ready to evaluate. It gives the nodes `outputs`, and by default the graph's own."""
+    """A graph that is ready to evaluate. It gives the nodes `outputs`, and by default the graph's own.
+
+    A network's layers are run by NumPy. The machine reads their elements as inputs, after the features.
+    """
 
     def __init__(self, graph: Graph, outputs: Sequence[int] | None = None) -> None:
         self._is_scalar = outputs is None and graph[-1].op is not Op.VECTOR
         if outputs is None:
             outputs = [len(graph) - 1] if self._is_scalar else graph[-1].args
+        self._graph, self._features = graph, 1 + max(features_read(graph), default=-1)
+        elements = [index for index, node in enumerate(graph) if node.op is Op.ELEMENT]
+        self._columns = {index: self._features + at for at, index in enumerate(elements)}
+        scalars = list(graph)
+        for index, column in self._columns.items():
+            scalars[index] = graph[index]._replace(op=Op.INPUT, args=(), values=(column,))
+        self._machine = _Machine(tuple(scalars), outputs)
+        self._layers = {index: layer_of(node) for index, node in enumerate(graph) if node.op is Op.LAYER}
+        read = {arg for index in (*self._layers, *elements) for arg in graph[index].args}
+        self._vectors = {at: _Machine(tuple(scalars), graph[at].args) for at in read - self._layers.keys()}
+
+    def __call__(self, points: Points) -> NDArray[Any]:
+        """Return the output at each point of the box, of shape (rows,), or (rows, outputs) for several."""
+        if points.ndim != 2 or points.shape[1] < self._features:
+            raise ValueError("the rows do not fit the graph")
+        if self._columns and len(points):
+            cells = self._features + len(self._columns) + sum(layer.size for layer in self._layers.values())
+            chunks = (self._with_elements(points[rows]) for rows in row_chunks(len(points), cells, 1 << 20))
+            results = np.concatenate(list(map(self._machine, chunks)))
+        else:
+            results = self._machine(points)
+        return results[:, 0] if self._is_scalar else results
+
+    def _with_elements(self, points: Points) -> Points:
+        table = np.zeros((len(points), self._features + len(self._columns)), np.int64)
+        table[:, : self._features] = points[:, : self._features]
+        arrays: dict[int, Points] = {}
+        for index in sorted([*self._layers, *self._vectors, *self._columns]):
+            node = self._graph[index]
+            if node.op is Op.LAYER:
+                arrays[index] = self._layers[index].run(*(arrays[arg] for arg in node.args))
+            elif node.op is Op.VECTOR:
+                arrays[index] = self._vectors[index](table)
+            else:
+                table[:, self._columns[index]] = arrays[node.args[0]][:, node.values[0]]
+        return table
+
+
+class _Machine:
+    """Computes some nodes of a graph from its inputs, by way of scalar nodes only."""
+
+    def __init__(self, graph: Graph, outputs: Sequence[int]) -> None:
         self._columns = len(outputs)
-        self._inputs = 1 + max((node.values[0] for node in graph if node.op is Op.INPUT), default=-1)
         self._is_wide = any(node.low < _SIGN or node.high > ~_SIGN for node in graph)
         assembler = _Assembler(0)
         assembler.write(assembler.add(graph, outputs))
         self._program = assembler.finish(object if self._is_wide else np.int64)
 
     def __call__(self, points: Points) -> NDArray[Any]:
-        """Return the output at each point of the box, of shape (rows,), or (rows, outputs) for several."""
-        if points.ndim != 2 or points.shape[1] < self._inputs:
-            raise ValueError("the rows do not fit the graph")
-        results = self._wide(points) if self._is_wide else self._narrow(points)
-        return results[:, 0] if self._is_scalar else results
+        return self._wide(points) if self._is_wide else self._narrow(points)
 
     def _narrow(self, points: Points) -> NDArray[np.int64]:
         code, data, slots = self._program
@@ -433,7 +475,7 @@ def _execute_wide(program: _Program, inputs: NDArray[Any], outputs: NDArray[Any]
         _BIT: lambda a, b, c: (memory[a] - b) >> c & 1,
         _GREATER: lambda a, b, c: (memory[a] > memory[b]) * 1,
         _LOOKUP: lambda a, b, c: data[b + memory[a].astype(np.int64)],
-        _LOG: lambda a, b, c: [log_code(value, c) for value in memory[a]],
+        _LOG: lambda a, b, c: [word_level.log_code(value, c) for value in memory[a]],
         _COPY: lambda a, b, c: memory[a],
         _READ: lambda a, b, c: inputs[:, c],
     }
