@@ -46,7 +46,7 @@ def main() -> None:
     results = []
     for name in names:
         train = read(given.folder, name, "train", *["valid"] * (given.part == "test"))
-        default = default_families(train[0].shape[1], Budget(limit=MAX_GATES), timed=given.time is not None)
+        default = default_families(train[0].shape[1], Budget.of(MAX_GATES), timed=given.time is not None)
         families = [each for each in FAMILIES if each in (*default, given.extra) and each != given.without]
         scored, start = read(given.folder, name, given.part), time.perf_counter()
         found = gl.search(*train, test=scored, max_gates=MAX_GATES, time=given.time, families=families)

@@ -26,7 +26,7 @@ def test_a_thinned_front_keeps_its_ends(sizes):
 def wrong_on(rows, count=10_000):
     correct = np.ones(count, bool)
     correct[rows] = False
-    return ScoredCandidate(None, None, correct, correct.mean(), True, 1.0)
+    return ScoredCandidate(None, None, ~correct, correct.mean(), True, 1.0)
 
 
 def test_models_are_told_apart_by_the_rows_where_they_differ():

@@ -5,6 +5,7 @@ import pytest
 
 import gatelearn as gl
 from gatelearn.learners.task import Task, Trial
+from gatelearn.model_search.objectives import Classification
 from gatelearn.model_search.rare_classes import learn_rule
 from gatelearn.model_search.trials import TrialRunner
 from gatelearn.report.html.accuracy import accuracy_card
@@ -76,7 +77,9 @@ def test_a_budget_that_holds_only_one_of_the_rules_gets_that_one():
     for at in range(2, 7):
         X[100 * at :][:10, at], y[100 * at :][:10] = 201, at + 1
     task = Task(gl.Box([(0, 255)] * 7), X, y, np.ones(2000), 8, 0)
-    runner = TrialRunner(task, validation_folds(y, task.weights, RowStructure(), 0))
+    runner = TrialRunner(
+        task, validation_folds(y, task.weights, RowStructure(), 0), Classification(np.arange(8))
+    )
     plain = runner.run([("tree", Trial({"tries": 1, "distilled": False}, 1.0))], 1, np.inf)
     ruled = runner.with_rules([next(each for each in plain if each.finds == {0, 1})])
     assert (ruled[0].finds, ruled[-1].finds) == ({0, 1, 2}, set(range(8)))

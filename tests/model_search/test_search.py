@@ -90,8 +90,8 @@ def test_a_circuit_is_shrunk_to_a_budget_that_no_model_fits_well(monkeypatch):
 
 def test_a_circuit_that_just_misses_the_budget_is_squeezed():
     circuit = gl.search(X, Y, families="forest").circuit
-    assert Budget("gates", circuit.gates).squeeze(circuit) is circuit
-    smaller = Budget("gates", circuit.gates - 1).squeeze(circuit)
+    assert Budget.of(circuit.gates).squeeze(circuit) is circuit
+    smaller = Budget.of(circuit.gates - 1).squeeze(circuit)
     assert smaller.gates < circuit.gates
     assert verify_learned(smaller).equivalent
 
@@ -161,7 +161,7 @@ def test_gates_that_differ_from_what_was_learned_are_caught(bits):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"max_gates": 10, "max_luts": 10}, "one budget"),
+        ({"max_luts": 10, "on": ["ice40", "xilinx7"]}, "at most one FPGA"),
         ({"max_gates": 2.5}, "whole number"),
         ({"max_luts": 10, "on": "avr"}, "ice40"),
         ({"on": "avr"}, "LUTs or flash"),

@@ -10,13 +10,22 @@ A family is two functions:
   the search pools the folds' models by index. If one fold's path is shorter, its last model stands in for the
   missing ones.
 
+A task is of one `kind`, and a family is given only the kinds that it lists. A model's output is an integer:
+
+- "classify": the class.
+- "regress": the prediction of `task.targets`, which are already in units of the output's step.
+- "anomaly": a score that rises with abnormality. All the rows are healthy; see `learners.anomalies`.
+
+Besides `gates`, a model may estimate its `luts` (of six inputs), and its `flash` and `instructions` on a
+Cortex-M0.
+
 Many learners minimise `loss + price * gates`, so a *price* is what one gate must gain to be worth having.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from threading import RLock
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +34,7 @@ from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph
 
 Classes = NDArray[np.int64]  # [row], each from 0 to n_classes - 1
+TaskKind = Literal["classify", "regress", "anomaly"]
 _Cached = TypeVar("_Cached")
 
 _SIZE_STEP = 1.5  # the ratio between the size limits of a size path
@@ -32,7 +42,10 @@ _SIZE_STEP = 1.5  # the ratio between the size limits of a size path
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """The training rows that a learner gets. A class may have no rows."""
+    """The training rows that a learner gets. A class may have no rows.
+
+    Unless the task is to classify, there is one class, which every row has.
+    """
 
     box: Box
     points: Points  # [row, feature], quantised to the box
@@ -40,12 +53,17 @@ class Task:
     weights: NDArray[np.float64]  # [row]: the cost of an error, about 1 on average
     n_classes: int
     seed: int
+    kind: TaskKind = "classify"
+    targets: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # [row], only to regress
     _cache: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
     _lock: RLock = field(default_factory=RLock, init=False, repr=False)
 
     def part(self, rows: NDArray[np.intp]) -> "Task":
         """Return the task with only these rows."""
-        return replace(self, points=self.points[rows], classes=self.classes[rows], weights=self.weights[rows])
+        columns = {"points": self.points, "classes": self.classes, "weights": self.weights}
+        if self.kind == "regress":
+            columns["targets"] = self.targets
+        return replace(self, **{name: column[rows] for name, column in columns.items()})  # type: ignore[arg-type]
 
     def once(self, make: Callable[["Task"], _Cached]) -> _Cached:
         """Return `make(self)`, which is computed once and shared by all trials on these rows."""
@@ -55,7 +73,7 @@ class Task:
             return self._cache[make]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Task, (self.box, self.points, self.classes, self.weights, self.n_classes, self.seed)
+        return Task, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
 
 class Trial(NamedTuple):
@@ -77,10 +95,10 @@ class CandidateModel(Protocol):
         """A short description for users, such as "a tree of 12 leaves"."""
 
     def predict(self, points: Points) -> Classes:
-        """Return the class that `graph` gives at each point of the box, without building the graph."""
+        """Return the output that `graph` gives at each point of the box, without building the graph."""
 
     def graph(self, box: Box) -> Graph:
-        """Build the model as a graph whose last node is the class."""
+        """Build the model as a graph whose last node is the output."""
 
 
 _Model = TypeVar("_Model", bound=CandidateModel)

@@ -1,33 +1,49 @@
-"""Define a search's budget, in AND gates, FPGA LUTs or bytes of flash, and measure circuits against it.
+"""Define a budget of gates, LUTs, flash, RAM or instructions, in any mix, and measure circuits against it.
 
 Measuring needs synthesis or a C compiler, so the search ranks candidates by `Budget.estimate` and calls
-`Budget.size` on only a few.
+`Budget.measure` on only a few.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Literal
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.source import write_header, write_source
 from gatelearn.devices.fpga import FPGAS
-from gatelearn.devices.microcontroller import PARTS, flash_bytes
+from gatelearn.devices.harness import DoesNotFit
+from gatelearn.devices.microcontroller import PARTS, flash_bytes, measure_firmware
 from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
-from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.circuit import Circuit, with_gates
 from gatelearn.ir.input_stage import clamp_aig
 from gatelearn.learners.task import CandidateModel
 from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.opt.depth import reduce_depth
 from gatelearn.opt.effort import optimise_for_steps
 
-Unit = Literal["gates", "luts", "flash"]
+Unit = Literal["flash", "luts", "gates", "instructions", "ram"]
+Sizes = Mapping[Unit, int]
 
-_UNIT_NAMES = {"gates": "gates", "luts": "LUTs", "flash": "bytes of flash"}
+# The first of these that has a limit is the one in which a Pareto front is drawn.
+_UNIT_NAMES: dict[Unit, str] = {
+    "flash": "bytes of flash",
+    "luts": "LUTs",
+    "gates": "gates",
+    "instructions": "instructions",
+    "ram": "bytes of RAM",
+}
+_C_UNITS: frozenset[Unit] = frozenset(["flash", "instructions", "ram"])
+_DEFAULT_FPGA, _DEFAULT_MICROCONTROLLER = "xilinx7", "cortex-m0"
+_TOO_LARGE = 10**9  # the size in each unit of a program that the part cannot hold
+
 _GATES_PER_LUT = {4: 2.5, 6: 4.0}  # by the number of LUT inputs
-# The lowest ratio of a measured size to its estimate. A sum takes many gates but little code.
-_MIN_SIZE_RATIO = {"gates": 0.6, "luts": 0.5, "flash": 0.1}
+_GATES_PER_BYTE, _MAX_GATES_PER_BYTE = 4, 10
+# The lowest ratio of a measured size to its estimate. A tree runs little of its code.
+_MIN_SIZE_RATIO: dict[Unit, float] = {"gates": 0.6, "luts": 0.5, "flash": 0.5, "instructions": 0.02, "ram": 0}
 _LUT_TARGET = 0.96  # Learners aim at this share of a LUT budget, as counts run a little over estimates.
 # A circuit of up to so many gates, and up to this ratio over its budget, gets so many annealing steps.
 _MAX_SQUEEZED_GATES, _NEAR_MISS, _SQUEEZE_STEPS = 2000, 1.15, 200_000
@@ -35,87 +51,198 @@ _MAX_SQUEEZED_GATES, _NEAR_MISS, _SQUEEZE_STEPS = 2000, 1.15, 200_000
 
 @dataclass(frozen=True)
 class Budget:
-    """A unit of size, an optional limit in that unit, and the device on which LUTs or flash are counted."""
+    """Limits on the size of a circuit, which must all hold, and the devices on which they are counted.
 
-    unit: Unit = "gates"
-    limit: int | None = None
-    device: str | None = None
+    RAM is the static variables and the stack together. Instructions are those of the slowest call, or for a
+    signal the mean for each sample.
+    """
+
+    limits: Sizes = field(default_factory=dict)
+    fpga: str = _DEFAULT_FPGA
+    microcontroller: str = _DEFAULT_MICROCONTROLLER
+    # What is taken whatever the model, by the setters or by a signal's features. Estimates leave it out.
+    overhead: Sizes = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, gates: int | None, luts: int | None, flash: int | None, device: str | None) -> "Budget":
-        """Check the user's options, of which at most one may be a limit, and return their budget."""
-        limits: dict[Unit, int | None] = {"gates": gates, "luts": luts, "flash": flash}
-        given = {unit: limit for unit, limit in limits.items() if limit is not None}
-        if len(given) > 1:
-            raise InputError(f"expected one budget, got {' and '.join(given)}; keep the one that is tightest")
-        unit: Unit = next(iter(given), "gates")
-        limit = limits[unit]
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
-            raise InputError(f"expected a whole number of {_UNIT_NAMES[unit]}, 0 or more, got {limit!r}")
-        devices = {"gates": [], "luts": ["xilinx7", *FPGAS], "flash": ["cortex-m0", *PARTS]}[unit]
-        if device is not None and device not in devices:
-            expected = f"one of {', '.join(devices[1:])}" if devices else "a budget of LUTs or flash with it"
-            raise InputError(f"got the device {device!r}, and expected {expected}")
-        return cls(unit, None if limit is None else int(limit), device or next(iter(devices), None))
+    def of(
+        cls,
+        gates: int | None = None,
+        luts: int | None = None,
+        flash: int | None = None,
+        on: str | Sequence[str] | None = None,
+        *,
+        ram: int | None = None,
+        instructions: int | None = None,
+    ) -> "Budget":
+        """Check the user's options. `on` names an FPGA, a microcontroller, or one of each."""
+        given = {"gates": gates, "luts": luts, "flash": flash, "ram": ram, "instructions": instructions}
+        limits: dict[Unit, int] = {}
+        for unit, name in _UNIT_NAMES.items():
+            if (limit := given[unit]) is not None:
+                if not (isinstance(limit, Integral) and limit >= 0):
+                    raise InputError(f"expected a whole number of {name}, 0 or more, got {limit!r}")
+                limits[unit] = int(limit)
+        devices = [on] if isinstance(on, str) else list(dict.fromkeys(on or ()))
+        known = [*FPGAS] * ("luts" in limits) + [*PARTS] * bool(_C_UNITS & limits.keys())
+        if unknown := [device for device in devices if device not in known]:
+            wanted = "a budget of LUTs or flash, RAM or instructions with it"
+            expected = f"one of {', '.join(known)}" if known else wanted
+            raise InputError(f"got the device {unknown[0]!r}, and expected {expected}")
+        fpgas, parts = ([device for device in devices if device in kind] for kind in (FPGAS, PARTS))
+        if len(fpgas) > 1 or len(parts) > 1:
+            raise InputError(f"expected at most one FPGA and one microcontroller, got {', '.join(devices)}")
+        return cls(limits, next(iter(fpgas), _DEFAULT_FPGA), next(iter(parts), _DEFAULT_MICROCONTROLLER))
+
+    @property
+    def units(self) -> list[Unit]:
+        """The units that are measured: those with a limit, or else gates."""
+        return [unit for unit in _UNIT_NAMES if unit in self.limits] or ["gates"]
+
+    @property
+    def unit(self) -> Unit:
+        """The leading unit, in which models are ranked. RAM hardly grows with a model, so flash stands in."""
+        return "flash" if self.units == ["ram"] else self.units[0]
+
+    @property
+    def limit(self) -> int | None:
+        """The limit in the leading unit."""
+        return self.limits.get(self.unit)
+
+    @property
+    def counts_gates(self) -> bool:
+        """Whether measuring needs the gates, and not only the C."""
+        return not _C_UNITS.issuperset(self.units)
+
+    @property
+    def counts_c(self) -> bool:
+        return not _C_UNITS.isdisjoint(self.units)
+
+    @property
+    def devices(self) -> list[str]:
+        """The devices on which something is counted."""
+        return list(dict.fromkeys(filter(None, map(self.device_of, self.units))))
+
+    def device_of(self, unit: Unit) -> str | None:
+        return self.microcontroller if unit in _C_UNITS else self.fpga if unit == "luts" else None
 
     @property
     def lut_inputs(self) -> int:
-        """The number of inputs of the device's LUTs, or 0 if the unit is not LUTs."""
-        return lut_inputs_of(FPGAS[str(self.device)].family) if self.unit == "luts" else 0
+        """The number of inputs of the FPGA's LUTs, or 0 if LUTs are not limited."""
+        return lut_inputs_of(FPGAS[self.fpga].family) if "luts" in self.limits else 0
+
+    def room(self, unit: Unit) -> int | None:
+        """Return what a limit leaves for the model. That is never nothing, as overhead may be pruned."""
+        if (limit := self.limits.get(unit)) is None:
+            return None
+        return max(limit // 8, limit - self.overhead.get(unit, 0))
 
     @property
-    def min_size_ratio(self) -> float:
-        """The lowest likely ratio of a model's measured size to its estimate."""
-        return _MIN_SIZE_RATIO[self.unit]
+    def max_flash(self) -> int | None:
+        """The bytes of flash that are left for the model."""
+        return self.room("flash")
 
     @property
     def max_gates(self) -> int | None:
-        """The limit as a rough number of gates, with which learners skip what cannot fit."""
-        if self.limit is None or self.unit == "gates":
-            return self.limit
-        return round(self.limit * (_GATES_PER_LUT[self.lut_inputs] if self.unit == "luts" else 10))
+        """The limits as a rough number of gates, with which learners skip what cannot fit."""
+        gates_per: dict[Unit, float] = {"gates": 1, "flash": _MAX_GATES_PER_BYTE}
+        gates_per["luts"] = _GATES_PER_LUT.get(self.lut_inputs, 0)
+        rooms = ((self.room(unit), gates) for unit, gates in gates_per.items())
+        return min((round(room * gates) for room, gates in rooms if room is not None), default=None)
 
     def core_luts(self, box: Box) -> int | None:
-        """Return the six-input LUTs left for the model after the input clamps, if those are the unit.
+        """Return the six-input LUTs left for the model after the input clamps, if those are limited.
 
         At least half of the budget is left, because a small model reads few features and needs few clamps.
         """
-        if self.limit is None or self.lut_inputs != 6:
+        if (room := self.room("luts")) is None or self.lut_inputs != 6:
             return None
-        return max(self.limit // 2, int(_LUT_TARGET * self.limit) - count_luts(clamp_aig(box)))
+        return max(room // 2, int(_LUT_TARGET * room) - count_luts(clamp_aig(box)))
 
-    def describe(self, size: int) -> str:
-        """Return a size as text, such as "260 bytes of flash on cortex-m0"."""
-        return f"{size:,} {_UNIT_NAMES[self.unit]}" + (f" on {self.device}" if self.device else "")
+    def check_style(self, style: Style) -> None:
+        """Refuse a limit on files that are not written."""
+        for unit in self.limits:
+            if not style.writes("c" if unit in _C_UNITS else "hdl"):
+                raise InputError(
+                    f"--max-{unit} limits files that --only {style.only} leaves out; drop one of the two"
+                )
 
-    def estimate(self, model: CandidateModel) -> float:
-        """Estimate a model's size without synthesis: in LUTs for a LUT budget, and otherwise in gates."""
-        if self.unit != "luts":
+    def describe(self, sizes: Sizes) -> str:
+        """Return sizes as text, such as "260 bytes of flash on cortex-m0 and 300 gates"."""
+        devices = [self.device_of(unit) for unit in sizes]
+        return " and ".join(
+            f"{size:,} {_UNIT_NAMES[unit]}"
+            + f" on {devices[at]}" * (devices[at] not in [None, *devices[at + 1 :]])
+            for at, (unit, size) in enumerate(sizes.items())
+        )
+
+    def estimate(self, model: CandidateModel, unit: Unit | None = None) -> float:
+        """Estimate a model's size without synthesis or overhead, by default in the leading unit."""
+        unit = unit or self.unit
+        if unit == "gates":
             return model.gates
-        luts = getattr(model, "luts", None) if self.lut_inputs == 6 else None
-        return model.gates / _GATES_PER_LUT[self.lut_inputs] if luts is None else luts
+        if unit == "luts":
+            luts = getattr(model, "luts", None) if self.lut_inputs == 6 else None
+            return model.gates / _GATES_PER_LUT[self.lut_inputs] if luts is None else luts
+        size = getattr(model, unit, None) or getattr(model, "flash", None)
+        return model.gates / _GATES_PER_BYTE if size is None else size
+
+    @property
+    def min_size_ratios(self) -> dict[Unit, float]:
+        """For each limit, the lowest likely ratio of a model's measured size to its estimate."""
+        return {unit: _MIN_SIZE_RATIO[unit] for unit in self.limits}
+
+    def may_fit(self, model: CandidateModel, ratios: Mapping[Unit, float] | None = None) -> bool:
+        """Return whether a model fits, if its sizes are these multiples of their estimates, or the lowest."""
+        return all(
+            ratio * self.estimate(model, unit) <= (self.room(unit) or 0)
+            for unit, ratio in (ratios or self.min_size_ratios).items()
+        )
+
+    def excess(self, sizes: Sizes) -> dict[Unit, int]:
+        """Return those of the measured sizes that are over their limits."""
+        return {unit: sizes[unit] for unit, limit in self.limits.items() if sizes[unit] > limit}
 
     def optimise(self, circuit: Circuit) -> Circuit:
-        """Minimise the circuit's gates, unless the unit is LUTs."""
-        return circuit if self.unit == "luts" else optimise_circuit(circuit)
+        """Make and minimise the gates. Where LUTs are counted and gates are not, they stay as lowered."""
+        keeps_shape = self.lut_inputs and "gates" not in self.limits
+        return with_gates(circuit) if keeps_shape else optimise_circuit(circuit)
 
     def squeeze(self, circuit: Circuit) -> Circuit:
         """Optimise harder, at the cost of depth, a small circuit that just misses a budget of gates."""
-        if self.unit != "gates" or self.limit is None or circuit.gates > _MAX_SQUEEZED_GATES:
+        limit = self.limits.get("gates")
+        if limit is None or not limit < circuit.gates <= min(_NEAR_MISS * limit, _MAX_SQUEEZED_GATES):
             return circuit
-        return (
-            optimise_for_steps(circuit, _SQUEEZE_STEPS)
-            if self.limit < circuit.gates <= _NEAR_MISS * self.limit
-            else circuit
-        )
+        return optimise_for_steps(circuit, _SQUEEZE_STEPS)
+
+    def measure(self, circuit: Circuit, style: Style) -> dict[Unit, int]:
+        """Measure what `export` would write in that style, in the leading unit and all that have limits."""
+        sizes: dict[Unit, int] = {}
+        if style.optimize == "speed" and circuit.has_gates:
+            circuit = reduce_depth(circuit)
+        if "gates" in self.units:
+            sizes["gates"] = circuit.gates
+        if "luts" in self.units:
+            sizes["luts"] = count_luts(circuit.module, self.lut_inputs)
+        if self.counts_c:
+            sizes |= self._measure_c(circuit, style)
+        return {unit: sizes[unit] for unit in dict.fromkeys([self.unit, *self.units])}
 
     def size(self, circuit: Circuit, style: Style) -> int:
-        """Measure, in the budget's unit, what `export` would write in that style."""
-        circuit = reduce_depth(circuit) if style.optimize == "speed" else circuit
-        if self.unit == "gates":
-            return circuit.gates
-        if self.unit == "luts":
-            return count_luts(circuit.module, self.lut_inputs)
+        """Measure a circuit in the leading unit."""
+        return self.measure(circuit, style)[self.unit]
+
+    def _measure_c(self, circuit: Circuit, style: Style) -> dict[Unit, int]:
         texts = {".c": write_source(circuit, style), ".h": write_header(circuit, style)}
         sources = {style.name + suffix: text.encode() for suffix, text in texts.items()}
-        return flash_bytes(str(self.device), circuit, style, sources)
+        try:
+            if self.limits.keys() & _C_UNITS == {"flash"}:
+                return {"flash": flash_bytes(self.microcontroller, circuit, style, sources)}
+            figures = measure_firmware(self.microcontroller, circuit, style, sources)
+        except DoesNotFit:
+            return dict.fromkeys(_C_UNITS, _TOO_LARGE)
+        per_sample = figures.get("instructions_per_sample")
+        return {
+            "flash": figures["flash"],
+            "ram": figures["ram"] + figures["stack"],
+            "instructions": figures["instructions"]["worst"] if per_sample is None else math.ceil(per_sample),
+        }

@@ -18,7 +18,7 @@ from gatelearn.learners import decision_graphs, formulas, symmetric_functions, w
 from gatelearn.learners.approximation import annealing
 from gatelearn.learners.linear import training as linear
 from gatelearn.learners.luts import training as luts
-from gatelearn.learners.task import CandidateModel, Task, Trial
+from gatelearn.learners.task import CandidateModel, Task, TaskKind, Trial
 from gatelearn.learners.trees import boosting, forest
 from gatelearn.model_search.budget import Budget
 
@@ -35,6 +35,7 @@ class Family(NamedTuple):
     trials: Callable[..., Iterable[Trial]]
     learn: Callable[..., Sequence[CandidateModel]]
     by_default: bool = True
+    tasks: tuple[TaskKind, ...] = ("classify",)
 
 
 # The Tsetlin family is imported on first use, because it loads scikit-learn and a default search does not.
@@ -106,7 +107,7 @@ def default_families(n_features: int, budget: Budget, timed: bool) -> list[str]:
     A search without a time limit takes a few seconds, so it leaves out the families that seldom repay the
     time that their kernels take to compile.
     """
-    suits_luts = n_features >= _MIN_FEATURES_FOR_LUTS or budget.unit == "luts"
+    suits_luts = n_features >= _MIN_FEATURES_FOR_LUTS or "luts" in budget.limits
     left_out = () if timed else ("tsetlin",) if suits_luts else ("tsetlin", "luts")
     return [name for name, family in FAMILIES.items() if family.by_default and name not in left_out]
 

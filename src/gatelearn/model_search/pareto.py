@@ -122,6 +122,6 @@ def as_good(
     `score_weights` has the weight of each held-out row, and adds up to 1.
     """
     deficit = best.score - candidate.score
-    differences = best.correct.astype(np.int8) - candidate.correct
+    differences = candidate.losses.astype(np.float64) - best.losses
     standard_error = math.sqrt(float(((score_weights * (differences - deficit)) ** 2).sum()))
-    return deficit <= min(tolerance.standard_errors * standard_error, tolerance.score)
+    return deficit <= min(tolerance.standard_errors * standard_error, tolerance.score * best.tolerance_scale)

@@ -80,7 +80,7 @@ def explore(
         work = _MIN_WORK + _WORK_PER_CELL * runner.task.points.size
         for share in _ROUNDS:
             run_round(share * (work - schedule.spent))
-        if budget.limit is not None:
+        if budget.limits:
             run_round(0, to_shrink=_SHRINKING_WORK * work)
         return finish(False)
 
@@ -166,7 +166,7 @@ def shrinking_trial(
         _MAX_START_GATES if limit is None or limit <= _SMALL_GATES else max(_MAX_START_GATES, 1.5 * limit)
     )
     starts = [each for each in found if each.model.gates <= ceiling]
-    if budget.unit == "flash" or not starts:
+    if budget.counts_c or not runner.objective.shrinks or not starts:
         return None
     start = max(starts, key=lambda each: (each.score, -each.model.gates))
     gates = start.model.gates
@@ -189,6 +189,6 @@ def _best_scores(found: Sequence[ScoredCandidate], budget: Budget) -> dict[str, 
     """Return each family's best score among its models that may fit the budget."""
     best: dict[str, float] = {}
     for each in found:
-        fits = budget.limit is None or budget.min_size_ratio * budget.estimate(each.model) <= budget.limit
+        fits = budget.may_fit(each.model)
         best[each.recipe.family] = max(best.get(each.recipe.family, 0), each.score * fits)
     return best

@@ -6,22 +6,21 @@ trade-off. The choice is refitted on all training rows and optimised thoroughly.
 its family's estimates are corrected and the next best is tried.
 """
 
-import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from joblib import effective_n_jobs
-from numpy.typing import NDArray
+from joblib import cpu_count, effective_n_jobs
 
 from gatelearn.backends import Style
 from gatelearn.errors import InputError, ProofError
-from gatelearn.ir.circuit import LEARNED, Circuit, circuit_from_graph
+from gatelearn.ir.circuit import LEARNED, Circuit, with_gates, word_level_circuit
 from gatelearn.ir.graph import GraphBuilder
+from gatelearn.ir.outputs import Scale
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.task import CandidateModel
-from gatelearn.model_search.budget import Budget
+from gatelearn.model_search.budget import Budget, Sizes
 from gatelearn.model_search.pareto import (
     ABOUT_AS_SMALL,
     WITHIN_BUDGET,
@@ -41,13 +40,20 @@ _MAX_GATES_OPTIMISED = 3000  # A larger circuit is optimised only if it is the c
 _LAST_TRIES = 3  # the smallest candidates that are still measured once none is likely to fit
 _ESTIMATE_MARGIN = 0.9  # A family's next size may be this much below what its last measurement suggests.
 
+# Puts in front of a classifier the part of a signal's stream that it reads.
+Attach = Callable[[Circuit], Circuit]
+
 
 class SynthesisedCandidate(NamedTuple):
     """A candidate with its optimised circuit."""
 
     candidate: ScoredCandidate  # with the recipe and the model that gave this circuit
     circuit: Circuit
-    size: int  # measured, in the budget's unit
+    sizes: Sizes  # as measured, the budget's leading unit first
+
+    @property
+    def size(self) -> int:
+        return next(iter(self.sizes.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +61,9 @@ class CandidateSynthesiser:
     """Turns the candidates of one search into circuits, and measures them against its budget."""
 
     runner: TrialRunner
-    labels: NDArray[Any]
     budget: Budget
     style: Style
+    attach: Attach | None = None
     _size_paths: dict[str, Sequence[CandidateModel]] = field(default_factory=dict)
 
     def estimate(self, candidate: ScoredCandidate) -> float:
@@ -68,44 +74,71 @@ class CandidateSynthesiser:
         key = repr((recipe.family, recipe.settings, recipe.all_rows))
         if key not in self._size_paths:
             self._size_paths[key] = self.runner.learn(recipe)
-        return self._size_paths[key][min(recipe.rung, len(self._size_paths[key]) - 1)]
+        model = self._size_paths[key][min(recipe.rung, len(self._size_paths[key]) - 1)]
+        return self.runner.tuned(model) or model
 
     def circuit(self, model: CandidateModel, thorough: bool) -> Circuit:
-        """Lower and optimise a model, and check the circuit against it on training rows."""
+        """Return a model's circuit, checked against it on training rows.
+
+        It has optimised gates if the budget counts them, or if its C is written from them.
+        """
         task = self.runner.task
-        provenance = Provenance(route=LEARNED, lut_inputs=self.budget.lut_inputs or None)
-        circuit = circuit_from_graph(task.box, self.labels, model.graph(task.box), provenance)
-        if thorough or circuit.gates <= _MAX_GATES_OPTIMISED:
-            circuit = self.budget.optimise(circuit)
-        if thorough:
-            circuit = self.budget.squeeze(circuit)
+        circuit = self.runner.objective.circuit(model, task.box, self._provenance)
+        if self._makes_gates:
+            circuit = with_gates(circuit)
+            if thorough or circuit.gates <= _MAX_GATES_OPTIMISED:
+                circuit = self.budget.optimise(circuit)
         points = task.points[:: 1 + len(task.points) // _MAX_ROWS_CHECKED]
         if (circuit.evaluate(points) != model.predict(points)).any():
             raise ProofError(f"the gates of {model.summary} give other answers; please report this")
-        return circuit
+        circuit = self.attach(circuit) if self.attach else circuit
+        return self.budget.squeeze(circuit) if thorough else circuit
 
-    def check_tools(self) -> None:
-        """Measure a constant circuit, so that a missing tool is reported before the search starts."""
+    def overhead(self) -> Sizes:
+        """Measure what the smallest model takes: the setters, and for a signal all its features.
+
+        This also reports a missing compiler before the search starts.
+        """
+        if not (self.budget.counts_c or (self.attach and self.budget.limits)):
+            return {}
         builder = GraphBuilder(box := self.runner.task.box)
-        constant = circuit_from_graph(
-            box, self.labels, builder.finish(builder.constant(0)), Provenance(route=LEARNED)
-        )
-        self.budget.size(constant, self.style)
+        # The stream keeps only the features that are read, so each is compared with its highest point.
+        read = (builder.at_least(builder.input(at), feature.top) for at, feature in enumerate(box))
+        graph = builder.finish(builder.all_of(read if self.attach else ()))
+        circuit = word_level_circuit(box, Scale(0, 1), graph, self._provenance)
+        return self.budget.measure(self.attach(circuit) if self.attach else circuit, self.style)
+
+    @property
+    def _makes_gates(self) -> bool:
+        style = self.style
+        return (self.budget.counts_gates and style.needs_gates) or style.constant_time or style.batch
+
+    @property
+    def _provenance(self) -> Provenance:
+        lut_inputs = self.budget.lut_inputs or None
+        return Provenance(route=LEARNED, lut_inputs=lut_inputs, only=self.style.side_compiled)
 
     def synthesise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
         """Synthesise and measure a candidate as it was learned on the last fold."""
         circuit = self.circuit(candidate.model, candidate.recipe.thorough)
-        return SynthesisedCandidate(candidate, circuit, self.budget.size(circuit, self.style))
+        return SynthesisedCandidate(candidate, circuit, self.measure(candidate.model, circuit))
+
+    def measure(self, model: CandidateModel, circuit: Circuit) -> Sizes:
+        """Measure a model's circuit. With no budget and no gates to write, its estimate stands in."""
+        if self.budget.limits or self.style.needs_gates:
+            return self.budget.measure(circuit, self.style)
+        return {"gates": model.gates}
 
     def finalise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
         """Refit a candidate on all training rows, and synthesise it thoroughly.
 
         The last fold's model is kept if the refitted one is constant or loses a class.
         """
-        model = self.learn(recipe := candidate.recipe._replace(all_rows=True))
-        still_varies = not candidate.varies or self.runner.varies(model)
-        if still_varies and self.runner.keeps_classes(model, candidate.finds):
-            candidate = candidate._replace(recipe=recipe, model=model)
+        if self.runner.objective.refits:
+            model = self.learn(recipe := candidate.recipe._replace(all_rows=True))
+            still_varies = not candidate.varies or self.runner.varies(model)
+            if still_varies and self.runner.keeps_classes(model, candidate.finds):
+                candidate = candidate._replace(recipe=recipe, model=model)
         return self.synthesise(candidate._replace(recipe=candidate.recipe._replace(thorough=True)))
 
 
@@ -135,44 +168,46 @@ def synthesise_front(
         map_in_threads(
             synthesise_in_time,
             spread_by_size(estimated_front, estimate, _FRONT_POINTS)[::-1],
-            effective_n_jobs(n_jobs),
+            min(effective_n_jobs(n_jobs), cpu_count()),  # a cluster does not synthesise
         ),
     )
-    if budget.limit is None:
+    if not budget.limits:
         choice = synthesiser.finalise(
             smallest_as_good(candidates, estimate, synthesiser.runner.score_weights, WITHOUT_BUDGET)
         )
     else:
-        choice = _best_that_fits(candidates, synthesiser, budget.limit)
+        choice = _best_that_fits(candidates, synthesiser)
 
     # Once measured, another point may be about as small as the choice and score more, and then replaces it.
     # Larger points that fit the budget are left out, since their lead was just judged to be chance.
-    max_size = min(ABOUT_AS_SMALL * choice.size, math.inf if budget.limit is None else budget.limit)
+    def may_replace(other: SynthesisedCandidate) -> bool:
+        return other.size <= ABOUT_AS_SMALL * choice.size and not budget.excess(other.sizes)
 
     def may_join_front(other: SynthesisedCandidate) -> bool:
-        """Leave out the choice's own candidate, and any that would replace it but miss one of its classes."""
-        is_below = other.size < choice.size and other.candidate.score < choice.candidate.score
-        keeps_classes = other.candidate.finds >= choice.candidate.finds
-        is_choice = other.candidate.correct is choice.candidate.correct
-        return not is_choice and (keeps_classes or is_below or other.size > max_size)
+        """Leave out the choice's own candidate, and any that would hide the choice but cannot replace it."""
+        if other.candidate.losses is choice.candidate.losses:
+            return False
+        if other.size <= choice.size and other.candidate.score < choice.candidate.score:
+            return True
+        if may_replace(other):
+            return other.candidate.finds >= choice.candidate.finds
+        return other.size > choice.size and (not budget.limits or bool(budget.excess(other.sizes)))
 
-    others = filter(may_join_front, synthesised)
-    kept = [choice, *(each for each in others if not max_size < each.size <= (budget.limit or 0))]
+    kept = [choice, *filter(may_join_front, synthesised)]
     points = pareto_front(kept, lambda each: each.size, lambda each: each.candidate.score)
-    return points, [each for each in points if each.size <= max_size][-1]
+    return points, [each for each in points if may_replace(each)][-1]
 
 
 def _best_that_fits(
-    candidates: Sequence[ScoredCandidate], synthesiser: CandidateSynthesiser, limit: int
+    candidates: Sequence[ScoredCandidate], synthesiser: CandidateSynthesiser
 ) -> SynthesisedCandidate:
     """Synthesise the best candidates that are likely to fit, one by one, until one does."""
     budget, estimate = synthesiser.budget, synthesiser.estimate
-
-    size_ratios = {each.recipe.family: budget.min_size_ratio for each in candidates}
+    size_ratios = {each.recipe.family: budget.min_size_ratios for each in candidates}
     remaining = family_fronts(candidates, estimate)
-    sizes, last_tries = [], _LAST_TRIES
+    misses, last_tries = [], _LAST_TRIES
     while remaining:
-        likely = [each for each in remaining if size_ratios[each.recipe.family] * estimate(each) <= limit]
+        likely = [each for each in remaining if budget.may_fit(each.model, size_ratios[each.recipe.family])]
         if not likely and (last_tries := last_tries - 1) < 0:
             break
         pick = smallest_as_good(
@@ -182,14 +217,18 @@ def _best_that_fits(
             WITHIN_BUDGET,
         )
         synthesised = synthesiser.finalise(pick)
-        if synthesised.size <= limit:
+        if not (excess := budget.excess(synthesised.sizes)):
             return synthesised
-        size_ratios[pick.recipe.family] = (
-            _ESTIMATE_MARGIN * synthesised.size / max(1, estimate(synthesised.candidate))
-        )
-        sizes.append(synthesised.size)
+        for unit, size in excess.items():
+            estimated = max(1, budget.estimate(synthesised.candidate.model, unit))
+            own = size - budget.overhead.get(unit, 0)
+            size_ratios[pick.recipe.family][unit] = _ESTIMATE_MARGIN * own / estimated
+        misses.append(excess)
         remaining = [each for each in remaining if each is not pick]
+    nearest = min(
+        misses, key=lambda sizes: max(size / (budget.limits[unit] + 1) for unit, size in sizes.items())
+    )
     raise InputError(
-        f"nothing fits {budget.describe(limit)}; the smallest classifier found takes {min(sizes):,}. "
-        "Raise the budget, or give the search more time"
+        f"nothing fits {budget.describe(budget.limits)}; the smallest model found takes "
+        f"{budget.describe(nearest)}. Raise the budget, or give the search more time"
     )

@@ -1,8 +1,8 @@
 """Cross-validate trials: learn on each fold's training rows, and score on the rows that it holds out.
 
 A trial is one setting of one family, and gives a *size path*: a list of models, the smallest first. Models at
-the same index of each fold's path are pooled into one `ScoredCandidate`. It keeps which held-out rows it got
-right, so that two candidates can be compared row by row, and a `Recipe` from which it can be learned again.
+the same index of each fold's path are pooled into one `ScoredCandidate`. It keeps its loss on each held-out
+row, so that two candidates can be compared row by row, and a `Recipe` from which it can be learned again.
 """
 
 import math
@@ -16,9 +16,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from gatelearn.ir.box import Points
 from gatelearn.learners.task import CandidateModel, Task, Trial
 from gatelearn.model_search.families import WITH_RULES, size_path_of
+from gatelearn.model_search.objectives import Losses, Objective, Outputs
 from gatelearn.model_search.rare_classes import (
     MIN_CLASS_ROWS,
     RareClassRule,
@@ -51,11 +51,12 @@ class ScoredCandidate(NamedTuple):
 
     recipe: Recipe
     model: CandidateModel  # the one learned on the last fold
-    correct: NDArray[np.bool_]  # [held-out row], fold after fold
-    score: float  # the weighted accuracy on the held-out rows
-    varies: bool  # whether it predicts more than one class
+    losses: Losses  # [held-out row], fold after fold
+    score: float  # 1 less the weighted mean of the losses, such as the accuracy or R squared
+    varies: bool  # whether it gives more than one answer
     seconds: float  # the estimated time of its trial
     recalls: NDArray[np.float64] = np.zeros(0)  # [class]; NaN for a class with too few rows to judge
+    tolerance_scale: float = 1.0  # the difference in score that matters as much as 1 in accuracy
 
     @property
     def finds(self) -> frozenset[int]:
@@ -65,7 +66,7 @@ class ScoredCandidate(NamedTuple):
 
 class _FoldResult(NamedTuple):
     size_path: Sequence[CandidateModel]
-    predictions: list[NDArray[np.int64]]  # [model][held-out row]
+    predictions: list[Outputs]  # [model][held-out row]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,7 @@ class TrialRunner:
 
     task: Task
     folds: Sequence[SplitIndices]
+    objective: Objective
 
     @cached_property
     def fold_tasks(self) -> list[Task]:
@@ -81,9 +83,15 @@ class TrialRunner:
         return [self.task.part(fold.train) for fold in self.folds]
 
     @cached_property
+    def _validation_tasks(self) -> list[Task]:
+        """The rows on which each fold's models are scored."""
+        pairs = zip(self.fold_tasks, self.folds, strict=True)
+        return [self.objective.validation_rows(train, self.task.part(fold.test)) for train, fold in pairs]
+
+    @cached_property
     def score_weights(self) -> NDArray[np.float64]:
         """The weight of each held-out row in a score. The weights add up to 1."""
-        weights = self.task.weights[self._held_out]
+        weights = np.concatenate([each.weights for each in self._validation_tasks])
         return weights / weights.sum()
 
     @cached_property
@@ -112,13 +120,10 @@ class TrialRunner:
         A trial is dropped if one of its folds has not started by `last_start`, a value of `time.time()`.
         """
         trials = sorted(trials, key=lambda each: -each[1].seconds)
-        fold_data = [
-            (part, self.task.points[fold.test])
-            for part, fold in zip(self.fold_tasks, self.folds, strict=True)
-        ]
+        fold_data = list(zip(self.fold_tasks, self._validation_tasks, strict=True))
         results = iter(
             Parallel(n_jobs, prefer="threads", batch_size=1)(
-                delayed(_run_fold)(family, trial.settings, *data, last_start)
+                delayed(_run_fold)(family, trial.settings, *data, self.objective, last_start)
                 for family, trial in trials
                 for data in fold_data
             )
@@ -139,8 +144,14 @@ class TrialRunner:
         size_path = size_path_of(settings["family"], task, settings["settings"])
         return [WithRules(each, rules) for each in size_path] if rules else size_path
 
+    def tuned(self, model: CandidateModel) -> CandidateModel | None:
+        """Tune a model that was learned again, as it was on the last fold."""
+        return self.objective.tuned(model, self.fold_tasks[-1], self._validation_tasks[-1])
+
     def with_rules(self, candidates: Sequence[ScoredCandidate]) -> list[ScoredCandidate]:
         """Return new candidates that add rare-class rules to these, wherever the rules help."""
+        if not self.objective.takes_rules:
+            return []
         points, truth = self.task.points, self.task.classes[self._held_out]
         usable = {}
         for label in rare_classes(self.task):
@@ -156,7 +167,7 @@ class TrialRunner:
         order = sorted(usable, key=lambda label: -self._class_sizes[label] / usable[label][0].gates)
         improved, validated = [], set(truth.tolist())
         for candidate in candidates:
-            correct, applied, subsets = candidate.correct, list[RareClassRule](), []
+            correct, applied, subsets = ~candidate.losses, list[RareClassRule](), []
             for label in order:
                 rule, rows = usable[label]
                 gain = (
@@ -174,16 +185,18 @@ class TrialRunner:
                 model, recipe = WithRules(candidate.model, applied), Recipe(WITH_RULES, ruled, index)
                 # Rules do not make a classifier of a model that is constant on the common classes.
                 varies = candidate.varies or len(applied) + 1 >= int(np.count_nonzero(self._class_sizes))
-                improved.append(self._scored(recipe, model, correct, varies, candidate.seconds))
+                improved.append(self._scored(recipe, model, ~correct, correct, varies, candidate.seconds))
         return improved
 
     def keeps_classes(self, model: CandidateModel, classes: frozenset[int]) -> bool:
         """Return whether the model still finds each of the classes, on all the training rows."""
+        if not classes:
+            return True
         hits = np.bincount(self.task.classes, model.predict(self.task.points) == self.task.classes)
         return all(hits[each] > _MIN_RECALL_AFTER_REFIT * self._class_sizes[each] for each in classes)
 
     def varies(self, model: CandidateModel) -> bool:
-        """Return whether the model predicts more than one class on the training rows."""
+        """Return whether the model gives more than one answer on the training rows."""
         return bool(np.ptp(model.predict(self.task.points)))
 
     def _pooled(self, family: str, trial: Trial, folds: list[_FoldResult]) -> list[ScoredCandidate]:
@@ -191,33 +204,55 @@ class TrialRunner:
         candidates = []
         for index, model in enumerate(folds[-1].size_path):
             predictions = [fold.predictions[min(index, len(fold.predictions) - 1)] for fold in folds]
-            correct = np.concatenate(predictions) == self.task.classes[self._held_out]
+            losses = np.concatenate(list(map(self.objective.losses, predictions, self._validation_tasks)))
+            correct = None
+            if self.task.kind == "classify":
+                correct = np.concatenate(predictions) == self.task.classes[self._held_out]
             recipe = Recipe(family, dict(trial.settings), index)
             # A small fold, or one group, may hold only one class.
             varies = bool(
                 np.ptp(predictions[-1]) or (np.ptp(np.concatenate(predictions)) and self.varies(model))
             )
-            candidates.append(self._scored(recipe, model, correct, varies, trial.seconds))
+            candidates.append(self._scored(recipe, model, losses, correct, varies, trial.seconds))
         return candidates
 
     def _scored(
-        self, recipe: Recipe, model: CandidateModel, correct: NDArray[np.bool_], varies: bool, seconds: float
+        self,
+        recipe: Recipe,
+        model: CandidateModel,
+        losses: Losses,
+        correct: NDArray[np.bool_] | None,
+        varies: bool,
+        seconds: float,
     ) -> ScoredCandidate:
         # Equal scores must be equal numbers, in whatever order the rows were added up.
-        score = round(math.fsum(self.score_weights[correct].tolist()), 12)
-        truth, hits = self.task.classes[self._held_out], correct
+        score = round(1 - math.fsum((self.score_weights * losses)[losses != 0].tolist()), 12)
+        recalls = np.zeros(0) if correct is None else self._recalls(model, correct)
+        scale = self.objective.tolerance_scale(score)
+        return ScoredCandidate(recipe, model, losses, score, varies, seconds, recalls, scale)
+
+    def _recalls(self, model: CandidateModel, hits: NDArray[np.bool_]) -> NDArray[np.float64]:
+        truth = self.task.classes[self._held_out]
         if len(rows := self._unvalidated):
-            hits = np.concatenate([correct, model.predict(self.task.points[rows]) == self.task.classes[rows]])
+            hits = np.concatenate([hits, model.predict(self.task.points[rows]) == self.task.classes[rows]])
             truth = np.concatenate([truth, self.task.classes[rows]])
         found, sizes = (np.bincount(truth, each, self.task.n_classes) for each in (hits, None))
-        recalls = np.where(self._class_sizes >= MIN_CLASS_ROWS, found / np.maximum(1, sizes), np.nan)
-        return ScoredCandidate(recipe, model, correct, score, varies, seconds, recalls)
+        return np.where(self._class_sizes >= MIN_CLASS_ROWS, found / np.maximum(1, sizes), np.nan)
 
 
 def _run_fold(
-    family: str, settings: Mapping[str, Any], task: Task, held_out: Points, last_start: float
+    family: str,
+    settings: Mapping[str, Any],
+    train: Task,
+    held_out: Task,
+    objective: Objective,
+    last_start: float,
 ) -> _FoldResult | None:
     if time.time() > last_start:
         return None
-    size_path = size_path_of(family, task, settings)
-    return _FoldResult(size_path, [model.predict(held_out) for model in size_path])
+    size_path = size_path_of(family, train, settings)
+    tuned = [objective.tuned(model, train, held_out) for model in size_path]
+    if None in tuned:
+        return None
+    size_path = list(filter(None, tuned))
+    return _FoldResult(size_path, [model.predict(held_out.points) for model in size_path])
