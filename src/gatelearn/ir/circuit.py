@@ -139,8 +139,7 @@ class Circuit:
 
     @cached_property
     def _interpreter(self) -> Callable[[Points], NDArray[np.int64]]:
-        interpreter = Interpreter(self.graph)
-        return interpreter if vector_size(self.labels) else lambda points: interpreter(points)[:, 0]
+        return Interpreter(self.graph)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return each row's scores in the model's units. For two classes, that is the second one's lead."""
