@@ -317,6 +317,7 @@ def circuit_record(circuit: Circuit) -> Record:
         "graph": circuit.graph,
         **(_gates_record(circuit) if circuit.has_gates else {}),
         **({"stream": stream_record(circuit.stream)} if circuit.stream else {}),
+        **({"top_feature": circuit.top_feature} if circuit.top_feature else {}),
     }
 
 
@@ -395,6 +396,10 @@ def circuit_from(record: Record) -> Circuit:
     if graph[-1].high > highest or array_size(graph[-1]) != vector_size(labels):
         raise ValueError("its outputs do not fit its labels")
     circuit = word_level_circuit(box, labels, graph, provenance, scores)
+    if "top_feature" in record:
+        circuit = replace(circuit, top_feature=(top := _graph_from(record["top_feature"], box)))
+        if array_size(top[-1]) or not 0 <= top[-1].low <= top[-1].high < len(box):
+            raise ValueError("its top feature is not one of its features")
     if "stream" in record:
         circuit = replace(circuit, stream=(stream := stream_from(record["stream"])))
         if stream.box.names != box.names or not all(

@@ -57,6 +57,7 @@ class Circuit:
     scores: Scores | None = None  # if the gates give these too, after the answer
     optimised_stage: InputStage | None = None
     stream: Stream | None = None  # makes the features from a signal's samples, and keeps them within `box`
+    top_feature: Graph | None = None  # a detector's: the index of the feature that adds most to its score
 
     @property
     def has_gates(self) -> bool:
@@ -158,6 +159,12 @@ class Circuit:
             [self._run(points, start, self.scores.bits, True) for start in starts.tolist()]
         )
 
+    def top_features(self, X: Any) -> NDArray[np.str_]:
+        """Return, for each row, the name of the feature that contributes most to its anomaly score."""
+        if self.top_feature is None:
+            raise InputError('expected an anomaly detector from a search; build one with task="anomaly"')
+        return np.array(self.box.names)[Interpreter(self.top_feature)(self._points(X))]
+
     def _points(self, X: Any) -> Points:
         """Quantise rows. An absent cell of a sparse row means what it meant to `compile`."""
         return self.box.quantize(dense(X, self.provenance.absent))
@@ -237,6 +244,11 @@ def without_gates(circuit: Circuit) -> Circuit:
 def with_stream(circuit: Circuit, stream: Stream) -> Circuit:
     """Put a classifier behind the stream whose features its box names. Both lose what it does not read."""
     read = features_read(circuit.graph) or [0]
+    if circuit.top_feature is not None:  # it reads and names only features that the score reads
+        builder = GraphBuilder(circuit.box)
+        places = np.searchsorted(read, range(len(circuit.box))).clip(max=len(read) - 1)
+        named = builder.finish(builder.lookup(builder.include(circuit.top_feature), places.tolist()))
+        circuit = replace(circuit, top_feature=with_inputs(named, {old: new for new, old in enumerate(read)}))
     features = [circuit.box.features[at] for at in read]
     check_ranges(stream := stream.feeding(Box(features)))
     ranges = {name: getattr(circuit.provenance, name) for name in ("data_range", "inlier_range")}
