@@ -17,7 +17,7 @@ from tests.learners.contract import task_of
 
 X = np.random.default_rng(0).integers(100, size=(300, 3))
 Y = X[:, 1] >= 48
-QUICK = ["tree", "forest", "boosting", "linear", "network", "graph", "votes", "counts"]
+QUICK = ["tree", "forest", "boosting", "linear", "network", "dense", "graph", "votes", "counts"]
 
 
 class Threshold(NamedTuple):

@@ -67,6 +67,12 @@ class Cuts:
         values = points[:, self.features[cuts]]
         return (self.lows[cuts] <= values) & (values <= self.highs[cuts])
 
+    def numbers_and_flags(self) -> tuple[Integers, Integers]:
+        """Return the numeric features that have cuts, and the cuts for a category or a missing value."""
+        is_category = np.array([len(feature.categories) > 2 for feature in self.box])[self.features]
+        is_flag = is_category | (self.lows > self.box.each("high")[self.features])
+        return np.unique(self.features[~is_category]), np.flatnonzero(is_flag)
+
     def node(self, builder: GraphBuilder, cut: int) -> int:
         """Add a cut to a graph, and return its node."""
         operand = builder.input(int(self.features[cut]))
@@ -129,6 +135,19 @@ def cheap_cuts(task: Task, max_cuts: int = 63, max_categories: int | None = None
     return Cuts(task.box, features, lows, highs, gates, np.cumsum([len(column) for column in columns]))
 
 
+def input_count(task: Task) -> int:
+    """Return the most numbers and flags that the default cuts give, on any rows."""
+    sizes = (len(feature.categories) for feature in task.box)
+    return sum(min(size, 63) if size > 2 else 1 for size in sizes) + int(task.box.each("missing").sum())
+
+
+def sample_rows(task: Task, limit: int) -> Task:
+    """Return the task with a seeded sample of at most `limit` rows."""
+    if len(task.points) <= limit:
+        return task
+    return task.part(np.random.default_rng(task.seed).choice(len(task.points), limit, replace=False))
+
+
 def _round_bounds(feature: Feature, values: Integers, counts: Integers, max_cuts: int) -> Integers:
     """Return, between each two quantiles, the port value with the most trailing zeros."""
     missing = values[values > feature.high]
@@ -138,15 +157,16 @@ def _round_bounds(feature: Feature, values: Integers, counts: Integers, max_cuts
         mass = np.cumsum(counts / counts.sum() + 1 / len(counts))
         quantiles = np.unique(quantiles[mass.searchsorted(np.linspace(mass[0], mass[-1], max_cuts + 1))])
     codes = np.concatenate([quantiles, missing]) - feature.wire.low
-    zeros = _bit_lengths(np.bitwise_xor(codes[:-1], codes[1:])) - 1
+    zeros = bit_lengths(np.bitwise_xor(codes[:-1], codes[1:])) - 1
     return (codes[1:] >> zeros << zeros) + feature.wire.low
 
 
 def _comparator_gates(codes: Integers, bits: int) -> Integers:
-    return (bits - _bit_lengths(codes & -codes)).clip(0)
+    return (bits - bit_lengths(codes & -codes)).clip(0)
 
 
-def _bit_lengths(numbers: Integers) -> Integers:
+def bit_lengths(numbers: Integers) -> Integers:
+    """Return `int.bit_length` of each number."""
     return np.frexp(numbers)[1].astype(np.int64)
 
 

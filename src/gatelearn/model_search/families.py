@@ -16,6 +16,7 @@ from gatelearn.ir.lowering import lower
 from gatelearn.ir.outputs import output_bits
 from gatelearn.learners import decision_graphs, formulas, symmetric_functions, word_arithmetic
 from gatelearn.learners.approximation import annealing
+from gatelearn.learners.dense import training as dense
 from gatelearn.learners.linear import training as linear
 from gatelearn.learners.luts import training as luts
 from gatelearn.learners.task import CandidateModel, Task, TaskKind, Trial
@@ -57,6 +58,7 @@ FAMILIES = {
     "boosting": Family(boosting.boosting_trials, boosting.learn_boosting),
     "linear": Family(linear.linear_trials, linear.learn_linear),
     "network": Family(linear.network_trials, linear.learn_network),
+    "dense": Family(dense.dense_trials, dense.learn_dense, tasks=("classify", "regress")),
     "graph": Family(decision_graphs.graph_trials, decision_graphs.learn_graph),
     "votes": Family(formulas.votes_trials, formulas.learn_votes),
     "counts": Family(symmetric_functions.counts_trials, symmetric_functions.learn_counts),
@@ -115,6 +117,8 @@ def default_families(n_features: int, budget: Budget, timed: bool) -> list[str]:
 def trials_of(family: str, task: Task, budget: Budget) -> list[Trial]:
     """Return a family's trials for the budget. If none can fit, one still shows how small the family gets."""
     hints = {"max_luts": budget.core_luts(task.box)} if family == "luts" else {}
+    if family == "dense":
+        hints = {"max_flash": budget.max_flash}
     trials = FAMILIES[family].trials
     return list(trials(task, budget.max_gates, **hints)) or list(islice(trials(task, None), 1))
 
