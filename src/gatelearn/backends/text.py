@@ -37,14 +37,14 @@ def as_word(text: str) -> str:
     return "_".join(re.findall("[A-Za-z0-9]+", plain))[:_MAX_NAME_LENGTH].rstrip("_")
 
 
-def port_names(box: Box) -> list[str]:
-    """Give each feature a unique identifier. The prefix `in_` avoids every keyword, macro and inner name."""
+def port_names(box: Box, prefix: str = "in") -> list[str]:
+    """Give each feature a unique identifier. The prefix avoids every keyword, macro and inner name."""
     taken: dict[str, str] = {}
     for number, name in enumerate(box.names, 1):
         stem = as_word(name) or f"feature{number}"
         while stem.lower() in taken:
             stem = f"{stem}_{number}"
-        taken[stem.lower()] = f"in_{stem}"
+        taken[stem.lower()] = f"{prefix}_{stem}"
     return list(taken.values())
 
 
