@@ -33,7 +33,10 @@ class Op(StrEnum):
     MAX = "max"  # the greater of two
     ARGMAX = "argmax"  # the position of the first greatest argument
     GATES = "gates"  # the outputs of an AIG that reads the bits `args`, as an unsigned number
-    VECTOR = "vector"  # several outputs, `args`; it is a graph's last node, and its range spans theirs
+    # An *array* node holds several integers, and its range spans theirs. Only LAYER and ELEMENT read one.
+    VECTOR = "vector"  # the array of `args`; as a graph's last node, its several outputs
+    LAYER = "layer"  # the array that a network's layer makes of the arrays `args`: see `layers`
+    ELEMENT = "element"  # element `values[0]` of the array args[0]
 
 
 class Node(NamedTuple):
@@ -200,6 +203,42 @@ class GraphBuilder:
     def minimum(self, first: int, second: int) -> int:
         return self.sum([(-1, self.maximum(self.sum([(-1, first)]), self.sum([(-1, second)])))])
 
+    def clamp(self, operand: int, low: int, high: int) -> int:
+        """Return the value of `low..high` that is nearest to the operand."""
+        raised = self.maximum(operand, self.constant(low))
+        if self._nodes[raised].high <= high:
+            return raised
+        if self._nodes[raised].low >= high:
+            return self.constant(high)
+        chosen = self.select(self.at_least(raised, high + 1), self.constant(high), raised)
+        return self.within(chosen, self._nodes[raised].low, high)
+
+    def within(self, operand: int, low: int, high: int) -> int:
+        """Return the same value under the range `low..high`, in which the caller knows it to lie."""
+        return (
+            operand
+            if self.bounds(operand) == (low, high)
+            else self._add(Op.SUM, (operand,), (0, 1), low, high)
+        )
+
+    def vector(self, elements: Sequence[int]) -> int:
+        ends = [end for element in elements for end in self.bounds(element)] or [0]
+        return self._add(Op.VECTOR, tuple(elements), (), min(ends), max(ends))
+
+    def layer(self, arrays: Sequence[int], encoded: tuple[int, ...], low: int, high: int) -> int:
+        """Return the array of a layer. `Layer.add_to` calls this."""
+        return self._add(Op.LAYER, tuple(arrays), encoded, low, high)
+
+    def element(self, array: int, at: int, bounds: tuple[int, int] | None = None) -> int:
+        """Return an element of an array, which the caller may know to have tighter `bounds`."""
+        if self._nodes[array].op is Op.VECTOR:
+            return self._nodes[array].args[at]
+        return self._add(Op.ELEMENT, (array,), (at,), *(bounds or self.bounds(array)))
+
+    def copy(self, node: Node, args: Sequence[int]) -> int:
+        """Add a node of another graph on the same box, with new arguments of the same ranges."""
+        return self._add(node.op, tuple(args), node.values, node.low, node.high)
+
     def gates(self, aig: Aig, bits: Sequence[int], high: int | None = None) -> int:
         """Return an AIG's outputs as an unsigned number, which the caller may know to be at most `high`."""
         high = 2 ** len(aig.outputs) - 1 if high is None else high
@@ -238,6 +277,14 @@ class GraphBuilder:
             return self.constant(offset)
         return self._add(Op.SUM, args, (offset, *(weights[arg] for arg in args)), low, high)
 
+    def weighted(self, terms: Iterable[tuple[int, int]], offset: int = 0) -> int:
+        """Return what `sum` does, without flattening inner sums, so that each is added up once."""
+        terms = list(terms)
+        ends = [(weight * self._nodes[at].low, weight * self._nodes[at].high) for weight, at in terms]
+        if offset == 0 and [weight for weight, _ in terms] == [1]:
+            return terms[0][1]
+        return self.sum_of_parts(terms, offset, offset + sum(map(min, ends)), offset + sum(map(max, ends)))
+
     def argmax(self, scores: Sequence[int]) -> int:
         if len(scores) == 2:  # one sum is cheaper than two and their comparison
             return self.at_least(self.sum([(1, scores[1]), (-1, scores[0])]), 1)
@@ -261,8 +308,8 @@ class GraphBuilder:
     def include(self, graph: Graph) -> int:
         """Add the nodes of a finished graph on the same box, and give its output."""
         made: list[int] = []
-        for op, args, values, low, high in graph:
-            made.append(self._add(op, tuple(made[arg] for arg in args), values, low, high))
+        for node in graph:
+            made.append(self.copy(node, [made[arg] for arg in node.args]))
         return made[-1]
 
     def _widened(self, operand: int, low: int, high: int) -> int:
@@ -270,30 +317,30 @@ class GraphBuilder:
         own_low, own_high = self.bounds(operand)
         if own_low < low or own_high > high:
             raise ValueError(f"an input of {own_low}..{own_high} leaves the range {low}..{high}")
-        return (
-            operand
-            if (own_low, own_high) == (low, high)
-            else self._add(Op.SUM, (operand,), (0, 1), low, high)
-        )
+        return self.within(operand, low, high)
 
     def finish(self, output: int) -> Graph:
         """Return the graph of `output`, without the nodes that it does not depend on."""
-        needed = {output}
-        for index in range(output, -1, -1):
+        return self.finish_keeping(output, ())[0]
+
+    def finish_keeping(self, output: int, kept: Sequence[int]) -> tuple[Graph, list[int]]:
+        """Return the graph of `output`, and the indices in it of the nodes `kept`, which it depends on."""
+        needed = {output, *kept}
+        for index in range(max(needed), -1, -1):
             if index in needed:
                 needed.update(self._nodes[index].args)
-        renumbered = {old: new for new, old in enumerate(sorted(needed))}
+        renumbered = {old: new for new, old in enumerate([*sorted(needed - {output}), output])}
         nodes = (self._nodes[old] for old in renumbered)
-        return tuple(node._replace(args=tuple(renumbered[arg] for arg in node.args)) for node in nodes)
+        graph = tuple(node._replace(args=tuple(renumbered[arg] for arg in node.args)) for node in nodes)
+        return graph, [renumbered[index] for index in kept]
 
     def finish_all(self, outputs: Sequence[int]) -> Graph:
         """Return a graph with several outputs, which are the arguments of its last node."""
-        ends = [end for output in outputs for end in self.bounds(output)] or [0]
-        self._nodes.append(Node(Op.VECTOR, tuple(outputs), (), min(ends), max(ends)))
-        return self.finish(len(self._nodes) - 1)
+        return self.finish(self.vector(outputs))
 
     def _add(self, op: Op, args: tuple[int, ...], values: tuple[int, ...], low: int, high: int) -> int:
-        node = Node(op, args, values, low, high) if low < high else Node(Op.CONSTANT, (), (), low, low)
+        is_constant = low >= high and op is not Op.VECTOR and op is not Op.LAYER
+        node = Node(Op.CONSTANT, (), (), low, low) if is_constant else Node(op, args, values, low, high)
         if node not in self._index:
             self._index[node] = len(self._nodes)
             self._nodes.append(node)

@@ -15,11 +15,12 @@ from gatelearn.ir.aig import FALSE, Aig, AigBuilder
 from gatelearn.ir.arithmetic import Word, constant_word, mux_word, shared_ands
 from gatelearn.ir.box import Box
 from gatelearn.ir.graph import Graph, Node, Op, gates_of, selects_under
+from gatelearn.ir.layers import expanded
 from gatelearn.ir.mux_trees import select_word
 from gatelearn.ir.outputs import Scores
 
 # These are lowered only when they are used, as they can take whichever base their user needs at no cost.
-_LAZY = (Op.CONSTANT, Op.SUM, Op.SELECT)
+_LAZY = (Op.CONSTANT, Op.SUM, Op.SELECT, Op.VECTOR)
 
 
 def split_word(bits: Sequence[int], widths: Sequence[int]) -> list[Word]:
@@ -32,14 +33,17 @@ def lower(
 ) -> Aig:
     """Return the core, which reads each feature's `point - low`, and gives the last node and then any scores.
 
-    `for_luts` shapes its sums for six-input LUTs, at the price of more gates.
+    Several outputs share `output_bits` equally, the first lowest. `for_luts` shapes the sums for six-input
+    LUTs, at the price of more gates.
     """
+    graph, score_nodes = expanded(graph, box, scores.nodes if scores else ())
     lowering = _Lowering(graph, box, for_luts)
     for (_, op), level in groupby(_by_level(graph), key=lambda entry: entry[:2]):
         lowering.add(op, [index for *_, index in level])
-    words = [(len(graph) - 1, output_bits)]
+    outputs = graph[-1].args if graph[-1].op is Op.VECTOR else (len(graph) - 1,)
+    words = [(node, output_bits // len(outputs)) for node in outputs]
     if scores:
-        words += [(node, scores.bits) for node in scores.nodes]
+        words += [(node, scores.bits) for node in score_nodes]
     return lowering.gates.finish([bit for node, width in words for bit in lowering.word(node, 0, width)])
 
 

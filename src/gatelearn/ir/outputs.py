@@ -17,11 +17,21 @@ UNSURE = "unsure"  # the answer that `reject` adds
 
 @dataclass(frozen=True)
 class Scale:
-    """The output is one of the integers `low..high`, and stands for `step` times itself."""
+    """The output is one of the integers `low..high`, and stands for `step` times itself.
+
+    With a `size`, the answer is a vector of so many such integers, and the graph ends in a VECTOR node.
+    """
 
     low: int
     high: int
     step: float = 1.0
+    size: int = 0
+
+    @classmethod
+    def of(cls, graph: Graph, step: float = 1.0) -> "Scale":
+        """Return the scale of a graph's last node."""
+        last = graph[-1]
+        return cls(last.low, last.high, step, len(last.args) if last.op is Op.VECTOR else 0)
 
     def __getitem__(self, outputs: NDArray[Any]) -> NDArray[Any]:
         if self.step == 1:
@@ -42,8 +52,18 @@ def is_signed(labels: Labels) -> bool:
     return isinstance(labels, Scale) and labels.low < 0
 
 
+def vector_size(labels: Labels) -> int:
+    """Return the number of elements of an answer that is a vector, or else 0."""
+    return labels.size if isinstance(labels, Scale) else 0
+
+
 def output_bits(labels: Labels) -> int:
-    """Return the width of the answer, which is in two's complement if it can be negative."""
+    """Return the width of the whole answer. A vector's elements lie side by side, the first lowest."""
+    return element_bits(labels) * max(1, vector_size(labels))
+
+
+def element_bits(labels: Labels) -> int:
+    """Return the width of one integer of the answer, which is in two's complement if it can be negative."""
     if not isinstance(labels, Scale):
         return max(1, (len(labels) - 1).bit_length())
     if is_signed(labels):
