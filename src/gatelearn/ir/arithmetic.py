@@ -150,6 +150,16 @@ def argmax(gates: AigBuilder, scores: Sequence[Word]) -> Word:
     return contenders[0][1]
 
 
+def logarithm(gates: AigBuilder, word: Word, bits: int) -> Word:
+    """Return `graph.log_code` of a word, by a priority encoder in which each higher one takes over."""
+    width = (len(word) - bits).bit_length()
+    code = [*word[: bits + 1], *[FALSE] * (width - 1)]
+    for place in range(bits + 1, len(word)):
+        own = [*word[place - bits : place], *constant_word(place - bits + 1, width)]
+        code = mux_word(gates, word[place], own, code)
+    return code
+
+
 def shared_ands(gates: AigBuilder, groups: Sequence[Sequence[int]]) -> list[int]:
     """Return the AND of each group. Pairs that several groups share become gates, commonest first."""
     members = [set(group) for group in groups]

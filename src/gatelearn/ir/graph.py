@@ -31,6 +31,9 @@ class Op(StrEnum):
     PRODUCT = "product"  # args[0] * args[1]
     SHIFT = "shift"  # args[0] / 2 ** values[0], rounded down
     MAX = "max"  # the greater of two
+    MIN = "min"  # the lesser of two
+    ABS = "abs"
+    LOG = "log"  # `log_code(args[0], values[0])`
     ARGMAX = "argmax"  # the position of the first greatest argument
     GATES = "gates"  # the outputs of an AIG that reads the bits `args`, as an unsigned number
     # An *array* node holds several integers, and its range spans theirs. Only LAYER and ELEMENT read one.
@@ -88,6 +91,15 @@ def selects_under(nodes: Sequence[Node], root: int) -> tuple[list[int], list[int
     return [at for at in found if nodes[at].op is Op.SELECT], [
         at for at in found if nodes[at].op is not Op.SELECT
     ]
+
+
+def log_code(value: int, bits: int) -> int:
+    """Return a logarithm of a natural number: the place of its leading one, and then the next `bits` bits.
+
+    Small numbers stand for themselves, as the subnormal numbers of a float do.
+    """
+    exponent = max(0, value.bit_length() - bits - 1)
+    return (exponent << bits) + (value >> exponent)
 
 
 def gate_values(aig: Aig) -> tuple[int, ...]:
@@ -238,6 +250,28 @@ class GraphBuilder:
     def copy(self, node: Node, args: Sequence[int]) -> int:
         """Add a node of another graph on the same box, with new arguments of the same ranges."""
         return self._add(node.op, tuple(args), node.values, node.low, node.high)
+
+    def lesser(self, first: int, second: int) -> int:
+        """Return the minimum as one node, where `minimum` writes it with sums that fold into others."""
+        a, b = self._nodes[first], self._nodes[second]
+        if first == second or a.low >= b.high or b.low >= a.high:
+            return second if a.low >= b.high else first
+        return self._add(Op.MIN, tuple(sorted((first, second))), (), min(a.low, b.low), min(a.high, b.high))
+
+    def absolute(self, operand: int) -> int:
+        low, high = self.bounds(operand)
+        if low >= 0 or high <= 0:
+            return operand if low >= 0 else self.sum([(-1, operand)])
+        return self._add(Op.ABS, (operand,), (), 0, max(-low, high))
+
+    def logarithm(self, operand: int, bits: int) -> int:
+        """Return `log_code(operand, bits)`, of an operand that is never negative."""
+        low, high = self.bounds(operand)
+        if low < 0:
+            raise ValueError(f"a logarithm needs an operand of 0 or more, got {low}..{high}")
+        if high < 2 << bits:
+            return operand
+        return self._add(Op.LOG, (operand,), (bits,), log_code(low, bits), log_code(high, bits))
 
     def gates(self, aig: Aig, bits: Sequence[int], high: int | None = None) -> int:
         """Return an AIG's outputs as an unsigned number, which the caller may know to be at most `high`."""

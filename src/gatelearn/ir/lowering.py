@@ -142,6 +142,17 @@ class _Lowering:
                 return self._product(node)
             case Op.MAX:
                 return self._maximum(node)
+            case Op.MIN:
+                base, (a, b) = self._with_common_base(node.args)
+                lesser = mux_word(gates, arithmetic.greater(gates, a, b), b, a)
+                return _OffsetWord(base, lesser[: (node.high - base).bit_length()])
+            case Op.ABS:
+                *rest, sign = self.word(first, 0, node.high.bit_length() + 1)
+                flipped = [gates.xor(bit, sign) for bit in rest]
+                return _OffsetWord(0, self._sum([(1, flipped), (1, [sign])], 0, len(rest)))
+            case Op.LOG:
+                code = arithmetic.logarithm(gates, self.word(first, 0), node.values[0])
+                return _OffsetWord(0, code[: node.high.bit_length()])
             case Op.ARGMAX:
                 return _OffsetWord(0, arithmetic.argmax(gates, self._with_common_base(node.args)[1]))
             case Op.LOOKUP:
