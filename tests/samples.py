@@ -2,11 +2,15 @@
 
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import gatelearn as gl
+from gatelearn.cli.main import run_command
 from gatelearn.ir.aig import AigBuilder
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import GraphBuilder
@@ -15,7 +19,21 @@ ROOT = Path(__file__).parents[1]
 MOTOR = ROOT / "examples" / "motor.csv"
 
 
-def gatelearn(*arguments, **options):
+def gatelearn(*arguments):
+    """Run a command in this process, which saves seconds of imports, and give what a shell would see."""
+    with (
+        redirect_stdout(StringIO()) as out,
+        redirect_stderr(StringIO()) as err,
+        pytest.raises(SystemExit) as end,
+    ):
+        run_command([*map(str, arguments)])
+    status, message = (
+        (1, f"{end.value.code}\n") if isinstance(end.value.code, str) else (end.value.code or 0, "")
+    )
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue() + message)
+
+
+def gatelearn_process(*arguments, **options):
     command = [sys.executable, "-m", "gatelearn", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import gatelearn as gl
-from tests.samples import MOTOR, contents, gatelearn
+from tests.samples import MOTOR, contents, gatelearn, gatelearn_process
 
 QUICK = ("--clauses", 10, "--epochs", 10)
 
@@ -34,7 +34,7 @@ def test_build_reports_what_it_wrote(built):
 
 
 def test_the_same_table_and_seed_give_the_same_bytes(built, tmp_path):
-    done = gatelearn("build", MOTOR, "-o", tmp_path, "--input", "temperature:int16:0.01", *QUICK)
+    done = gatelearn_process("build", MOTOR, "-o", tmp_path, "--input", "temperature:int16:0.01", *QUICK)
     assert contents(tmp_path) == contents(built[0])
     for words in (
         "speed, vibration",

@@ -10,7 +10,7 @@ from gatelearn.chip.bundle import machine_file, source_named
 from gatelearn.cli.main import app
 from gatelearn.errors import InputError
 from gatelearn.io import glz
-from tests.samples import MOTOR, gatelearn
+from tests.samples import MOTOR, gatelearn_process
 
 SMALL = ["--clauses", "10", "--epochs", "2", "--thresholds", "4"]
 
@@ -18,7 +18,7 @@ SMALL = ["--clauses", "10", "--epochs", "2", "--thresholds", "4"]
 def test_worker_processes_give_the_numbers_of_one(tmp_path):
     arguments = ["size-rng", str(MOTOR), *SMALL, "--source", "lfsr:16", "--source", "cyclic:1", "--json"]
     arguments += ["--runs", "6", "--margin", "0.2"]
-    done = gatelearn(*arguments, "--jobs", "2", cwd=tmp_path)
+    done = gatelearn_process(*arguments, "--jobs", "2", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     alone = CliRunner().invoke(app, [*arguments, "--jobs", "1", "-o", str(tmp_path / "alone")])
     assert json.loads(done.stdout) == json.loads(alone.stdout)

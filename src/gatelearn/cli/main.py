@@ -67,6 +67,18 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
+def run_command(arguments: list[str] | None = None) -> None:
+    """Run a command line, and end with SystemExit. An expected failure gives one line, not a traceback."""
+    try:
+        app(arguments, prog_name="gatelearn")
+    except GatelearnError as error:
+        sys.exit(f"error: {printable(str(error))}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory; use fewer rows or a smaller model")
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # the libraries' imports make many objects and little garbage
     # A script's background job is meant to ignore Ctrl-C.
@@ -76,13 +88,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="gatelearn")
-    except GatelearnError as error:
-        sys.exit(f"error: {printable(str(error))}")
-    except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
-    except MemoryError:
-        sys.exit("error: out of memory; use fewer rows or a smaller model")
+        run_command()
     finally:  # an exception while Python shuts down would only print a traceback
         for number in stops:
             signal.signal(number, signal.SIG_DFL)
