@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from gatelearn.backends.registry import source_names
+from gatelearn.devices.firmware import measure_c
 from gatelearn.devices.fpga import FPGAS, measure_fpga
 from gatelearn.devices.harness import DoesNotFit
 from gatelearn.devices.host import measure_host
-from gatelearn.devices.microcontroller import PARTS, measure_firmware
+from gatelearn.devices.microcontroller import PARTS
 from gatelearn.errors import InputError
 from gatelearn.io import bundle
 from gatelearn.runtime.progress import ProgressCallback, no_progress
@@ -30,6 +31,11 @@ def measure(
         raise InputError(f"expected a device out of {', '.join(DEVICES)}, got {device!r}")
     hashes = bundle.checked_files(bundle.open_bundle(folder))
     circuit, style = open_circuit(folder)
+    if not style.writes("hdl" if device in FPGAS else "c"):
+        raise InputError(
+            f"expected {'Verilog' if device in FPGAS else 'C'} to measure on {device}, but {folder} was "
+            f"built with --only {style.only}; build it again without that"
+        )
     # Only these are compared with what gatelearn writes, so no other is compiled, whatever the report lists.
     sources = source_names(style)
     names = [*(name for name in hashes if Path(name).name == name), *sources]
@@ -49,7 +55,7 @@ def measure(
             figures = measure_fpga(device, circuit, style, files(".v"), announce)
         elif device in PARTS:
             announce(f"compiling and running for {device}")
-            figures = measure_firmware(device, circuit, style, files(".c", ".h"))
+            figures = measure_c(device, circuit, style, files(".c", ".h"))
         else:
             announce("compiling and timing")
             figures = measure_host(circuit, style, files(".c", ".h"))

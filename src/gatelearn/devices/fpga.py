@@ -30,6 +30,7 @@ class _FpgaPart(NamedTuple):
 
 FPGAS = {
     "ice40": _FpgaPart("ice40", "iCE40HX8K-CT256", 7680, 7680, "--hx8k --package ct256"),
+    "up5k": _FpgaPart("ice40", "iCE40UP5K-SG48", 5280, 5280, "--up5k --package sg48"),
     "ecp5": _FpgaPart("ecp5", "LFE5U-25F-8BG381", 24_288, 24_288, "--25k --speed 8 --package CABGA381"),
     "ecp5-5g": _FpgaPart("ecp5", "LFE5UM5G-25F-8BG381", 24_288, 24_288, "--um5g-25k --package CABGA381"),
     "cyclonev": _FpgaPart("cyclonev", "5CGXFC5C6F27C7", 58_160, 116_320, alms=29_080),
@@ -58,18 +59,22 @@ def measure_fpga(
     sources: Mapping[str, bytes],
     progress: ProgressCallback = no_progress,
 ) -> dict[str, Any]:
-    """Return the figures of the combinational module, with those of any stream under `stream`."""
+    """Return the figures of the combinational module, with those of any stream under `stream`.
+
+    For a signal they are those of its stream alone, which is the whole way from samples to answers.
+    """
     part = FPGAS[device]
-    family = part.family
+    family, signal = part.family, circuit.stream
     if part.options:
         find_router(family)
-    inputs = [(port.name, port.bits) for port in input_ports(circuit.box)]
+    inputs = [(port.name, port.bits) for port in input_ports(signal.channels if signal else circuit.box)]
     outputs = [(port.name, port.bits) for port in output_ports(circuit)]
 
     def figures(module: str, inputs: Ports, outputs: Ports, clock: Sequence[str]) -> dict[str, Any]:
         progress(f"mapping {module}.v for {family}")
         files = {f"{module}.v": sources[f"{module}.v"], f"{_TOP}.v": _bench(module, inputs, outputs, clock)}
-        mapped = map_to(family, files, _TOP, fewest_luts=circuit.provenance.lut_inputs is not None)
+        fewest_luts = bool(signal or circuit.provenance.lut_inputs)
+        mapped = map_to(family, files, _TOP, fewest_luts, carry_chains=bool(signal))
         found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
         found["routed"] = False
         try:
@@ -93,8 +98,11 @@ def measure_fpga(
     if is_streamed(style):
         data = [("s_data", style.beat_bits)] if style.beat_bits else inputs
         inputs = [("rst", 1), ("s_valid", 1), ("m_ready", 1), *data]
+        inputs += [("s_last", 1)] if signal and signal.is_clip else []
         outputs = [("s_ready", 1), ("m_valid", 1), *outputs]
         modules.append((f"{style.name}_stream", inputs, outputs, [".clk(clk)"]))
+    if signal:
+        return figures(*modules[-1]) | {"clocked": True}
     record, *streams = map_in_threads(lambda module: figures(*module), modules, cpu_count())
     return record | {"stream": streams[0]} if streams else record
 

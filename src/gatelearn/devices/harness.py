@@ -74,6 +74,13 @@ def check_answers(circuit: Circuit, vectors: Points, answers: NDArray[np.int64],
         raise ProofError(f"{fault}; run `gatelearn verify`, or build the bundle again")
 
 
+def wrong_stream(where: str) -> ProofError:
+    """Return the error for a stream's C whose answers on the device `where` are not the circuit's."""
+    return ProofError(
+        f"the C on {where} gives a signal other answers than the circuit; run `gatelearn verify`"
+    )
+
+
 class DoesNotFit(GatelearnError):
     """A design needs more of some resource than the part has. `record` says so as JSON data."""
 

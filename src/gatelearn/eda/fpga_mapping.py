@@ -80,22 +80,26 @@ def lut_inputs_of(family: str) -> int:
     return _FLOWS[family].lut_inputs
 
 
-def map_to(family: str, sources: Mapping[str, bytes], top: str, fewest_luts: bool = False) -> MappedDesign:
+def map_to(
+    family: str, sources: Mapping[str, bytes], top: str, fewest_luts: bool = False, carry_chains: bool = False
+) -> MappedDesign:
     """Synthesise Verilog to the LUTs and registers of an FPGA family.
 
     Arithmetic becomes gates first, since LUTs compare with a constant faster than a carry chain does.
-    With `fewest_luts` it maps for area as `count_luts` does, and otherwise for depth.
+    With `carry_chains`, adders keep them on the families that can be routed. With `fewest_luts` it maps
+    for area as `count_luts` does, and otherwise for depth.
     """
     flow = _FLOWS[family]
     script = _fewest_luts_script(flow.lut_inputs) if fewest_luts else flow.script
     if not script and sum(source.count(b"\n") for source in sources.values()) > _LARGE_DESIGN_LINES:
         script = _LARGE_DESIGN_SCRIPT
+    chained = _CARRY_CHAIN_COMMANDS.get(family) if carry_chains else None
     steps = [
         f"read_verilog {' '.join(sources)}",
         f"hierarchy -check -top {top}",
-        "proc; flatten -noscopeinfo; techmap; opt -fast",
+        "proc; flatten -noscopeinfo" + ("" if chained else "; techmap; opt -fast"),
         *([f"scratchpad -set abc9.script +{script.replace(' ', ',')} "] if script else []),
-        f"{flow.command} -top {top}",
+        f"{chained or flow.command} -top {top}",
         "write_json mapped.json",
     ]
     netlist = written_by_yosys("; ".join(steps), sources, "mapped.json", f"map the Verilog for {family}")

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.ir import graph as word_level
 from gatelearn.ir.box import Points
-from gatelearn.ir.graph import Graph, Node, Op, gates_of
+from gatelearn.ir.graph import Graph, Node, Op, gates_of, log_code
 from gatelearn.ir.layers import layer_of
 from gatelearn.ir.outputs import Labels
 from gatelearn.ir.stream import Stream, features_read, smoothing_graph, writes
@@ -179,7 +178,8 @@ def smoothed(answers: NDArray[Any], recording: NDArray[np.int64], labels: Labels
         return answers
     firsts = np.searchsorted(recording, recording)
     recent = np.maximum(np.arange(len(answers))[:, None] - np.arange(count), firsts[:, None])
-    return evaluate(smoothing_graph(labels, count), answers[recent])[:, 0]
+    points = np.insert(answers[recent], 1, 1, axis=1)  # as if each recording had started
+    return evaluate(smoothing_graph(labels, count), points)[:, 0]
 
 
 class _Program(NamedTuple):
@@ -475,7 +475,7 @@ def _execute_wide(program: _Program, inputs: NDArray[Any], outputs: NDArray[Any]
         _BIT: lambda a, b, c: (memory[a] - b) >> c & 1,
         _GREATER: lambda a, b, c: (memory[a] > memory[b]) * 1,
         _LOOKUP: lambda a, b, c: data[b + memory[a].astype(np.int64)],
-        _LOG: lambda a, b, c: [word_level.log_code(value, c) for value in memory[a]],
+        _LOG: lambda a, b, c: [log_code(value, c) for value in memory[a]],
         _COPY: lambda a, b, c: memory[a],
         _READ: lambda a, b, c: inputs[:, c],
     }

@@ -142,10 +142,6 @@ class _Analysis:
                 return min(node.values), max(node.values)
             case Op.SELECT:
                 return _hull(self._branch(node, side) for side in (1, 2))
-            case Op.ARGMAX:
-                return 0, len(args) - 1
-            case Op.GATES:
-                return 0, 2 ** node.values[0] - 1
             case Op.INPUT | Op.CONSTANT:
                 return node.low, node.high
         return 0, 1

@@ -16,7 +16,7 @@ from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op
-from gatelearn.ir.outputs import Labels, Scale, output_bits
+from gatelearn.ir.outputs import Labels, Scale, output_bits, vector_size
 
 MAX_SMOOTHING = 15  # a vote compares each pair of answers
 MAX_WINDOW = 2**31 - 1
@@ -109,14 +109,26 @@ class Stream:
         return self.window is None
 
     @property
-    def first_phase(self) -> int:
-        """The samples of the first hop that count as past at reset, so that hops end where windows do."""
-        return -(self.window or 0) % self.hop
+    def counters(self) -> dict[int, Register]:
+        """The counters that time the slower work, by their periods. Work is due when its counter wraps to 0.
+
+        The low bits of the hop's counter serve the periods that are powers of two.
+        """
+        periods = [every for every, _ in self.updates if every.bit_count() > 1]
+        if self.window or self.after_hop or self.updates:
+            periods.append(self.hop)
+        return {
+            period: Register(
+                f"phase{period}", 0, period - 1, -(self.window or 0) % period, f"samples, modulo {period}"
+            )
+            for period in sorted(set(periods) - {1})
+        }
 
     @property
-    def silent_hops(self) -> int:
-        """The hops that end before the first window does."""
-        return (self.window - 1) // self.hop if self.window else 0
+    def waiting(self) -> list[Register]:
+        """The counter of the hops that end before the first window does, if there are any."""
+        hops = (self.window - 1) // self.hop if self.window else 0
+        return [Register("hops_to_wait", 0, hops, hops, "until the first window is full")] if hops else []
 
     @property
     def stages(self) -> tuple[Update, ...]:
@@ -248,20 +260,24 @@ def features_read(graph: Graph) -> list[int]:
     return sorted({node.values[0] for node in graph if node.op is Op.INPUT})
 
 
-def smoothing_box(labels: Labels, count: int) -> Box:
-    """Return the box of the last `count` answers, the newest first."""
-    low, high = (labels.low, labels.high) if isinstance(labels, Scale) else (0, len(labels) - 1)
-    return Box(word(f"answer{age}", low, high) for age in range(count))
+def smoothing_registers(labels: Labels, count: int) -> list[Register]:
+    """Return the state that smoothing over `count` answers needs: a flag, and the earlier answers."""
+    _, low, high, *_ = _answer(labels)
+    earlier = [Register(f"earlier{age}", low, high, low, f"answer {age} back") for age in range(1, count)]
+    return [Register("started", 0, 1, 0, "whether there has been an answer"), *earlier] if earlier else []
 
 
 def smoothing_graph(labels: Labels, count: int) -> Graph:
-    """Return the smoothed answer, from the last `count` answers on `smoothing_box`.
+    """Return the graph from an answer and `smoothing_registers` to the smoothed answer and their new values.
 
-    For classes it is the commonest, and of equally common ones the newest. For numbers it is the median, and
-    of two middle ones the greater. A recording's first answer stands in for those before it.
+    For classes, that is the commonest of the last `count` answers, and of equally common ones the newest.
+    For numbers it is the median, and of two middle ones the greater. A recording's first answer stands in
+    for those before it.
     """
-    graph = GraphBuilder(smoothing_box(labels, count))
-    answers = [graph.input(age) for age in range(count)]
+    graph = GraphBuilder(state_box([_answer(labels), *smoothing_registers(labels, count)]))
+    newest, started, *earlier = map(graph.input, range(count + 1))
+    answers = [newest, *(graph.select(started, answer, newest) for answer in earlier)]
+    state = [graph.constant(1), *answers[:-1]]
 
     def at_least(first: int, second: int, lead: int = 0) -> int:
         return graph.at_least(graph.sum([(1, first), (-1, second)]), lead)
@@ -271,7 +287,7 @@ def smoothing_graph(labels: Labels, count: int) -> Graph:
             for at in range(last):
                 pair = answers[at], answers[at + 1]
                 answers[at : at + 2] = graph.lesser(*pair), graph.maximum(*pair)
-        return graph.finish_all([answers[count // 2]])
+        return graph.finish_all([answers[count // 2], *state])
 
     # Only older answers vote for one, so each class has its whole count at its newest answer.
     votes = [
@@ -284,7 +300,14 @@ def smoothing_graph(labels: Labels, count: int) -> Graph:
     best, most = answers[0], votes[0]
     for answer, own in zip(answers[1:], votes[1:], strict=True):
         best, most = graph.select(at_least(own, most, 1), answer, best), graph.maximum(own, most)
-    return graph.finish_all([best])
+    return graph.finish_all([best, *state])
+
+
+def _answer(labels: Labels) -> Register:
+    if vector_size(labels):
+        raise InputError("expected one answer for each window to smooth, got a vector")
+    low, high = (labels.low, labels.high) if isinstance(labels, Scale) else (0, len(labels) - 1)
+    return Register("answer", low, high, low)
 
 
 def _reads(graph: Graph, registers: int) -> list[int]:
@@ -299,7 +322,9 @@ def _reads(graph: Graph, registers: int) -> list[int]:
 def _check_fit(graph: Graph, box: Box, outputs: int) -> None:
     if graph[-1].op is not Op.VECTOR or len(graph[-1].args) != outputs:
         raise ValueError(f"expected a graph of {outputs} outputs, from finish_all")
-    for node in graph:
+    for node in graph[:-1]:
+        if node.op in (Op.ARGMAX, Op.GATES, Op.VECTOR, Op.LAYER, Op.ELEMENT):
+            raise ValueError(f"a stream's graphs have no {node.op} node")
         if not -(2**63) < node.low <= node.high < 2**63:
             raise ValueError(
                 f"a stream computes in at most 64 bits, but a node spans {node.low}..{node.high}"

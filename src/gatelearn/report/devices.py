@@ -17,7 +17,7 @@ def device_rows(record: Record) -> list[tuple[str, str]]:
     """Return (title, text) rows for a bundle's figures on one device, starting with the device."""
     rows = [
         ("device", f"{record['device']}: {record['part']}"),
-        *_fpga_figures(record),
+        *_fpga_figures(record, record.get("clocked", False)),
         *_program_figures(record),
     ]
     rows += _excess_rows(record)
@@ -50,16 +50,22 @@ def _fpga_figures(record: Record, clocked: bool = False) -> Rows:
 
 
 def _program_figures(record: Record) -> Rows:
+    each = "sample" if "samples_checked" in record else "prediction"
     if "flash" in record:
         yield "flash", f"{record['flash']:,} bytes at {record['flags']}"
-        yield "RAM", f"{record['stack']:,} bytes of stack at worst seen, {record['ram']:,} static"
+        held = "of state" if each == "sample" else "static"
+        yield "RAM", f"{record['stack']:,} bytes of stack at worst seen, {record['ram']:,} {held}"
     for unit in ("instructions", "cycles"):
         if counts := record.get(unit):
-            yield unit, f"{counts['mean']:,} per prediction on average, {counts['worst']:,} at worst seen"
+            yield unit, f"{counts['mean']:,} per {each} on average, {counts['worst']:,} at worst seen"
     if "bit_sliced" in record:
         times, how = record["nanoseconds"], "bit-sliced" if record["bit_sliced"] else "in a plain loop"
         yield "single", f"{times['single']:,} ns per prediction at {record['flags']}"
         yield "batch", f"{times['batch']:,} ns per prediction, {how}"
+    if "nanoseconds_per_sample" in record:
+        yield "time", f"{record['nanoseconds_per_sample']:,} ns per sample at {record['flags']}"
+    if "samples_checked" in record:
+        yield "answers", f"the circuit's, on all {record['samples_checked']:,} samples tried"
     if "rows_checked" in record:
         yield "answers", f"the circuit's, on all {record['rows_checked']:,} rows tried"
 

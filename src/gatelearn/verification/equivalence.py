@@ -13,7 +13,7 @@ module.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import cpu_count
@@ -25,6 +25,7 @@ from gatelearn.ir.aig import FALSE, Aig, AigBuilder, Part, same_boundaries
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit, circuit_from_graph
 from gatelearn.ir.input_stage import port_values, with_clamps
+from gatelearn.ir.interpreter import Interpreter
 from gatelearn.ir.simulation import every_point, is_enumerable, simulate
 from gatelearn.runtime.processes import map_in_threads
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
@@ -117,6 +118,8 @@ def compare_circuits(
     Where they differ, return what `find_counterexample` says of those points. None means undecided.
     """
     box = circuit.box
+    if not circuit.has_gates:
+        return _compare_graphs(circuit, reference, proved, find_counterexample)
     if is_enumerable(box) and len(circuit.aig.outputs) == len(reference.aig.outputs):
         # Optimisation may have rebuilt the circuit, and SAT is slow to match adders of different structure.
         points = next(differences(circuit, reference), None)
@@ -129,8 +132,35 @@ def compare_circuits(
     return find_counterexample(box.from_ports(port_values(box, result.inputs)[None]))
 
 
+def _compare_graphs(
+    circuit: Circuit, reference: Circuit, proved: Verdict, find_counterexample: CounterexampleSearch
+) -> Verdict | None:
+    """Do the job of `compare_circuits` without gates: by structure, or else on every point."""
+    if (circuit.graph, circuit.scores) == (reference.graph, reference.scores):
+        return proved
+    if not is_enumerable(circuit.box) or circuit.output_bits != reference.output_bits:
+        return None
+    pair = [Interpreter(each.graph) for each in (circuit, reference)]
+    scores = [Interpreter(each.graph, each.scores.nodes) for each in (circuit, reference) if each.scores]
+    if len(scores) == 1:
+        return None
+    for points in every_point(circuit.box):
+        for ours, theirs in filter(None, (pair, scores)):
+            if (differs := rows_differ(ours(points), theirs(points))).any():
+                return find_counterexample(points[differs])
+    return proved
+
+
+def rows_differ(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return where two arrays of answers differ, be an answer one integer or a vector."""
+    differs = first != second
+    return differs.any(axis=1) if differs.ndim > 1 else differs
+
+
 def verify_learned(circuit: Circuit) -> Verdict:
     """Verify a learned circuit, whose model is its own word-level graph, against an AIG built from it."""
+    if not circuit.has_gates:
+        return Verdict(Finding.EQUIVALENT, "the circuit is the model")
     box = circuit.box
     reference = circuit_from_graph(box, circuit.labels, circuit.graph, circuit.provenance)
 

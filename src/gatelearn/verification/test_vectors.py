@@ -19,11 +19,14 @@ from numpy.typing import NDArray
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.graph import Op, as_comparison
+from gatelearn.ir.layers import multiplications
 from gatelearn.ir.simulation import CELLS_PER_BATCH, random_points
+from gatelearn.verification.equivalence import rows_differ
 
 # Limits on the work. A cell is one feature of one point, and a gate run is one gate on one point.
 _CELLS_SEARCHED = 2**26
 _GATE_RUNS_SEARCHED = 2**37
+_GATE_RUNS_PER_OPERAND = 32  # the interpreter has that many times fewer lanes than the simulator
 _CELLS_KEPT = 2**22
 _MAX_ROUNDS = 400
 _PAIRS_PER_FACE = 4
@@ -55,11 +58,11 @@ def generate_test_vectors(circuit: Circuit) -> Points:
 def _across_boundaries(circuit: Circuit, points: Points) -> tuple[Points, Points]:
     """Bisect between points whose answers differ, until they are neighbours."""
     answers = circuit.evaluate(points[:_RANDOM_POINTS])
-    changes = np.flatnonzero(answers[1:] != answers[:-1])
+    changes = np.flatnonzero(rows_differ(answers[1:], answers[:-1]))
     near, far, answers = points[changes], points[changes + 1], answers[changes]
     while (np.abs(far - near) > 1).any():
         middle = near + (far - near) // 2
-        same = (circuit.evaluate(middle) == answers)[:, None]
+        same = ~rows_differ(circuit.evaluate(middle), answers)[:, None]
         near, far = np.where(same, middle, near), np.where(same, far, middle)
     return near, far
 
@@ -68,7 +71,7 @@ def _across_faces(circuit: Circuit, generator: np.random.Generator) -> list[Poin
     """Find pairs of points across each face. A wrong comparison shows only where their answers differ."""
     faces, width = _faces_of(circuit, generator), len(circuit.box)
     found, kept = np.zeros(len(faces.bound), np.int64), list[Points]()
-    left = min(_CELLS_SEARCHED // width, _GATE_RUNS_SEARCHED // (1 + circuit.core_gates))
+    left = min(_CELLS_SEARCHED // width, _GATE_RUNS_SEARCHED // (1 + _work(circuit)))
     for round_ in range(_MAX_ROUNDS):
         still_open = np.flatnonzero(found < _PAIRS_PER_FACE)
         if not len(still_open) or left < 0 or sum(part.size for part in kept) > _CELLS_KEPT:
@@ -79,11 +82,19 @@ def _across_faces(circuit: Circuit, generator: np.random.Generator) -> list[Poin
         pairs = np.stack([lows + (generator.random(lows.shape) * (highs - lows + 1)).astype(np.int64)] * 2)
         pairs[:, np.arange(len(chosen)), faces.feature[chosen]] = faces.bound[chosen] - np.array([[1], [0]])
         pairs = pairs.clip(circuit.box.each("low"), circuit.box.each("top"))
-        differs = circuit.evaluate(pairs[0]) != circuit.evaluate(pairs[1])
+        differs = rows_differ(circuit.evaluate(pairs[0]), circuit.evaluate(pairs[1]))
         np.add.at(found, chosen, differs)
         kept += list(pairs[:, differs] if round_ else pairs)
         left -= 2 * len(chosen)
     return kept
+
+
+def _work(circuit: Circuit) -> int:
+    """Return the gate runs that one point takes, or what the graph takes in their place."""
+    if circuit.has_gates:
+        return circuit.core_gates
+    graph = circuit.graph
+    return _GATE_RUNS_PER_OPERAND * (sum(len(node.args) for node in graph) + multiplications(graph))
 
 
 def _faces_of(circuit: Circuit, generator: np.random.Generator) -> _ClauseFaces:

@@ -4,7 +4,7 @@ The cuts are placed one after another. A gate must lie before a cut if too much 
 stages, and may do so if it fits the depth of this stage. Between those limits, a minimum cut (by maximum
 flow) finds the fewest signals to register, as in minimum-register retiming.
 
-`Stream` is the one description from which the Verilog and the VHDL are written, and against which
+`Pipeline` is the one description from which the Verilog and the VHDL are written, and against which
 `verification.hdl` proves the Verilog.
 """
 
@@ -112,7 +112,7 @@ def _stage(aig: Aig, inputs: NDArray[np.int64], gates: Mask, outputs: NDArray[np
     return Aig(len(inputs), literals[aig.fanins[gates[1 + aig.n_inputs :]]], literals[outputs])
 
 
-class Stream(NamedTuple):
+class Pipeline(NamedTuple):
     """A pipeline behind a valid/ready handshake.
 
     Each stage ends in a register. All registers advance together, and stall while a result waits to be taken.
@@ -122,8 +122,8 @@ class Stream(NamedTuple):
     beat_bits: int | None  # of `s_data`; without it, the features have a port each
 
     @classmethod
-    def of(cls, circuit: Circuit, style: Style) -> "Stream":
-        whole = circuit.module
+    def of(cls, circuit: Circuit, style: Style) -> "Pipeline":
+        whole = pipelined_logic(circuit)
         first, *others = cut_into_stages(whole, style.pipeline or 1)
         if style.beat_bits and (padding := -whole.n_inputs % style.beat_bits):
             first = padded(first, whole.n_inputs + padding)
@@ -149,6 +149,11 @@ class Stream(NamedTuple):
             as_expressions(stage, dialect, f"held{before}" if before else "inputs", f"g{before + 1}_")
             for before, stage in enumerate(self.stages)
         ]
+
+
+def pipelined_logic(circuit: Circuit) -> Aig:
+    """Return what a pipeline is cut from. A signal's features need no clamps, so there it is the core."""
+    return circuit.aig if circuit.stream else circuit.module
 
 
 def is_streamed(style: Style) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gatelearn.backends import Style
 from gatelearn.backends.text import describe, in_comment, port_names, render
@@ -188,6 +189,14 @@ def render_with_ports(template: str, circuit: Circuit, style: Style, **values: o
     return render(
         template, circuit=circuit, name=style.name, inputs=inputs, outputs=outputs, **widths, **values
     )
+
+
+def packed(ports: list[HdlPort], rows: NDArray[np.int64]) -> list[int]:
+    """Return each row of the ports' values as one integer, with the first port in the lowest bits."""
+    return [
+        sum(value % 2**port.bits << port.low for port, value in zip(ports, row, strict=True))
+        for row in rows.tolist()
+    ]
 
 
 def _side_by_side(ports: Iterable[HdlPort]) -> list[HdlPort]:

@@ -1,23 +1,25 @@
 """Write the hardware files of a bundle: Verilog-2005, VHDL on request, their testbenches, and AIGER.
 
 The combinational module is the circuit's AIG with its input clamps. The stream module is the same logic,
-pipelined. The testbenches check themselves on a few test vectors of each class. The AIGER file holds the core
-alone. `file_names` and `write` are this back end's entries in `registry`.
+pipelined, and for a signal the whole way from samples to answers, which `signal` writes. The
+testbenches check themselves on a few test vectors of each class. The AIGER file holds the core alone.
+`file_names` and `write` are this back end's entries in `registry`.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.backends import Style
-from gatelearn.backends.hdl.pipelining import Stream, is_streamed
+from gatelearn.backends.hdl import signal
+from gatelearn.backends.hdl.pipelining import Pipeline, is_streamed
 from gatelearn.backends.hdl.syntax import (
     VERILOG,
     VHDL,
-    HdlPort,
     as_expressions,
     check_name,
     input_ports,
     output_ports,
+    packed,
     render_with_ports,
 )
 from gatelearn.backends.text import port_names
@@ -51,15 +53,18 @@ def write(circuit: Circuit, style: Style, vectors: Points) -> dict[str, bytes]:
     def add(ending: str, **values: object) -> None:
         files[style.name + ending] = render_with_ports(f"model{ending}", circuit, style, **values).encode()
 
-    packed = _packed_vectors(circuit, *_choose_vectors(circuit, vectors))
-    stream = Stream.of(circuit, style) if is_streamed(style) else None
+    rows = _packed_vectors(circuit, *_choose_vectors(circuit, vectors))
+    stream = Pipeline.of(circuit, style) if is_streamed(style) and not circuit.stream else None
+    if circuit.stream:
+        files[f"{style.name}_stream.v"] = signal.write_module(circuit, style).encode()
+        files[f"{style.name}_stream_tb.v"] = signal.write_testbench(circuit, style).encode()
     if style.vhdl:
         add(".vhd", logic=as_expressions(circuit.module, VHDL, "inputs"))
     for suffix, dialect in [(".v", VERILOG), (".vhd", VHDL)][: 1 + style.vhdl]:
-        add(f"_tb{suffix}", vectors=packed)
+        add(f"_tb{suffix}", vectors=rows)
         if stream:
             add(f"_stream{suffix}", stream=stream, stages=stream.expressions(dialect))
-            add(f"_stream_tb{suffix}", stream=stream, vectors=packed[: max(2, _MAX_BEATS // stream.beats)])
+            add(f"_stream_tb{suffix}", stream=stream, vectors=rows[: max(2, _MAX_BEATS // stream.beats)])
     return files
 
 
@@ -103,12 +108,5 @@ def _choose_vectors(circuit: Circuit, vectors: Points) -> tuple[Points, NDArray[
 def _packed_vectors(circuit: Circuit, vectors: Points, answers: NDArray[np.int64]) -> list[tuple[int, int]]:
     """Pack each test vector's inputs into one integer, and its expected outputs into another."""
     scores = [circuit.evaluate_scores(circuit.box.from_ports(vectors))] if circuit.scores else []
-    inputs = _packed(input_ports(circuit.box), vectors)
-    return list(zip(inputs, _packed(output_ports(circuit), np.column_stack([answers, *scores])), strict=True))
-
-
-def _packed(ports: list[HdlPort], rows: NDArray[np.int64]) -> list[int]:
-    return [
-        sum(value % 2**port.bits << port.low for port, value in zip(ports, row, strict=True))
-        for row in rows.tolist()
-    ]
+    inputs = packed(input_ports(circuit.box), vectors)
+    return list(zip(inputs, packed(output_ports(circuit), np.column_stack([answers, *scores])), strict=True))

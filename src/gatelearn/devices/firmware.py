@@ -1,0 +1,113 @@
+"""Measure any circuit's C on a microcontroller: a classifier's by the call, and a stream's by the sample.
+
+A stream's flash is all that `init`, `push` and `finish` link, and its static RAM is its state. Its mean is
+over noise, for whole hops once answers have begun, or for a clip of one second. So it includes the share of
+the features and the classifier.
+"""
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.backends import Style
+from gatelearn.devices.harness import as_structs, wrong_stream
+from gatelearn.devices.microcontroller import (
+    LEVELS,
+    PARTS,
+    FirmwareRun,
+    flash_bytes,
+    measure_firmware,
+    run_on,
+)
+from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.signal_runs import Signal, noise, run_signals, stream_of, stress_signals, typical_length
+
+_MEAN_SAMPLES, _STRESS_SAMPLES = 256, 768
+_LOUDNESS = 0.25
+# One function makes every call, as the emulator has one entry. Its few instructions count as the caller's.
+_ENTRY = """#include "{name}.h"
+typedef struct {{ {name}_sample sample; uint8_t call; }} row;
+static {name}_state state;
+int32_t entry(const void *given) {{
+  const row *own = given;
+  if (own->call == 0) return {push};
+  if (own->call == 1) return {answer};
+  {name}_init(&state);
+  return 0;
+}}
+"""
+
+
+class _Call(IntEnum):
+    PUSH = 0
+    ANSWER = 1
+    INIT = 2
+
+
+def measure_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -> dict[str, Any]:
+    """Return the report's figures for a bundle's C, in one compilation, and check its answers."""
+    if not (stream := circuit.stream):
+        return measure_firmware(device, circuit, style, sources)
+    warm_up = stream.window or 0
+    length = warm_up + stream.hop * -(-_MEAN_SAMPLES // stream.hop) if warm_up else typical_length(stream)
+    signals = [
+        noise(stream, length, np.random.default_rng(0), _LOUDNESS),
+        *stress_signals(stream, _STRESS_SAMPLES),
+    ]
+    run, calls = _checked_run(device, circuit, style, sources, signals)
+    is_counted = calls != _Call.INIT if stream.is_clip else calls == _Call.PUSH
+
+    def spread(counts: NDArray[np.int64]) -> dict[str, float]:
+        total = counts[is_counted][warm_up : length + stream.is_clip].sum()
+        return {"mean": round(float(total / (length - warm_up)), 1), "worst": int(counts[is_counted].max())}
+
+    return {
+        "part": PARTS[device],
+        "fits": True,
+        "flags": LEVELS[style.optimize],
+        "flash": run.flash,
+        "stack": run.stack,
+        "ram": run.ram,
+        "instructions_per_sample": spread(run.instructions)["mean"],
+        "instructions": spread(run.instructions),
+        **({} if run.cycles is None else {"cycles": spread(run.cycles)}),
+        "samples_checked": sum(map(len, signals)),
+    }
+
+
+def flash_of_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -> int:
+    """Return the `flash` of `measure_c`, running only one row or sample."""
+    if not circuit.stream:
+        return flash_bytes(device, circuit, style, sources)
+    return _checked_run(device, circuit, style, sources, [circuit.stream.channels.each("low")[None]])[0].flash
+
+
+def _checked_run(
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], signals: Sequence[Signal]
+) -> tuple[FirmwareRun, NDArray[np.int64]]:
+    """Run the signals, and check when each answer comes and what it is. Return each row's call too."""
+    stream, expected, name = stream_of(circuit), run_signals(circuit, signals), style.name
+    firsts = np.cumsum([0, *map(len, signals)])
+    ends = firsts[expected.recording] + expected.end
+    places = np.append(ends, firsts[:-1])
+    others = np.repeat([_Call.ANSWER, _Call.INIT], [len(ends), len(signals)])
+    calls = np.insert(np.full(firsts[-1], _Call.PUSH), places, others)
+    samples = as_structs(
+        stream.channels, np.insert(np.concatenate(signals), places, 0, axis=0), device != "avr"
+    )
+    rows = np.zeros(len(calls), np.dtype([("sample", samples.dtype), ("call", "u1")], align=device != "avr"))
+    rows["sample"], rows["call"] = samples, calls
+
+    push = f"{name}_push(&state, &own->sample)"
+    push, answer = (f"{push}, 0", f"{name}_finish(&state)") if stream.is_clip else (push, "state.answer")
+    entry = _ENTRY.format(name=name, push=push, answer=answer).encode()
+    run = run_on(device, {**sources, "gatelearn-entry.c": entry}, rows, style.optimize)
+    ready = 1 + np.flatnonzero(run.answers[calls == _Call.PUSH])
+    if not np.array_equal(run.answers[calls == _Call.ANSWER], expected.answers.astype(np.int32)) or not (
+        stream.is_clip or np.array_equal(ready, ends)
+    ):
+        raise wrong_stream(device)
+    return run, calls

@@ -1,0 +1,115 @@
+"""Hand-made streams, circuits on them, and recordings to feed them."""
+
+import numpy as np
+
+import gatelearn as gl
+from gatelearn.ir.circuit import circuit_from_graph, with_stream
+from gatelearn.ir.feature import Feature, PortType
+from gatelearn.ir.graph import GraphBuilder
+from gatelearn.ir.interpreter import run_stream
+from gatelearn.ir.outputs import Scale, scores_of
+from gatelearn.ir.stream import Register, Stream, Update, WindowFeature, state_box, step_box
+
+CHANNELS = gl.Box([Feature("x", -2000, 2000, PortType(16, True)), Feature("y", 0, 255, PortType(8, False))])
+
+
+def small_stream(window=16, hop=8, every=2, smoothing=1):
+    """With a filter, accumulators, extremes, a counter that wraps, work at a lower rate and a swap."""
+    registers = (
+        Register("low", -8000, 8000, 0, "x below a 25th of the rate"),
+        Register("energy", 0, 4000 * hop, 0, "the sum of the magnitude of x above that */ \\"),
+        Register("earlier", 0, 4000 * hop, 7, "the same of the hop before"),
+        Register("least", -2000, 2000, 2000),
+        Register("most", 0, 255),
+        Register("rises", 0, hop),
+        Register("last", 0, 255, 3),
+        Register("turn", 0, 2),
+        Register("slow", -16000, 16000),
+        Register("total", -8000 * (hop // every), 8000 * (hop // every)),
+        Register("int", -5, 300, -5, "named as a keyword"),
+        Register("other", -5, 300, 300),
+    )
+
+    def graph_of(box, changes):
+        graph = GraphBuilder(box)
+        old = {name: graph.input(at) for at, name in enumerate(box.names)}
+        new = changes(graph, old)
+        return graph.finish_all([new.get(register.name, old[register.name]) for register in registers])
+
+    def step(g, old):
+        high = g.sum([(1, old["x"]), (-1, g.shift(old["low"], 2))])
+        rose = g.at_least(g.sum([(1, old["y"]), (-1, old["last"])]), 1)
+        return {
+            "low": g.sum([(1, old["low"]), (1, high)]),
+            "energy": g.sum([(1, old["energy"]), (1, g.absolute(high))]),
+            "least": g.lesser(old["least"], old["x"]),
+            "most": g.maximum(old["most"], old["y"]),
+            "rises": g.select(rose, g.sum([(1, old["rises"])], 1), old["rises"]),
+            "last": old["y"],
+            "turn": g.select(g.at_least(old["turn"], 2), g.constant(0), g.sum([(1, old["turn"])], 1)),
+        }
+
+    def slower(g, old):
+        is_turn = g.at_least(old["turn"], 1)
+        return {
+            "slow": g.sum([(1, old["slow"]), (1, old["low"]), (-1, g.shift(old["slow"], 1))]),
+            "total": g.sum([(1, old["total"]), (1, old["low"])]),
+            "int": g.select(is_turn, old["other"], old["int"]),
+            "other": g.select(is_turn, old["last"], old["other"]),
+        }
+
+    def after_hop(g, old):
+        zero = g.constant(0)
+        cleared = dict.fromkeys(["energy", "most", "rises", "total"], zero)
+        swapped = {"int": old["other"], "other": old["int"]}
+        return {**cleared, **swapped, "earlier": old["energy"], "least": g.constant(2000)}
+
+    g = GraphBuilder(box := state_box(registers))
+    old = {name: g.input(at) for at, name in enumerate(box.names)}
+    features = {
+        "energy": g.logarithm(g.sum([(1, old["energy"]), (1, old["earlier"])]), 3),
+        "least": g.shift(old["least"], 5),
+        "most": g.shift(old["most"], 2),
+        "rises": old["rises"],
+        "slow": g.shift(g.sum([(3, old["slow"]), (-1, old["total"])], 11), 10),
+        "mixed": g.product(g.lookup(old["turn"], [-3, 1, 2]), g.shift(old["int"], 5)),
+    }
+    return Stream(
+        CHANNELS,
+        registers,
+        graph_of(step_box(registers, CHANNELS), step),
+        g.finish_all(list(features.values())),
+        graph_of(box, after_hop),
+        tuple(WindowFeature(name, f"the {name} of the window") for name in features),
+        hop,
+        window,
+        50.0,
+        (Update(every, graph_of(box, slower)),),
+        smoothing,
+    )
+
+
+def recordings(lengths, seed=0):
+    """Noise whose level and loudness drift, and which at times leaves the channels' box."""
+    generator, made = np.random.default_rng(seed), []
+    for length in lengths:
+        level, loudness = np.repeat(generator.random((2, length // 11 + 1, 2)), 11, axis=1)[:, :length]
+        shares = np.clip(level + loudness**3 * generator.normal(size=(length, 2)), 0, 1)
+        made.append((shares * [5000, 255] - [2500, 0]).astype(np.int16))
+    return made
+
+
+def small_circuit(stream=None, scores=False, numbers=False):
+    """A linear model on a stream, whose classes are about equally common on `recordings`."""
+    stream = stream or small_stream()
+    rows = run_stream(stream, recordings(range(60, 90))).features
+    middle, spread = np.median(rows, axis=0).astype(int), rows.std(axis=0) + 1
+    box = gl.Box(zip(rows.min(axis=0), rows.max(axis=0), strict=True), stream.box.names)
+    graph, sums = GraphBuilder(box), []
+    for weights in np.rint(np.random.default_rng(1).normal(size=(3, len(box))) * 40 / spread).astype(int):
+        terms = [(int(weight), graph.input(at)) for at, weight in enumerate(weights)]
+        sums.append(graph.sum(terms, -int(weights @ middle)))
+    rule = graph.finish(graph.shift(sums[0], 3) if numbers else graph.argmax(sums))
+    labels = Scale(rule[-1].low, rule[-1].high, 0.5) if numbers else np.array(["rest", "walk", "run"])
+    circuit = circuit_from_graph(box, labels, rule, scores=scores_of(rule, 1.0) if scores else None)
+    return with_stream(circuit, stream)
