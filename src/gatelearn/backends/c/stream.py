@@ -87,6 +87,11 @@ def sketch(circuit: Circuit, style: Style) -> str:
     return render("Stream.ino", interface_hash=interface_hash(circuit), **_context(circuit, style))
 
 
+def usage_example(circuit: Circuit, style: Style) -> str:
+    """Write a short program that reads samples as text, and prints each answer."""
+    return render("stream_example.c", **_context(circuit, style)).rstrip("\n")
+
+
 def write_harness(circuit: Circuit, style: Style) -> str:
     """Write the program through which `verify` pushes signals."""
     return render("stream_harness.c", **_context(circuit, style))
