@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 
 from gatelearn.backends import Style
+from gatelearn.backends.c import stream as stream_c
 from gatelearn.backends.c.macros import interface_hash, model_id
 from gatelearn.backends.hdl.pipelining import is_streamed
+from gatelearn.backends.hdl.signal import signal_style
 from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
 from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
@@ -31,6 +33,7 @@ from gatelearn.ir.explanation import explain_circuit, output_meaning, sample_poi
 from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.outputs import Scale
+from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.opt.depth import reduce_depth
@@ -53,6 +56,7 @@ def export(
     layout: Layout | None = None,
     facts: Mapping[str, Any] | None = None,
     rows: Any = None,
+    recordings: Sequence[Signal] = (),
     keep_model: bool = False,
     **choices: Any,
 ) -> dict[str, Any]:
@@ -61,13 +65,15 @@ def export(
     A `model` is checked against the gates. It is saved too if it is plain data and is known to hold no
     training rows. `keep_model` saves one that may hold some, such as an SVM.
     `rows` are typical readings, such as those of training, for the report's pictures. The model is
-    checked on them too, if it takes them.
+    checked on them too, if it takes them. A signal's C is also run on the `recordings`, each of which holds
+    port values of shape (samples, channels).
     `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`; `only`
     defaults to what the circuit was made with.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
     style, facts = Style(**{"only": circuit.provenance.only, **choices}), dict(facts or {})
+    style = signal_style(style) if circuit.stream else style
     check_can_write(Path(folder) / bundle.REPORT)
     if not keep_model:
         circuit = _without_rows(circuit, facts)
@@ -85,7 +91,8 @@ def export(
 
     with bundle.drafted(Path(folder), files) as draft:
         saved_model = model if files.keys().isdisjoint(bundle.MODELS) else bundled_model(draft, files)
-        verdicts = run_checks(bundle_checks(BundleFiles(draft), saved, saved_model, style, points, rows))
+        checks = bundle_checks(BundleFiles(draft), saved, saved_model, style, points, rows, recordings)
+        verdicts = run_checks(checks)
         if failed := [f"{name}: {verdict}" for name, verdict in verdicts.items() if not verdict.passed]:
             raise ProofError(f"a check failed, so {folder} is left as it was. {'; '.join(failed)}")
         return bundle.commit(
@@ -207,6 +214,15 @@ def _usage_examples(circuit: Circuit, style: Style, point: Points) -> dict[str, 
     `answer` is the output integer that they find. It is None if they leave inputs out.
     """
     box, outputs = circuit.box, output_ports(circuit)
+    if signal := circuit.stream:
+        last = [HdlPort("s_last", 1, False, "")] * signal.is_clip
+        ports: list[Any] = [(port,) for port in (*last, *input_ports(signal.channels))]
+        return {
+            "answer": None,
+            "c": stream_c.usage_example(circuit, style) if style.writes("c") else None,
+            "verilog": None,
+            "stream": "\n".join(_stream_example(style, ports, 0, outputs)) if is_streamed(style) else None,
+        }
     values = box.to_ports(point).tolist()
     meanings = map(_value_comment, box, values, box.readings(point).tolist())
     inputs = list(zip(input_ports(box), box, values, meanings, strict=True))

@@ -61,6 +61,9 @@ _COUNTS: dict[Op, tuple[int | None, int | None]] = {
     Op.PRODUCT: (2, 0),
     Op.SHIFT: (1, 1),
     Op.MAX: (2, 0),
+    Op.MIN: (2, 0),
+    Op.ABS: (1, 0),
+    Op.LOG: (1, 1),
     Op.ARGMAX: (None, 0),
     Op.GATES: (None, None),
     Op.VECTOR: (None, 0),
@@ -279,6 +282,8 @@ def _fits(node: Node, graph: Graph, box: Box) -> bool:
             return 0 <= node.values[0] < (args[0].high - args[0].low).bit_length()
         case Op.SHIFT:
             return 0 <= node.values[0] < 2**20
+        case Op.LOG:
+            return args[0].low >= 0 and 0 <= node.values[0] < args[0].high.bit_length() - 1
         case Op.LOOKUP:
             return len(node.values) > args[0].high - args[0].low
         case Op.ARGMAX:

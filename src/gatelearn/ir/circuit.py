@@ -36,6 +36,7 @@ from gatelearn.ir.reachability import check_ranges
 from gatelearn.ir.rows import dense
 from gatelearn.ir.simulation import simulate
 from gatelearn.ir.stream import Stream, features_read, with_inputs, word
+from gatelearn.ir.stream_logic import stream_module
 
 LEARNED = "learned"  # the route of a circuit whose graph is its model
 
@@ -97,6 +98,11 @@ class Circuit:
         """The whole module as it is written, from the bits of the ports to the outputs."""
         return whole_module(self.stage, self.parts, self.box)
 
+    @cached_property
+    def hardware(self) -> Aig:
+        """All logic that ships: the module, or for a signal all between the ports and registers of its stream."""
+        return stream_module(self.stream, self.box, self.labels, self.aig) if self.stream else self.module
+
     @property
     def gates(self) -> int:
         """The module's two-input ANDs; inverters are not counted."""
@@ -110,7 +116,7 @@ class Circuit:
     @property
     def _counted(self) -> Aig:
         """The AIG whose gates are counted. If the ports need no gates, the core stands in for the module."""
-        return self.module if self.stage.replaces or self.stage.aig.gates else self.aig
+        return self.hardware if self.stream or self.stage.replaces or self.stage.aig.gates else self.aig
 
     @property
     def depth(self) -> int:

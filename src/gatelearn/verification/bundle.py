@@ -7,7 +7,7 @@ Checking C means running it. So C that differs from what this version writes for
 foreign, is run only if the user trusts it.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,11 +22,13 @@ from gatelearn.errors import InputError
 from gatelearn.io import bundle, glz
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import LEARNED, Circuit
+from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.runtime.processes import map_in_threads
 from gatelearn.verification.c import c_checks
 from gatelearn.verification.equivalence import verify_learned
 from gatelearn.verification.hdl import hdl_checks
+from gatelearn.verification.signal import with_stream_check
 from gatelearn.verification.test_vectors import generate_test_vectors
 from gatelearn.verification.verdict import Finding, Verdict, weakest
 from gatelearn.version import __version__
@@ -100,7 +102,13 @@ def open_circuit(folder: Path) -> tuple[Circuit, Style]:
 
 
 def bundle_checks(
-    files: Mapping[str, bytes], circuit: Circuit, model: Any, style: Style, points: Points, rows: Any = None
+    files: Mapping[str, bytes],
+    circuit: Circuit,
+    model: Any,
+    style: Style,
+    points: Points,
+    rows: Any = None,
+    recordings: Sequence[Signal] = (),
 ) -> dict[str, Check]:
     """Return every check by its name, not yet run.
 
@@ -116,6 +124,8 @@ def bundle_checks(
         checks |= hdl_checks(circuit, style, files, vectors)
     if style.writes("c"):
         checks |= c_checks(circuit, style, files, vectors)
+        if circuit.stream:
+            checks["c"] = partial(with_stream_check, checks["c"], circuit, style, files, recordings)
     return checks
 
 
