@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gatelearn.api.cascade import vote as vote
     from gatelearn.api.compile import compile as compile
     from gatelearn.api.compile_table import compile_table as compile_table
+    from gatelearn.api.evaluate import evaluate as evaluate
     from gatelearn.api.export import export as export
     from gatelearn.api.grow import grow as grow
     from gatelearn.api.logic_files import read_circuit as read_circuit
@@ -64,6 +65,7 @@ _HOMES = {
     "compile": "api.compile",
     "compile_table": "api.compile_table",
     "encode": "frontends.truth_table",
+    "evaluate": "api.evaluate",
     "explain": "tsetlin.rules",
     "export": "api.export",
     "export_chip": "chip.bundle",

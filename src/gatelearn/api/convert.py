@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gatelearn.api.compile import MAX_MULTIPLICATIONS_LOWERED, box_around, compile
+from gatelearn.api.evaluate import evaluate_compiled
 from gatelearn.api.export import check_ready, export
 from gatelearn.api.interface import Interface
 from gatelearn.api.logic_files import read_circuit
@@ -22,7 +23,7 @@ from gatelearn.ir.box import Box, port_of, port_specs
 from gatelearn.ir.circuit import Circuit
 from gatelearn.opt.effort import with_optimised_stage
 from gatelearn.runtime.progress import ProgressCallback
-from gatelearn.tables.cells import counted
+from gatelearn.tables.cells import Table, counted
 from gatelearn.tables.columns import choose_columns
 from gatelearn.tables.examples import TableSource
 from gatelearn.tables.layout import Layout, feature_rows
@@ -69,7 +70,8 @@ def convert(
     box, data, notes, kept = box or own_box(model), None, tuple[str, ...](), None
     if source is not None:
         source = replace(source, reading=replace(source.reading, missing=marks))
-        data, layout, notes = _rows_for(model, source, layout)
+        table = read_tables(source.paths, source.reading, layout, training=True)
+        data, layout, notes = _rows_for(model, table, source, layout)
         if (restated := settings["missing"]) is not None:  # the reader suggests it, as it stays a reading
             notes = tuple(note for note in notes if not note.endswith(f"--missing={restated:.15g}."))
         names = layout.features
@@ -111,7 +113,10 @@ def convert(
     progress("writing and checking")
     if cause := circuit.provenance.clamps_because:
         notes += (f"Readings beyond the data are clamped, since {cause}.",)
-    facts = {"notes": notes} if notes or source else {}
+    facts = {"notes": notes} if notes else {}
+    if source and layout:
+        scores = evaluate_compiled(circuit, layout, table, source)
+        facts = {**scores, "notes": tuple(dict.fromkeys((*notes, *scores.get("notes", ()))))}
     return export(
         circuit, folder, model, layout=layout, facts=facts, rows=data, keep_model=keep_model, **asdict(style)
     )
@@ -141,11 +146,10 @@ def _restated(model: Any, marks: Sequence[str]) -> tuple[float | None, tuple[str
 
 
 def _rows_for(
-    model: Any, source: TableSource, layout: Layout | None
+    model: Any, table: Table, source: TableSource, layout: Layout | None
 ) -> tuple[NDArray[Any], Layout, tuple[str, ...]]:
     """Read the model's features: by name if it knows any, else every column, else all but the label."""
     names = feature_names(model)
-    table = read_tables(source.paths, source.reading, layout, training=True)
     if not table.n_rows:
         raise InputError(f"expected rows of readings in {table.file}, found only a header")
     notes = table.notes

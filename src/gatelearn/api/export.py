@@ -27,9 +27,9 @@ from gatelearn.errors import InputError, ProofError
 from gatelearn.io import bundle, glz
 from gatelearn.io.bundle import check_can_write
 from gatelearn.io.glz import box_record
-from gatelearn.ir.box import Points
+from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit, with_gates, without_gates
-from gatelearn.ir.explanation import explain_circuit, output_meaning, sample_points
+from gatelearn.ir.explanation import explain_circuit, output_meaning, sample_points, stream_facts
 from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.outputs import Scale
@@ -87,7 +87,7 @@ def export(
     for backend in backends_for(style):
         files |= backend.write(saved if backend.from_saved_circuit else circuit, style, port_values)
     if model is not None:
-        files |= _model_files(model, layout, rows, keep_model, facts)
+        files |= _model_files(model, None if circuit.stream else layout, rows, keep_model, facts)
 
     with bundle.drafted(Path(folder), files) as draft:
         saved_model = model if files.keys().isdisjoint(bundle.MODELS) else bundled_model(draft, files)
@@ -130,7 +130,6 @@ def file_names(style: Style) -> list[str]:
 
 def description(circuit: Circuit) -> dict[str, Any]:
     """Return the report's entries that follow from the circuit alone."""
-    features = zip(port_names(circuit.box), circuit.box, box_record(circuit.box), strict=True)
     return {
         "version": __version__,
         **(_gate_counts(circuit) if circuit.has_gates else {}),
@@ -139,10 +138,15 @@ def description(circuit: Circuit) -> dict[str, Any]:
         "input_bits": circuit.box.bits,
         "compiled": replace(circuit.provenance, exceptions=None).as_facts(),
         **output_meaning(circuit.labels),
-        "features": [
-            {"port": port, **record, "offset": feature.offset} for port, feature, record in features
-        ],
+        "features": _input_records(circuit.box),
+        **stream_facts(circuit.stream),
+        **({"channels": _input_records(circuit.ports)} if circuit.stream else {}),
     }
+
+
+def _input_records(box: Box) -> list[dict[str, Any]]:
+    inputs = zip(port_names(box), box, box_record(box), strict=True)
+    return [{"port": port, **record, "offset": feature.offset} for port, feature, record in inputs]
 
 
 def _gate_counts(circuit: Circuit) -> dict[str, int]:

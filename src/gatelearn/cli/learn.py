@@ -34,6 +34,13 @@ def build(
     new_interface: options.NewInterface = False,
     group: options.Group = None,
     order: options.Order = None,
+    task: options.Task = None,
+    normal: options.Normal = None,
+    no_target: options.NoTarget = False,
+    window: options.Window = None,
+    hop: options.Hop = None,
+    recording: options.Recording = None,
+    smooth: options.Smooth = None,
     max_gates: options.MaxGates = None,
     max_luts: options.MaxLuts = None,
     max_flash: options.MaxFlash = None,
@@ -65,19 +72,33 @@ def build(
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Learn from a table, and write checked Verilog and C."""
+    """Learn from a table or from recordings, and write checked Verilog and C."""
     with show_progress() as progress:
         from gatelearn.api import build as api
         from gatelearn.api.interface import Interface
+        from gatelearn.api.signals import Windowing
         from gatelearn.model_search.budget import Budget
         from gatelearn.model_search.driver import SearchConfig
         from gatelearn.tables.examples import TableSource
+        from gatelearn.tables.labels import TargetOptions
         from gatelearn.tables.layout import ReadOptions
 
         wires, max_bits = options.parse_inputs(inputs), MAX_BITS.get(str(model))
         reading = ReadOptions(header, decimal, missing or (), label_from)
+        goal = TargetOptions(task, normal, no_target)
         source = TableSource(
-            data, target, ignore or (), keep or (), reading, wires, bits, max_bits, group, order
+            data,
+            target,
+            ignore or (),
+            keep or (),
+            reading,
+            wires,
+            bits,
+            max_bits,
+            group,
+            order,
+            goal,
+            recording,
         )
         style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only)
         budget = Budget.of(max_gates, max_luts, max_flash, on)
@@ -90,6 +111,7 @@ def build(
             source,
             output,
             method,
+            windowing=Windowing(options.parse_window(window), hop, smooth),
             test=test or (),
             interface=interface,
             effort=effort,

@@ -38,13 +38,14 @@ for command in (
     learn.train,
     compile.compile,
     use.predict,
+    use.evaluate,
     use.verify,
     measure.measure,
     studies.size_rng,
     studies.chip,
     studies.reproduce,
 ):
-    app.command()(command if command is use.predict else _with_tied_workers(command))
+    app.command()(command if command in (use.predict, use.evaluate) else _with_tied_workers(command))
 
 
 def _print_version(wanted: bool) -> None:

@@ -23,7 +23,7 @@ def parse_bytes(text: str) -> int:
 Tables = Annotated[
     list[Path],
     Argument(
-        metavar="DATA...", help="Tables, or a folder of them: CSV or the like, .xlsx, ARFF, Parquet, .npz."
+        metavar="DATA...", help="Files, or folders of them: CSV or the like, .xlsx, ARFF, Parquet, .npz, WAV."
     ),
 ]
 Target = Annotated[
@@ -78,6 +78,24 @@ Group = Annotated[
 Order = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Test on the rows that come last by this. Default: any timestamps."),
+]
+Recording = Annotated[
+    str | None, Option(metavar="COLUMN", help="This column names the recordings, and no window spans two.")
+]
+Window = Annotated[
+    str | None, Option(metavar="N|auto", help="Rows are samples of a signal: answer for windows of N.")
+]
+Hop = Annotated[int | None, Option(min=1, metavar="N", help="Samples between answers. Default: the window.")]
+Smooth = Annotated[
+    int | None, Option(min=1, metavar="N", help="Answer with the commonest or median of the last N answers.")
+]
+Task = Annotated[
+    Literal["classify", "regress", "anomaly"] | None,
+    Option(help="What to learn. Default: regress for a continuous target, else classify."),
+]
+Normal = Annotated[str | None, Option(metavar="LABEL", help="Learn anomalies from this label's rows alone.")]
+NoTarget = Annotated[
+    bool, Option("--no-target", help="Learn anomalies from healthy rows that have no label.")
 ]
 MaxGates = Annotated[
     int | None, Option(min=0, metavar="N", help="The most accurate circuit within N AND gates.")
@@ -136,6 +154,14 @@ Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler, such as tcp://HOST:8786.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def parse_window(text: str | None) -> int | Literal["auto"] | None:
+    if text is None or re.fullmatch(r"[0-9]{1,12}", text):
+        return None if text is None else int(text)
+    if text != "auto":
+        raise InputError(f"expected --window as a number of samples, such as 128, or auto; got {text!r}")
+    return "auto"
 
 
 def parse_inputs(texts: list[str] | None) -> "Ports":

@@ -158,7 +158,7 @@ def _item_from(record: Record) -> Any:
 
 def _layout_from(record: Record, item: Any) -> Layout:
     layout = typed(Layout(**record))
-    count = len(item.box) if isinstance(item, Circuit) else item.n_features_in_
+    count = len(item.ports) if isinstance(item, Circuit) else item.n_features_in_
     if len(layout.features) != count or not {*layout.text_features} <= {*layout.features} <= {
         *layout.columns
     }:

@@ -18,7 +18,7 @@ from gatelearn.ir.aig import Aig, AigBuilder, Part, split, stitch
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op
 from gatelearn.ir.input_stage import InputStage, input_stage, whole_module
-from gatelearn.ir.interpreter import Interpreter
+from gatelearn.ir.interpreter import Interpreter, StreamRun, run_stream, smoothed
 from gatelearn.ir.lowering import lower
 from gatelearn.ir.outputs import (
     UNSURE,
@@ -33,7 +33,7 @@ from gatelearn.ir.outputs import (
 )
 from gatelearn.ir.provenance import Provenance
 from gatelearn.ir.reachability import check_ranges
-from gatelearn.ir.rows import dense
+from gatelearn.ir.rows import as_recordings, dense
 from gatelearn.ir.simulation import simulate
 from gatelearn.ir.stream import Stream, features_read, with_inputs, word
 from gatelearn.ir.stream_logic import stream_module
@@ -127,9 +127,22 @@ class Circuit:
     def output_bits(self) -> int:
         return output_bits(self.labels)
 
+    @property
+    def ports(self) -> Box:
+        """What a caller supplies: a row's features, or the channels of a signal's sample."""
+        return self.box if self.stream is None else self.stream.channels
+
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return the label of each row of readings."""
-        return self.labels[self.evaluate(self._points(X))]
+        """Return the label of each row of readings, or of each window or clip of a signal.
+
+        A signal is one recording as (time, channels), a list of those, or (examples, time, channels). The
+        answers come recording by recording, in time order, and smoothed as on a device.
+        """
+        if self.stream is None:
+            return self.labels[self.evaluate(self._points(X))]
+        run = self._stream_run(self.stream, X)
+        answers = self.evaluate(run.features)
+        return self.labels[smoothed(answers, run.recording, self.labels, self.stream.smoothing)]
 
     def evaluate(self, points: Points) -> NDArray[np.int64]:
         """Return the output integer at each of `points`, or a row of them if the answer is a vector.
@@ -171,8 +184,15 @@ class Circuit:
             raise InputError('expected an anomaly detector from a search; build one with task="anomaly"')
         return np.array(self.box.names)[Interpreter(self.top_feature)(self._points(X))]
 
+    @staticmethod
+    def _stream_run(stream: Stream, X: Any) -> StreamRun:
+        readings, bounds = as_recordings(X, stream.channels.names, stream.channels.named)
+        return run_stream(stream, np.split(stream.channels.quantize(readings), bounds[1:-1]))
+
     def _points(self, X: Any) -> Points:
-        """Quantise rows. An absent cell of a sparse row means what it meant to `compile`."""
+        """Quantise rows, or run the stream. An absent cell of a sparse row means what it did to `compile`."""
+        if self.stream is not None:
+            return self._stream_run(self.stream, X).features
         return self.box.quantize(dense(X, self.provenance.absent))
 
     def _run(self, points: Points, start: int, width: int, signed: bool) -> NDArray[np.int64]:
