@@ -172,6 +172,18 @@ def add_saturating(_: Any, vector: Any, steps: Any) -> Any:
 
 
 @intrinsic
+def multiply_narrow(_: Any, vector: Any, factor: Any) -> Any:
+    """Multiply int64 lanes by a number, where all fit 32 bits. AVX2 and NEON have no wider product."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide, narrow = args[0].type, ir.VectorType(ir.IntType(32), vector.lanes)
+        factors = args[0], _as_vector(context, builder, args[1], factor, vector)
+        return builder.mul(*(builder.sext(builder.trunc(each, narrow), wide) for each in factors))
+
+    return vector(vector, factor), emit
+
+
+@intrinsic
 def add_lanes(_: Any, vector: Any) -> Any:
     """Sum the lanes. The sum must fit in one signed lane."""
 
