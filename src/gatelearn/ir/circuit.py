@@ -100,7 +100,7 @@ class Circuit:
 
     @cached_property
     def hardware(self) -> Aig:
-        """All logic that ships: the module, or for a signal all between the ports and registers of its stream."""
+        """All logic that ships: the module, or for a signal all that lies between ports and registers."""
         return stream_module(self.stream, self.box, self.labels, self.aig) if self.stream else self.module
 
     @property
