@@ -12,9 +12,10 @@ from typing import Literal
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.source import write_header, write_source
+from gatelearn.devices.firmware import flash_of_c, measure_c
 from gatelearn.devices.fpga import FPGAS
 from gatelearn.devices.harness import DoesNotFit
-from gatelearn.devices.microcontroller import PARTS, flash_bytes, measure_firmware
+from gatelearn.devices.microcontroller import PARTS
 from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
@@ -222,7 +223,7 @@ class Budget:
         if "gates" in self.units:
             sizes["gates"] = circuit.gates
         if "luts" in self.units:
-            sizes["luts"] = count_luts(circuit.module, self.lut_inputs)
+            sizes["luts"] = count_luts(circuit.hardware, self.lut_inputs)
         if self.counts_c:
             sizes |= self._measure_c(circuit, style)
         return {unit: sizes[unit] for unit in dict.fromkeys([self.unit, *self.units])}
@@ -236,8 +237,8 @@ class Budget:
         sources = {style.name + suffix: text.encode() for suffix, text in texts.items()}
         try:
             if self.limits.keys() & _C_UNITS == {"flash"}:
-                return {"flash": flash_bytes(self.microcontroller, circuit, style, sources)}
-            figures = measure_firmware(self.microcontroller, circuit, style, sources)
+                return {"flash": flash_of_c(self.microcontroller, circuit, style, sources)}
+            figures = measure_c(self.microcontroller, circuit, style, sources)
         except DoesNotFit:
             return dict.fromkeys(_C_UNITS, _TOO_LARGE)
         per_sample = figures.get("instructions_per_sample")
