@@ -1,5 +1,7 @@
 """Hand-made streams, circuits on them, and recordings to feed them."""
 
+from functools import cache
+
 import numpy as np
 
 import gatelearn as gl
@@ -113,3 +115,62 @@ def small_circuit(stream=None, scores=False, numbers=False):
     labels = Scale(rule[-1].low, rule[-1].high, 0.5) if numbers else np.array(["rest", "walk", "run"])
     circuit = circuit_from_graph(box, labels, rule, scores=scores_of(rule, 1.0) if scores else None)
     return with_stream(circuit, stream)
+
+
+def random_words(box, seed):
+    """A builder on the box, and nodes of every operation that a stream may have."""
+    generator, g = np.random.default_rng(seed), GraphBuilder(box)
+    words = [g.input(at) for at in range(len(box))]
+
+    def one():
+        small = [at for at in words if max(map(abs, g.bounds(at))) < 300]
+        return small[generator.integers(len(small))]
+
+    def number(size):
+        return int(generator.integers(-size, size + 1))
+
+    def test():
+        low, high = g.bounds(operand := one())
+        return g.at_least(operand, int(generator.choice([0, generator.integers(low, high + 1)])))
+
+    for _ in range(2):
+        low, high = g.bounds(key := g.shift(one(), 2))
+        words += [g.weighted([(number(7), one()), (-1, one())], number(40)), g.sum([(-3, one())])]
+        words += [g.absolute(one()), g.shift(one(), 9), g.product(one(), one()), g.bit(one(), 1), key]
+        words += [g.maximum(one(), one()), g.lesser(one(), one()), g.lesser(one(), g.constant(number(5)))]
+        words += [g.select(g.all_of([test(), g.invert(test())]), one(), one()), test()]
+        words += [
+            g.logarithm(g.absolute(one()), seed % 3),
+            g.lookup(key, generator.integers(-9, 9, high - low + 1), low),
+        ]
+    return g, words
+
+
+def random_circuit(seed):
+    """Its registers hold the last sample, and its answer is the sum of `random_words` of them."""
+    ports = [PortType(6, True), PortType(5, False), PortType(32, True)]
+    ends = [(-9 - seed, 20), (0, 31), (-6, -2)]
+    channels = gl.Box(Feature(f"c{at}", *ends[at], port) for at, port in enumerate(ports))
+    registers = tuple(Register(f"r{at}", low, high, low) for at, (low, high) in enumerate(ends))
+    step = GraphBuilder(step_box(registers, channels))
+    g, words = random_words(state_box(registers), seed)
+    graphs = step.finish_all([step.input(3 + at) for at in range(3)]), g.finish_all(words), None
+    stream = Stream(
+        channels, registers, *graphs, tuple(WindowFeature(f"f{at}") for at in range(len(words))), 1, 1
+    )
+    g = GraphBuilder(stream.box)
+    rule = g.finish(g.sum((1, g.input(at)) for at in range(len(words))))
+    return with_stream(circuit_from_graph(stream.box, Scale.of(rule), rule), stream)
+
+
+SHAPES = {
+    "smoothed": lambda: small_circuit(small_stream(smoothing=3), scores=True),
+    "odd periods": lambda: small_circuit(small_stream(13, 6, 3, smoothing=4), numbers=True),
+    "clips": lambda: small_circuit(small_stream(None, 8, 4)),
+    "every operation": lambda: random_circuit(1),
+}
+
+
+@cache
+def shaped_circuit(shape):
+    return SHAPES[shape]()

@@ -20,7 +20,7 @@ from gatelearn.ir.outputs import Labels
 from gatelearn.ir.stream import Stream, features_read, smoothing_graph, writes
 from gatelearn.runtime.arrays import aligned_zeros, row_chunks
 from gatelearn.runtime.jit import kernel, step
-from gatelearn.runtime.simd import load, store, where
+from gatelearn.runtime.simd import load, multiply_narrow, store, where
 
 _LANES = 16
 _WORK_PER_CALL = 1 << 24  # instructions, which take under a tenth of a second; then Ctrl-C is seen
@@ -46,7 +46,8 @@ _LOG = 14  # log_code(A, c)
 _COPY = 15
 _READ = 16  # column c of the input
 _WRITE = 17  # A goes to column c of the output; b is 1 where that ends a row
-_EVERY = 18  # go to instruction `target`, unless the time is b, or later by a multiple of a
+_NARROW_SUM = 18  # as _SUM, where every factor fits 32 bits, which more processors multiply in vectors
+_EVERY = 19  # go to instruction `target`, unless the time is b, or later by a multiple of a
 
 
 class Interpreter:
@@ -295,7 +296,9 @@ class _Assembler:
         self._code.append((code, target, a, b, c))
         return target
 
-    def _sum(self, offset: int, terms: Sequence[tuple[int, int]], target: int | None = None) -> int:
+    def _sum(
+        self, offset: int, terms: Sequence[tuple[int, int]], target: int | None = None, code: int = _SUM
+    ) -> int:
         """Add `offset` plus weight * slot for each term. A short sum of units needs no multiplication."""
         terms = sorted(terms, reverse=True)
         if offset == 0 and len(terms) > 1 and terms[0][0] == 1 and {abs(term[0]) for term in terms} == {1}:
@@ -305,7 +308,7 @@ class _Assembler:
             return total
         start = len(self._data)
         self._data += [value for term in terms for value in term]
-        return self._emit(_SUM, start, len(self._data), offset, target)
+        return self._emit(code, start, len(self._data), offset, target)
 
     def _node(self, graph: Graph, node: Node, args: list[int]) -> int:
         match node.op:
@@ -315,7 +318,10 @@ class _Assembler:
             case Op.CONSTANT:
                 return self._sum(node.low, [])
             case Op.SUM:
-                return self._sum(node.values[0], list(zip(node.values[1:], args, strict=True)))
+                offset, *weights = node.values
+                factors = [*weights, *(end for arg in node.args for end in (graph[arg].low, graph[arg].high))]
+                code = _NARROW_SUM if all(abs(factor) < 2**31 for factor in factors) else _SUM
+                return self._sum(offset, list(zip(weights, args, strict=True)), code=code)
             case Op.NOT:
                 return self._emit(_AND, args[0], args[0], 3)
             case Op.ALL:
@@ -382,7 +388,8 @@ def _execute(
     for row in range(len(inputs)):
         at = 0
         while at < len(code):
-            kind, target, a, b, c = code[at, 0], code[at, 1], code[at, 2], code[at, 3], code[at, 4]
+            own = code[np.uint64(at)]
+            kind, target, a, b, c = own[0], own[1], own[2], own[3], own[4]
             at += 1
             if kind == _ADD:
                 _put(memory, target, _get(memory, a) + _get(memory, b))
@@ -395,6 +402,12 @@ def _execute(
                 for term in range(a, b, 2):
                     weight, slot = data[np.uint64(term)], data[np.uint64(term + 1)]
                     total = total + _get(memory, slot) * weight
+                _put(memory, target, total)
+            elif kind == _NARROW_SUM:
+                total = (_get(memory, target) & 0) + c
+                for term in range(a, b, 2):
+                    weight, slot = data[np.uint64(term)], data[np.uint64(term + 1)]
+                    total = total + multiply_narrow(_get(memory, slot), weight)
                 _put(memory, target, total)
             elif kind == _SHIFT:  # vectors shift in zeros, so the sign is carried round it
                 bias = np.int64(np.uint64(1) << np.uint64(63 - c))
@@ -483,4 +496,4 @@ def _execute_wide(program: _Program, inputs: NDArray[Any], outputs: NDArray[Any]
         if kind == _WRITE:
             outputs[:, c] = memory[a]
         else:
-            memory[target] = meanings[kind](a, b, c)  # type: ignore[no-untyped-call]
+            memory[target] = meanings[_SUM if kind == _NARROW_SUM else kind](a, b, c)  # type: ignore[no-untyped-call]
