@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gatelearn as gl
-from gatelearn.api.evaluate import score, wilson_interval
+from gatelearn.api.scoring import score, wilson_interval
 from gatelearn.errors import InputError, ProofError
 from gatelearn.ir.aig import split
 from gatelearn.tables.splits import Samples, TrainTestSplit

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from scipy.stats import binomtest
 
 import gatelearn as gl
-from gatelearn.api.evaluate import clustered_interval, score_answers
+from gatelearn.api.scoring import clustered_interval, score_answers
 from gatelearn.tables.columns import choose_columns
 from gatelearn.tables.splits import RowStructure, Samples, split_train_test
 from gatelearn.tables.splits import with_test_set as with_test_rows
@@ -90,14 +90,14 @@ def test_a_test_table_gets_its_interval_from_its_own_groups_or_blocks():
     tables = [noise_log(seed)[0] for seed in (KINDS.index("machines") + len(KINDS) * at for at in (1, 2))]
     dataset, other = (choose_columns(table, group="iekarta") for table in tables)
     test = Samples(other.X, other.y)
-    structure = RowStructure.of_test(dataset, tables[1], *test)
+    structure = RowStructure.of_test(dataset.layout, tables[1], *test)
     scores = memorised(
         with_test_rows(Samples(dataset.X, dataset.y), RowStructure.of(dataset), test, structure, "")
     )
     assert scores["interval_from"] == {"unit": "groups", "count": len(set(tables[1].columns[0].numbers))}
 
     unnamed = table_of({"a": other.X[:, 0], "b": other.X[:, 1], "c": other.X[:, 2], "stavoklis": other.y})
-    structure = RowStructure.of_test(dataset, unnamed, *test)
+    structure = RowStructure.of_test(dataset.layout, unnamed, *test)
     scores = memorised(
         with_test_rows(Samples(dataset.X, dataset.y), RowStructure.of(dataset), test, structure, "")
     )
@@ -109,6 +109,6 @@ def test_test_groups_that_training_has_too_are_pointed_out():
     dataset = choose_columns(table, group="iekarta")
     rows = Samples(dataset.X, dataset.y)
     (note,) = with_test_rows(
-        rows, RowStructure.of(dataset), rows, RowStructure.of_test(dataset, table, *rows), ""
+        rows, RowStructure.of(dataset), rows, RowStructure.of_test(dataset.layout, table, *rows), ""
     ).notes
     assert "training has" in note

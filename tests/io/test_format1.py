@@ -18,7 +18,7 @@ CASES = [json.loads(line) for line in (SAVED / "answers.jsonl").read_text().spli
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
 def test_it_opens_and_answers_as_it_did(case):
-    labels, _ = predict(SAVED / case["file"], SAVED / case["table"])
+    labels, *_ = predict(SAVED / case["file"], SAVED / case["table"])
     assert json.dumps(labels[:30]) == json.dumps(case["labels"])  # so that 1, 1.0 and true differ
 
 

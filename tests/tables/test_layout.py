@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 import gatelearn as gl
 from gatelearn.api.predict import labels_for
 from gatelearn.errors import InputError
-from gatelearn.tables.layout import Layout, ReadOptions, feature_rows, label_column
+from gatelearn.tables.labels import labels_like
+from gatelearn.tables.layout import Layout, ReadOptions, feature_rows, target_column
 from gatelearn.tables.reading import read_table, read_tables
 
 LAYOUT = Layout(("id", "temp", "state", "load"), ("temp", "load"), "state", True)
@@ -54,7 +55,7 @@ def test_a_model_without_names_goes_by_position(read):
 def test_header_only(read):
     table = read("temp,load,state\n")
     assert feature_rows(table, LAYOUT)[0].shape == (0, 2)
-    assert label_column(table, LAYOUT, np.array([0, 1])).shape == (0,)
+    assert labels_like(target_column(table, LAYOUT), np.array([0, 1])).shape == (0,)
 
 
 def test_a_missing_value_in_the_last_cell_is_no_trailing_separator(read):
@@ -105,7 +106,7 @@ def test_rows_that_do_not_fit(read, text, message):
 )
 def test_labels_compare_with_training(read, written, like, expected):
     table = read("temp,load,state\n" + "".join(f"1,2,{label}\n" for label in written))
-    assert label_column(table, LAYOUT, np.array(like)).tolist() == expected
+    assert labels_like(target_column(table, LAYOUT), np.array(like)).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,7 @@ def test_labels_compare_with_training(read, written, like, expected):
 )
 def test_labels_that_do_not_fit(read, text, message):
     with pytest.raises(InputError, match=message):
-        label_column(read(text), LAYOUT, np.array([0, 1]))
+        labels_like(target_column(read(text), LAYOUT), np.array([0, 1]))
 
 
 def test_layout_survives_json():
@@ -200,7 +201,7 @@ def test_predict_counts_clamped_rows(read):
     X = np.arange(10.0)[:, None]
     circuit = gl.compile(DecisionTreeClassifier().fit(X, X[:, 0] > 4), gl.Box([(0, 9)]))
     layout = Layout(("temp",), ("temp",), None, True)
-    labels, notes = labels_for(circuit, layout, read("temp\n-900\n3\n900\n", layout))
+    labels, notes, _ = labels_for(circuit, layout, read("temp\n-900\n3\n900\n", layout))
     assert labels == [False, False, True]
     assert notes == ('Clamped 2 of 3 rows to the circuit\'s range in "temp".',)
     assert labels_for(circuit, layout, read("temp\n3\n", layout))[1] == ()

@@ -15,7 +15,8 @@ from hypothesis.extra.numpy import arrays
 from gatelearn.errors import InputError
 from gatelearn.tables.binary_formats import typed_column
 from gatelearn.tables.columns import choose_columns
-from gatelearn.tables.layout import feature_rows, label_column
+from gatelearn.tables.labels import labels_like
+from gatelearn.tables.layout import feature_rows, target_column
 from gatelearn.tables.reading import read_table
 
 X, Y = np.array([[0.1, 7], [2.5, 3], [-1.2, 4], [0.3, 9]]), np.array([3, 5, 5, 3])
@@ -113,7 +114,7 @@ def test_a_model_gets_the_test_part_unless_others_are_named(npz):
     layout = choose_columns(training).layout
     test = read_table(path, layout)
     assert feature_rows(test, layout)[0].tolist() == (X[:2] + 1).tolist()
-    assert label_column(test, layout, Y).tolist() == [3, 5]
+    assert labels_like(target_column(test, layout), Y).tolist() == [3, 5]
     assert feature_rows(read_table(f"{path}:x_train", layout), layout)[0].tolist() == X.tolist()
     assert read_table(path, layout, training=True).n_rows == 4
 

@@ -1,7 +1,7 @@
-"""Learn a circuit from a table and write its bundle, as `gatelearn build` does.
+"""Learn a circuit from a table or from recordings, and write its bundle, as `gatelearn build` does.
 
-The steps are: read the table, keep an earlier bundle's interface, split off test rows, learn a circuit,
-score it, and export it. The circuit comes from a search, or from one named model that is compiled.
+The steps are: read the data, keep an earlier bundle's interface, split off a test set, learn a circuit, score
+it, and export it. The circuit comes from a search, or from one named model that is compiled.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,20 +9,41 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gatelearn.api.evaluate import name_groups, score
+import numpy as np
+
+from gatelearn.api import signals
 from gatelearn.api.export import check_ready, export
 from gatelearn.api.interface import Interface
 from gatelearn.api.model_kinds import KINDS
+from gatelearn.api.scoring import Criteria, name_groups, score
+from gatelearn.api.search import posed
+from gatelearn.api.signals import Windowing
 from gatelearn.backends import Style
+from gatelearn.backends.hdl.signal import signal_style
 from gatelearn.errors import InputError
 from gatelearn.io import bundle
-from gatelearn.ir.circuit import Circuit
-from gatelearn.model_search.driver import SearchConfig, recorded_budget, run_search
+from gatelearn.ir.box import Box
+from gatelearn.ir.circuit import Circuit, with_stream
+from gatelearn.ir.outputs import Labels
+from gatelearn.ir.signal_runs import Signal
+from gatelearn.ir.stream import features_read, word
+from gatelearn.model_search.driver import Search, SearchConfig, recorded_budget, run_search
 from gatelearn.model_search.families import FAMILIES
 from gatelearn.opt.effort import optimise_for_seconds
 from gatelearn.runtime.progress import ProgressCallback, no_progress
-from gatelearn.tables.examples import Examples, TableSource, hold_out, read_examples, read_test_part
-from gatelearn.tables.splits import TrainTestSplit
+from gatelearn.signals.reading import is_audio
+from gatelearn.signals.recordings import Recordings
+from gatelearn.tables.cells import Table
+from gatelearn.tables.examples import (
+    Examples,
+    TableSource,
+    examples_in,
+    hold_out,
+    read_test_part,
+    read_training_table,
+)
+from gatelearn.tables.layout import columns_named
+from gatelearn.tables.splits import Samples, TrainTestSplit
 
 _AUTO = "auto"
 
@@ -39,7 +60,8 @@ class SingleModel:
 
     @property
     def has_settings(self) -> bool:
-        return bool(self.machine or self.scores) or self.tolerance is not None or self.reject is not None
+        """Whether it has settings that a search cannot follow."""
+        return bool(self.machine) or self.tolerance is not None
 
 
 class _Learned(NamedTuple):
@@ -48,11 +70,32 @@ class _Learned(NamedTuple):
     model: Any = None  # a search has none: its circuit is the model
 
 
+class _Job(NamedTuple):
+    """What the user asked to have learned."""
+
+    method: SearchConfig | SingleModel
+    test: Sequence[Path]
+    interface: Interface | None
+    effort: float
+    seed: int
+    style: Style
+    progress: ProgressCallback
+
+
+class _Built(NamedTuple):
+    examples: Examples
+    learned: _Learned
+    split: TrainTestSplit  # for a signal, its rows are the features of windows
+    scores: dict[str, Any]
+    recordings: Sequence[Signal] = ()  # of the test, on which the C is checked too
+
+
 def build(
     source: TableSource,
     folder: Path,
     method: SearchConfig | SingleModel,
     *,
+    windowing: Windowing | None = None,
     test: Sequence[Path] = (),
     interface: Interface | None = None,
     effort: float = 0,
@@ -61,28 +104,102 @@ def build(
     style: Style,
     progress: ProgressCallback = no_progress,
 ) -> dict[str, Any]:
-    """Write the bundle of a circuit learned from the table, and return its report."""
+    """Write the bundle of a circuit learned from the data, and return its report."""
     check_ready(folder, style)
+    if effort and not style.needs_gates:
+        raise InputError("--effort searches for fewer gates, and --only c makes none; drop one of them")
+    if source.goal.absent and (source.target or source.goal.normal) and not test:
+        raise InputError(
+            "with --no-target, --target and --normal describe the labels of --test; give that too"
+        )
     progress("reading")
-    examples = read_examples(source, interface.layout if interface else None)
-    examples = interface.apply(examples, source) if interface else examples
-    split = read_test_part(examples, test) if test else hold_out(examples, seed)
-
-    if isinstance(method, SearchConfig):
-        circuit, learned, model = _search(examples, split, method, effort, progress)
+    job, windowing = _Job(method, test, interface, effort, seed, style, progress), windowing or Windowing()
+    table = None
+    if not is_audio(source.paths):
+        table, source = read_training_table(source, interface.layout if interface else None)
+    if interface and (stream := interface.circuit.stream) and _has_channels(table, interface):
+        windowing, recording = windowing.like(stream), interface.layout and interface.layout.recording
+        source = replace(source, recording=source.recording or recording if table else None)
+        built = _from_signal(table, source, windowing, job)
+    elif table is None or windowing != Windowing() or source.recording:
+        built = _from_signal(table, source, windowing, job)
     else:
-        circuit, learned, model = _train_and_compile(examples, split, method, seed, effort, progress)
+        built = _from_table(table, source, job)
+    del table  # its cells take much memory
+
+    examples, (circuit, learned, model), split, scores, recordings = built
     if interface and examples.labels is not None and (difference := interface.difference(circuit)):
         raise interface.misfit(difference)
-
     examples = examples._replace(notes=(*examples.notes, *split.notes))
-    facts = {**score(circuit, split), **examples.description(), **learned, "seed": seed}
+    facts = {**scores, **examples.description(), **learned, "seed": seed}
     progress("writing and checking")
-    rows, layout = examples.box.readings(examples.box.quantize(split.train.X)), examples.dataset.layout
+    rows = circuit.box.readings(circuit.box.quantize(split.train.X))
+    layout = replace(examples.dataset.layout, normal=scores.get("normal"))
     report = export(
-        circuit, folder, model, layout=layout, facts=facts, rows=rows, keep_model=keep_model, **asdict(style)
+        circuit,
+        folder,
+        model,
+        layout=layout,
+        facts=facts,
+        rows=rows,
+        recordings=recordings,
+        keep_model=keep_model,
+        **asdict(style),
     )
-    return name_groups(report, split)
+    return name_groups(report, split.test_structure)
+
+
+def _has_channels(table: Table | None, interface: Interface) -> bool:
+    """Whether the data may be new recordings for an earlier stream."""
+    return table is None or len(columns_named(table, interface.box.names)[0]) == len(interface.box)
+
+
+def _from_table(table: Table, source: TableSource, job: _Job) -> _Built:
+    examples = examples_in(table, source)
+    examples = job.interface.apply(examples, source) if job.interface else examples
+    split = read_test_part(examples, job.test) if job.test else hold_out(examples, job.seed)
+    method, criteria = _posed(job.method, examples)
+    if isinstance(method, SearchConfig):
+        found = run_search(examples.box, split.train, split.structure, method, job.progress)
+        learned = _chosen(found, job)
+    else:
+        learned = _train_and_compile(examples.box, split.train, examples.labels, method, job)
+    scores = score(learned.circuit, split, criteria)
+    hint = signals.signal_hint(examples.dataset.y, split.structure, scores)
+    return _Built(examples._replace(notes=(*examples.notes, *hint)), learned, split, scores)
+
+
+def _from_signal(table: Table | None, source: TableSource, windowing: Windowing, job: _Job) -> _Built:
+    from gatelearn.model_search.feature_selection import search_signal
+
+    windowing.check()
+    signal_style(job.style)  # it refuses what a stream cannot have
+    examples, clips = signals.read_signal(table, source)
+    examples = job.interface.apply(examples, source, windowing) if job.interface else examples
+    examples, recordings = signals.training_recordings(examples, table, clips)
+    if job.interface and examples.labels is not None:
+        job.interface.check_rate(recordings.rate)
+    layout, test = examples.dataset.layout, None
+    if job.test:
+        raw = signals.read_scored_signal(job.test, layout, recordings.labels, source)
+        examples = examples._replace(notes=tuple(dict.fromkeys((*examples.notes, *raw.notes))))
+        test = raw.quantised(examples.box, recordings.continuous)
+    healthy, name = layout.normal if layout.task == "anomaly" else None, ", ".join(p.name for p in job.test)
+    split = signals.split_signal(recordings, test, windowing, healthy, job.seed, name)
+
+    train, (method, criteria) = split.train.without_unlabelled(), _posed(job.method, examples)
+    if isinstance(method, SearchConfig):
+        found = search_signal(
+            train, windowing.length, windowing.hop, method, job.progress, windowing.smoothing or 1
+        )
+        learned = _chosen(found, job)
+    else:
+        learned = _train_on_windows(train, windowing, examples.labels, method, job)
+    job.progress("scoring")
+    scores, rows, tested = signals.score_signal(
+        learned.circuit, split, criteria, [recordings, *filter(None, [test])]
+    )
+    return _Built(examples, learned, rows, scores, tested.arrays())
 
 
 def choose_method(model: SingleModel, config: SearchConfig) -> SearchConfig | SingleModel:
@@ -95,7 +212,11 @@ def choose_method(model: SingleModel, config: SearchConfig) -> SearchConfig | Si
     if kind and kind != _AUTO and config.families:
         raise InputError(f"expected --model {kind} or --family, got both; leave one out")
     has_search_option = (
-        config.budget.limit is not None or config.seconds or config.balanced or config.repeat is not None
+        config.budget.limits
+        or config.seconds
+        or config.balanced
+        or config.costs
+        or any(option is not None for option in (config.repeat, config.false_alarms, config.step))
     )
     names_search = config.families or kind == _AUTO or (kind in FAMILIES and kind not in KINDS)
     if (kind or model.has_settings) and not (has_search_option or names_search):
@@ -103,8 +224,9 @@ def choose_method(model: SingleModel, config: SearchConfig) -> SearchConfig | Si
     if model.has_settings:
         raise InputError(
             "a search chooses the model itself, so it takes none of --clauses, -T, -s, --epochs, "
-            "--thresholds, --tolerance, --scores and --reject; drop those, or the search's options"
+            "--thresholds and --tolerance; drop those, or the search's options"
         )
+    config = replace(config, scores=model.scores, reject=model.reject)
     return config if kind in (None, _AUTO) else replace(config, families=kind)
 
 
@@ -116,45 +238,72 @@ def recorded_search(folder: Path) -> dict[str, Any]:
     return record
 
 
-def _search(
-    examples: Examples, split: TrainTestSplit, config: SearchConfig, effort: float, progress: ProgressCallback
-) -> _Learned:
-    config = replace(config, labels=examples.labels)
-    found = run_search(examples.box, split.train, split.structure, config, progress)
+def _posed(
+    method: SearchConfig | SingleModel, examples: Examples
+) -> tuple[SearchConfig | SingleModel, Criteria]:
+    """Give the method the task that reading has settled, and say what its circuit is scored by."""
+    layout = examples.dataset.layout
+    if isinstance(method, SearchConfig):
+        return posed(replace(method, labels=examples.labels), layout.task, layout.normal, examples.dataset.y)
+    if layout.task != "classify":
+        raise InputError(
+            f"--model and a Tsetlin machine's options train a classifier, and the task is {layout.task}; "
+            "drop them to search, or compile a model of your own"
+        )
+    return method, Criteria(normal=layout.normal)
+
+
+def _chosen(found: Search, job: _Job) -> _Learned:
     circuit = found.circuit
-    if effort:
-        progress("optimising further")
-        smaller = optimise_for_seconds(circuit, effort)  # in gates, which may be more LUTs
-        if recorded_budget(found.record).size(smaller, config.style) <= found.best.size:
+    if job.effort:
+        job.progress("optimising further")
+        smaller = optimise_for_seconds(circuit, job.effort)  # in gates, which may be more LUTs
+        budget = recorded_budget(found.record)
+        sizes = budget.measure(smaller, job.style)
+        if sizes[budget.unit] <= found.best.size and not budget.excess(sizes):
             circuit = smaller
     return _Learned(circuit, found.facts)
 
 
+def _train_on_windows(
+    train: Recordings, windowing: Windowing, labels: Labels | None, single: SingleModel, job: _Job
+) -> _Learned:
+    """Train one model on chosen features of the windows, and put it behind their stream."""
+    from gatelearn.model_search.feature_selection import choose_features
+
+    stream = choose_features(train, windowing.length, windowing.hop, job.seed, job.progress)
+    stream = replace(stream, smoothing=windowing.smoothing or 1)
+    windows = train.windows(stream.window, stream.hop)
+    X, names = signals.window_features(stream, windows), np.array(stream.box.names)
+    # The stream drops the features that the circuit does not read, and the saved model must take the same.
+    while True:
+        box = Box(map(word, names.tolist(), X.min(axis=0).tolist(), X.max(axis=0).tolist()))
+        learned = _train_and_compile(box, Samples(X, windows.y), labels, single, job)
+        if len(read := features_read(learned.circuit.graph) or [0]) == len(names):
+            return learned._replace(circuit=with_stream(learned.circuit, stream))
+        X, names = X[:, read], names[read]
+
+
 def _train_and_compile(
-    examples: Examples,
-    split: TrainTestSplit,
-    single: SingleModel,
-    seed: int,
-    effort: float,
-    progress: ProgressCallback,
+    box: Box, rows: Samples, labels: Labels | None, single: SingleModel, job: _Job
 ) -> _Learned:
     # These load scikit-learn, which a search does without.
     from gatelearn.api.compile import compile
     from gatelearn.api.train import describe_model, fit_model
 
-    progress("training")
-    box = examples.box
-    model = fit_model(single.kind or "tsetlin", box, split.train, seed, single.machine)
+    job.progress("training")
+    model = fit_model(single.kind or "tsetlin", box, rows, job.seed, single.machine)
     circuit = compile(
         model,
         box,
-        data=box.readings(box.quantize(split.train.X)),
+        data=box.readings(box.quantize(rows.X)),
         tolerance=single.tolerance,
         scores=single.scores,
         reject=single.reject,
-        classes=[] if examples.labels is None else examples.labels.tolist(),
-        effort=effort,
+        classes=labels.tolist() if isinstance(labels, np.ndarray) else [],
+        effort=job.effort,
+        only=job.style.side_compiled,
         n_jobs=-1,
-        progress=progress,
+        progress=job.progress,
     )
     return _Learned(circuit, {"model": describe_model(model)}, model)

@@ -1,172 +1,225 @@
-"""Score a circuit on test rows: accuracy, balanced accuracy, confusion counts and a 95% confidence interval.
+"""Score a circuit on new labelled tables or recordings: `gatelearn evaluate`, and `gatelearn.evaluate`."""
 
-Independent rows get Wilson's interval. Rows in groups or blocks get a clustered one, after Korn and Graubard.
-"""
-
-import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gatelearn.api.arrays import checked_rows, checked_targets, row_structure
+from gatelearn.api.predict import layout_of, out_of_range, read_saved
+from gatelearn.api.scoring import Criteria, name_groups, score, task_of
+from gatelearn.api.signals import read_scored_signal, score_signal
+from gatelearn.errors import InputError
+from gatelearn.io import bundle
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.outputs import UNSURE, plain_labels
-from gatelearn.tables.dependence import Codes, autocorrelation_time, centred, factorized
-from gatelearn.tables.splits import RowStructure, TrainTestSplit
-
-_Z_95 = 1.959964
-_FEW_BLOCKS, _SPANS_PER_BLOCK = 8, 3
-_MAX_LISTED = 200  # groups
-# A few clusters that happen to agree must not look like certainty, so this many are added as a prior.
-_PSEUDO_COUNTS = 2
-
-
-def score(circuit: Circuit, split: TrainTestSplit) -> dict[str, Any]:
-    """Return the report's entries on accuracy. They hold no text from the table, apart from labels."""
-    predicted = circuit.predict(split.test.X)
-    labels = np.asarray(circuit.labels).tolist()
-    answered = {*predicted.tolist(), *circuit.predict(split.train.X).tolist()}
-    learned = set(np.unique(split.train.y).tolist())
-    tested = set(np.unique(split.test.y).tolist())
-    return {
-        **score_answers(predicted, split, may_reject=bool(circuit.provenance.reject)),
-        **_by_class(labels, split.test.y, predicted),
-        "untested": plain_labels([label for label in labels if label in learned - tested]),
-        "never_answered": plain_labels([label for label in labels if label in learned - answered]),
-    }
+from gatelearn.ir.explanation import stream_facts
+from gatelearn.ir.outputs import UNSURE, vector_size
+from gatelearn.ir.rows import column_names
+from gatelearn.signals.reading import array_recordings
+from gatelearn.signals.recordings import RecordingSplit
+from gatelearn.signals.segmentation import RawRecordings
+from gatelearn.tables.cells import Table
+from gatelearn.tables.examples import TableSource, read_labelled_table, scored_rows, with_named_columns
+from gatelearn.tables.labels import NORMAL, TargetOptions, respelled
+from gatelearn.tables.layout import Layout
+from gatelearn.tables.splits import RowStructure, Samples, TrainTestSplit
 
 
-def score_answers(predicted: NDArray[Any], split: TrainTestSplit, may_reject: bool = False) -> dict[str, Any]:
-    """Return the accuracy of the answers `predicted` on the test rows, with its interval."""
-    true, structure = split.test.y, split.test_structure
-    right = predicted == true
-    classes, counts = np.unique(split.train.y, return_counts=True)
-    groups = None if structure.groups is None else factorized(structure.groups)
-    blocks = _blocks(right, true, structure)
+class Evaluation(NamedTuple):
+    """A report's entries, which name no group, and the structure that has the groups' names."""
 
-    def accuracy(rows: NDArray[np.bool_]) -> dict[str, Any] | None:
-        if not rows.any():
-            return None
-        interval = wilson_interval(int(right[rows].sum()), int(rows.sum()))
-        for clusters, expected in (
-            (groups, structure.group_correlation),
-            (blocks, structure.span_correlation),
-        ):
-            if clusters is None:
-                continue
-            low, high = clustered_interval(right[rows], factorized(clusters[rows]), expected)
-            interval = min(low, interval[0]), max(high, interval[1])
-        return {"accuracy": float(right[rows].mean()), "interval": interval, "test_rows": int(rows.sum())}
-
-    units = {"groups": groups, "blocks": blocks, "rows": np.arange(len(right))}
-    unit, count = next((name, int(own.max()) + 1) for name, own in units.items() if own is not None)
-    return {
-        **(accuracy(np.ones(len(right), bool)) or {}),
-        "interval_from": {"unit": unit, "count": count},
-        **({} if structure.grouping is None else {"test_groups": _by_group(right, structure)}),
-        "baseline": float(np.mean(true == classes[counts.argmax()])),
-        "without_duplicates": accuracy(~_occurs_in(split.test.X, split.train.X)),
-        **({"when_sure": accuracy(predicted != UNSURE)} if may_reject else {}),
-        "train_rows": len(split.train.y),
-        "split": split.description,
-    }
+    facts: dict[str, Any]
+    structure: RowStructure
 
 
-def name_groups(report: dict[str, Any], split: TrainTestSplit) -> dict[str, Any]:
-    """Add the test groups' names to a report. They may be people's, so they are added after it is saved."""
-    grouping = split.test_structure.grouping
-    if grouping is None or not grouping.names:
-        return report
-    named = [{"name": grouping.names[each["group"] - 1], **each} for each in report["test_groups"]]
-    return {**report, "test_groups": named}
+class _Subject(NamedTuple):
+    """A circuit, and what its bundle remembers of the data and the costs."""
+
+    circuit: Circuit
+    layout: Layout
+    criteria: Criteria
+
+    @classmethod
+    def of(
+        cls, circuit: Circuit, layout: Layout | None, normal: Any, costs: Mapping[Any, float] | None
+    ) -> "_Subject":
+        if vector_size(circuit.labels):
+            raise InputError("expected a circuit with one answer for each row, got one that gives a vector")
+        task, layout = task_of(circuit), layout or layout_of(circuit)
+        own = layout.normal if layout.task == task else None
+        if task == "classify" and normal is not None:
+            own = str(normal)
+            if own not in (names := np.asarray(circuit.labels).astype(str).tolist()):
+                raise InputError(f"expected the normal label to be one of {names}, got {own!r}")
+        elif task == "anomaly" and own is None:
+            own, layout = NORMAL, replace(layout, target=None)
+        costs = {str(label): cost for label, cost in costs.items()} if costs else None
+        return cls(circuit, replace(layout, task=task, normal=own), Criteria(task, own, costs))
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The labels that the data are expected to have."""
+        if self.criteria.task != "classify":
+            return np.array([self.criteria.normal or ""])
+        return np.array([label for label in np.asarray(self.circuit.labels).tolist() if label != UNSURE])
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """Return the 95% Wilson score interval. Unlike the normal approximation, it holds near 0 and 1."""
-    centre = successes + _Z_95**2 / 2
-    reach = _Z_95 * math.sqrt(successes * (trials - successes) / trials + _Z_95**2 / 4)
-    return max(0.0, (centre - reach) / (trials + _Z_95**2)), min(1.0, (centre + reach) / (trials + _Z_95**2))
+def evaluate(
+    circuit: Any,
+    data: Any,
+    y: Any = None,
+    *,
+    target: str | None = None,
+    groups: Any = None,
+    recordings: Any = None,
+    times: Any = None,
+    normal: Any = None,
+    costs: Mapping[Any, float] | None = None,
+) -> dict[str, Any]:
+    """Score a circuit on labelled data, and return the figures under the names of `build`'s report.
 
+    They include each group's figures, the labels that the circuit does not know, and the readings that lie
+    outside its range.
 
-def clustered_interval(right: NDArray[np.bool_], clusters: Codes, expected: float) -> tuple[float, float]:
-    """Return a 95% interval for the share of `right` rows, where only whole clusters are independent.
-
-    It is Clopper and Pearson's on the effective number of rows, after Korn and Graubard. That number
-    lies between the clusters and the rows, by the intraclass correlation of being right. The estimate of the
-    correlation is drawn towards the `expected` one, which matters where the clusters are few.
+    Parameters
+    ----------
+    circuit : a `Circuit`, a search's result, or the path of a bundle or of a circuit's .glz file.
+    data : rows or recordings, as `search` takes them; or the paths of tables, WAV files or folders.
+    y : the labels of arrays. A DataFrame may hold them in the column `target` instead.
+    target : the label column. By default it is that of training.
+    groups, recordings, times : as for `search`; with paths, the first two are names of columns.
+    normal, costs : the label that is no alarm, and the cost of missing each label. A bundle remembers both.
     """
-    from scipy.special import betaincinv, stdtrit  # slow to load, and independent rows do without
+    paths = [data] if isinstance(data, str | PathLike) else data
+    if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | PathLike) for path in paths):
+        names = (target, groups, recordings)
+        if (
+            y is not None
+            or times is not None
+            or not all(name is None or isinstance(name, str) for name in names)
+        ):
+            raise InputError("expected files to hold their own labels, groups and times; name those columns")
+        goal = TargetOptions(None, None if normal is None else str(normal))
+        source = TableSource(list(map(Path, paths)), target, group=groups, goal=goal, recording=recordings)
+        return evaluate_files(circuit, source, costs)
 
-    sizes, hits, share = np.bincount(clusters), np.bincount(clusters, right), float(right.mean())
-    rows, count = len(right), len(sizes)
-    size = float(np.square(sizes).sum() / rows)  # of the cluster of an average row
-    correlation = expected
-    freedom = rows / size - 1
-    if count > 1 and size > 1:
-        variance = np.square(hits - share * sizes).sum() / rows * (freedom + 1) / freedom
-        design_effect = variance / (share * (1 - share)) if 0 < share < 1 else 1
-        seen = np.clip((design_effect - 1) / (size - 1), 0, 1)
-        evidence = freedom * 4 * share * (1 - share)  # without mistakes, nothing shows how they cluster
-        correlation = max(seen, (evidence * seen + _PSEUDO_COUNTS * expected) / (evidence + _PSEUDO_COUNTS))
-    effective = (
-        rows / (1 + (size - 1) * correlation) * (_Z_95 / stdtrit(freedom + _PSEUDO_COUNTS, 0.975)) ** 2
-    )
-    effective = max(effective, rows / size)
-    good, bad = share * effective, (1 - share) * effective
-    low = float(betaincinv(good, bad + 1, 0.025)) if good else 0.0
-    return low, float(betaincinv(good + 1, bad, 0.975)) if bad else 1.0
+    subject = _open(circuit, normal, costs)
+    if columns := column_names(data):
+        y = data[name] if y is None and (name := target or subject.layout.target) in columns else y
+        data = data[list(ports.names)] if {*(ports := subject.circuit.ports).names} <= {*columns} else data
+    task, wanted = subject.criteria.task, subject.criteria.normal if normal is None else normal
+    if y is None and task != "anomaly":
+        raise InputError("expected labels to score by; give y, or a DataFrame with the column `target`")
 
+    def labelled(y: NDArray[Any]) -> NDArray[Any]:
+        known = wanted if wanted != NORMAL else None
+        return respelled(y, known, str(subject.criteria.normal))[0] if task == "anomaly" else y
 
-def _blocks(right: NDArray[np.bool_], true: NDArray[Any], structure: RowStructure) -> Codes | None:
-    """Return each test row's block, or None if neither neighbours nor their errors are alike."""
-    if structure.are_independent:
-        return None
-    order = structure.row_order(len(right), 0)
-    errors = centred(right[order, None].astype(np.float64), factorized(true[order]))
-    span = max(structure.span, autocorrelation_time(errors))
-    if span < 2:
-        return None
-    # Blocks of several spans are more nearly independent, where there are rows enough for them.
-    spans, blocks = len(right) / span, np.empty(len(right), np.intp)
-    blocks[order] = (
-        int(max(1, min(spans, _FEW_BLOCKS), spans / _SPANS_PER_BLOCK)) * np.arange(len(right)) // len(right)
-    )
-    return blocks
+    if subject.circuit.stream is None:
+        rows = checked_rows(subject.circuit.box, data, y, task, clamp=False)
+        rows = rows._replace(y=labelled(rows.y))
+        found = _on_rows(subject, rows, row_structure(rows, times, groups, task), "the rows given")
+    else:
+        raw = array_recordings(data, y, recordings, groups, times, subject.circuit.ports)
+        found = _on_signal(
+            subject, replace(raw, labels=labelled(checked_targets(raw.labels, task))), "the recordings given"
+        )
+    return name_groups(*found)
 
 
-def _by_group(right: NDArray[np.bool_], structure: RowStructure) -> list[dict[str, Any]]:
-    """List the test groups, the worst first. Each has its number and first labelled row, from 1."""
-    assert structure.groups is not None and structure.grouping is not None
-    groups, clusters = np.unique(structure.groups, return_inverse=True)
-    sizes = np.bincount(clusters)
-    shares = np.bincount(clusters, right) / sizes
-    return [
-        {
-            "group": int(groups[at]) + 1,
-            "first_row": int(structure.grouping.first_rows[groups[at]]) + 1,
-            "test_rows": int(sizes[at]),
-            "accuracy": float(shares[at]),
-        }
-        for at in np.argsort(shares, kind="stable")[:_MAX_LISTED]
-    ]
+def evaluate_files(
+    saved: Any, source: TableSource, costs: Mapping[Any, float] | None = None
+) -> dict[str, Any]:
+    """Score a circuit on files, which are read as its training data were unless `source` says otherwise."""
+    subject = _open(saved, source.goal.normal, costs)
+    if subject.circuit.stream is None:
+        if source.recording:
+            raise InputError(
+                "--recording applies to a signal, and this circuit takes single rows; use --group"
+            )
+        table = read_labelled_table(source.paths, source.reading, subject.layout)
+        return name_groups(*_on_table(subject, table, source))
+    raw = read_scored_signal(source.paths, subject.layout, subject.labels, source, renames=True)
+    return name_groups(*_on_signal(subject, raw, ", ".join(Path(path).name for path in source.paths)))
 
 
-def _by_class(known: list[Any], true: NDArray[Any], predicted: NDArray[Any]) -> dict[str, Any]:
-    """Return balanced accuracy and the confusion counts `[true, predicted]`, with any new test labels."""
-    index = {label: at for at, label in enumerate(dict.fromkeys([*known, *true.tolist()]))}
-    counts = np.zeros((len(index), len(index)), np.int64)
-    np.add.at(counts, tuple([index[label] for label in side.tolist()] for side in (true, predicted)), 1)
-    sizes = counts.sum(axis=1)
-    return {
-        "balanced_accuracy": float(np.mean(counts.diagonal()[sizes > 0] / sizes[sizes > 0])),
-        "confusion": {"labels": plain_labels(list(index)), "counts": counts.tolist()},
+def evaluate_compiled(circuit: Circuit, layout: Layout, table: Table, source: TableSource) -> dict[str, Any]:
+    """Return the report's entries on the table that a model is compiled with, if that has labels.
+
+    A column that the user did not name as the target counts only if it suits the circuit's answers.
+    """
+    is_given = source.target is not None
+    if not is_given and layout.target is None and table.names[-1] in {*layout.columns} - {*layout.features}:
+        source = replace(source, target=table.names[-1])
+    elif not is_given and task_of(circuit) == "anomaly":
+        source = replace(source, target=layout.target)
+    try:
+        facts = _on_table(_Subject.of(circuit, layout, None, None), table, source).facts
+    except InputError as error:
+        return {"notes": [f"The circuit was not scored: {error}"]} if is_given else {}
+    suits = {
+        "classify": 2 * sum(facts.get("unknown_labels", {}).values()) < facts["test_rows"],
+        "regress": facts.get("rmse", 0) < facts.get("baseline_rmse", 0),
+        "anomaly": 0 < 2 * facts.get("fault_rows", 0) < facts["test_rows"],
     }
+    if not (is_given or suits[facts["task"]]):
+        return {}
+    note = f"The scores are on {table.file}. If the model learned from those rows, new data will score worse."
+    return {**facts, "notes": [*facts["notes"], note]}
 
 
-def _occurs_in(rows: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:
-    """Return whether each of `rows` occurs among `others`. Missing values count as equal."""
-    identity = np.zeros(len(rows) + len(others), np.int64)
-    for column in np.concatenate([rows, others]).T:
-        values = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)[1]
-        identity = np.unique(identity * len(column) + values, return_inverse=True)[1]
-    return np.isin(identity[: len(rows)], identity[len(rows) :])
+def _open(saved: Any, normal: Any, costs: Mapping[Any, float] | None) -> _Subject:
+    layout = None
+    if isinstance(saved, str | PathLike):
+        path = Path(saved)
+        saved, layout = read_saved(path)
+        remembered = bundle.read_report(path).get("costs") if path.is_dir() else None
+        costs = costs or (remembered if isinstance(remembered, dict) else None)
+    elif isinstance(scores := getattr(saved, "scores", None), dict):  # the result of a search
+        saved, costs = saved.circuit, costs or scores.get("costs")
+        normal = scores.get("normal") if normal is None and scores.get("task") == "classify" else normal
+        if scores.get("task") == "anomaly" and scores["normal"] != NORMAL:
+            layout = replace(layout_of(saved), task="anomaly", normal=scores["normal"])
+    if not isinstance(saved, Circuit):
+        raise InputError(
+            f"expected a circuit or a bundle to evaluate, got {type(saved).__name__}; compile it first"
+        )
+    return _Subject.of(saved, layout, normal, costs)
+
+
+def _on_table(subject: _Subject, table: Table, source: TableSource) -> Evaluation:
+    layout = with_named_columns(subject.layout, table, source)
+    rows, structure, notes = scored_rows(
+        table, layout, subject.circuit.box, subject.labels, source, strict=False
+    )
+    return _on_rows(subject, rows, structure, table.file, notes)
+
+
+def _on_rows(
+    subject: _Subject, rows: Samples, structure: RowStructure, name: str, notes: Sequence[str] = ()
+) -> Evaluation:
+    none = Samples(rows.X[:0], rows.y[:0])
+    split = TrainTestSplit(none, rows, f"all of {name}", test_structure=structure)
+    facts = score(subject.circuit, split, subject.criteria)
+    outside = _counted(out_of_range(subject.circuit, rows.X), subject.circuit)
+    return Evaluation({**facts, "out_of_range": outside, "notes": list(notes)}, structure)
+
+
+def _on_signal(subject: _Subject, raw: RawRecordings, name: str) -> Evaluation:
+    circuit = subject.circuit
+    test = raw.quantised(circuit.ports, subject.criteria.task == "regress")
+    split = RecordingSplit(test.labelled_only(np.zeros(1, bool)), test, f"all of {name}")
+    facts, rows, _ = score_signal(circuit, split, subject.criteria, [test])
+    outside = _counted(circuit.ports.clamped(raw.readings), circuit)
+    facts |= {**stream_facts(circuit.stream), "out_of_range": outside, "notes": list(raw.notes)}
+    return Evaluation(facts, rows.test_structure)
+
+
+def _counted(outside: NDArray[np.bool_], circuit: Circuit) -> dict[str, int]:
+    """Count each input's readings that are `outside` its range."""
+    counts = outside.sum(axis=0).tolist()
+    return {name: count for name, count in zip(circuit.ports.names, counts, strict=True) if count}

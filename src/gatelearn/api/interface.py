@@ -1,4 +1,7 @@
-"""Keep a bundle's interface across rebuilds: its fields, types, units, category codes and class numbers."""
+"""Keep a bundle's interface across rebuilds: its fields, types, units, category codes and class numbers.
+
+A stream's fields are its channels. Its window, hop and sample rate belong to the interface too.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gatelearn.api.scoring import task_of
+from gatelearn.api.signals import Windowing
 from gatelearn.backends.c.macros import interface_hash
 from gatelearn.errors import InputError
 from gatelearn.io import bundle, glz
@@ -16,10 +21,12 @@ from gatelearn.ir.circuit import Circuit, extended_labels
 from gatelearn.ir.feature import Feature
 from gatelearn.ir.outputs import UNSURE, Scale
 from gatelearn.ir.quantiser import PortSpec
+from gatelearn.signals.segmentation import RATE_TOLERANCE
 from gatelearn.tables.cells import folded, join_words, quoted
-from gatelearn.tables.examples import Examples, TableSource
+from gatelearn.tables.examples import Examples, TableSource, rows_to_fit
 from gatelearn.tables.layout import Layout
 
+_ROWS = "single rows"
 _MAX_COARSENING = 50  # times the step that the readings would get afresh
 
 
@@ -52,29 +59,41 @@ class Interface:
         return cls(folder, circuit, layout, like is not None)
 
     @property
+    def box(self) -> Box:
+        """The fields that firmware fills."""
+        return self.circuit.ports
+
+    @property
     def labels(self) -> list[Any]:
         return [] if isinstance(self.circuit.labels, Scale) else self.circuit.labels.tolist()
 
-    def apply(self, examples: Examples, source: TableSource) -> Examples:
-        """Return the examples on this interface, or as they are if the user has asked for another one."""
+    def apply(self, examples: Examples, source: TableSource, windowing: Windowing | None = None) -> Examples:
+        """Return the examples on this interface, or as they are if the user has asked for another one.
+
+        A signal has a `windowing`.
+        """
         self._check_no_field_is_dropped(examples, source)
         names = examples.dataset.layout.features
-        if reason := self.other_request(names, source) or self._other_target(examples):
+        reason = self.other_request(names, source) or self._other_target(examples)
+        if reason := reason or self._other_windows(windowing):
             return examples._replace(notes=(*examples.notes, self.new_interface_note(reason)))
 
         examples = self._in_field_order(examples)
         dataset = examples.dataset
-        box = self.box_for(dataset.X, examples.box, source)
+        box = self.box_for(rows_to_fit(dataset), examples.box, source)
         self._check_units(dataset.layout)
         if source.bits is None and box.bits > (source.max_bits or box.bits):
             raise self.misfit(f"its fields take {box.bits} bits, and this model at most {source.max_bits}")
+        if dataset.layout.task != "classify":
+            notes = (*examples.notes, *self.changes(box, self.labels))
+            return examples._replace(box=box, labels=self.circuit.labels, notes=notes)
         classes = np.unique(dataset.y).tolist()
         notes = (*examples.notes, *self.changes(box, classes))
         return examples._replace(box=box, labels=extended_labels(self.labels, classes), notes=notes)
 
     def other_request(self, names: Sequence[str], source: TableSource) -> str | None:
         """Say how the columns or the options ask for another interface, if they do."""
-        fields, given = self.circuit.box.names, self._field_names(names)
+        fields, given = self.box.names, self._field_names(names)
         added, dropped = ([n for n in a if n not in b] for a, b in ((given, fields), (fields, given)))
         if added or dropped:
             changes = [
@@ -83,7 +102,7 @@ class Interface:
             return f"the features {' and '.join(changes)}"
         given_ports = port_specs(source.wires)
         ports = dict(zip(self._field_names(list(given_ports)), given_ports.values(), strict=True))
-        for field in self.circuit.box:
+        for field in self.box:
             port = port_of(field.name, ports)
             applies = field.name in ports or port.suits_categories or not field.categories
             if applies and not _has_port(field, port):
@@ -103,7 +122,7 @@ class Interface:
 
     def box_for(self, X: NDArray[Any], fresh: Box, source: TableSource) -> Box:
         """Fit the fields' ranges to the rows. `fresh` is the box that they would get with no interface."""
-        old = self.circuit.box
+        old = self.box
         try:
             box = Box.from_data(X, names=old.names, like=old)
         except InputError as error:
@@ -134,22 +153,24 @@ class Interface:
             notes.append(f"Kept the class numbers, and numbered these after them: {join_words(new)}.")
         if gone := [label for label in known if label not in now]:
             notes.append(f"These classes keep their numbers, but have no rows now: {join_words(gone)}.")
-        for before, field in zip(self.circuit.box, box, strict=True):
+        for before, field in zip(self.box, box, strict=True):
             if added := field.categories[len(before.categories) :]:
                 notes.append(f"Kept the codes of {quoted(field.name)}, and added {join_words(list(added))}.")
         return notes
 
     def shared_labels(self, box: Box, classes: Iterable[Any]) -> list[Any]:
         """Return the labels whose numbers a model must keep. One for other features or classes keeps none."""
-        is_related = box.names == self.circuit.box.names and {*map(str, classes)} & {*map(str, self.labels)}
+        is_related = box.names == self.box.names and {*map(str, classes)} & {*map(str, self.labels)}
         return self.labels if is_related else []
 
     def difference(self, circuit: Circuit) -> str | None:
         """Say what firmware would get wrong if it were given this circuit, if anything."""
         old = self.circuit
-        if old.box.names != circuit.box.names:
+        if _windows_of(old) != _windows_of(circuit):
+            return f"it took {_windows_of(old)}, and takes {_windows_of(circuit)} now"
+        if old.ports.names != circuit.ports.names:
             return "the features are others, or in another order"
-        for before, now in zip(old.box, circuit.box, strict=True):
+        for before, now in zip(old.ports, circuit.ports, strict=True):
             has_same_port = (before.wire, before.step, before.origin) == (now.wire, now.step, now.origin)
             if not has_same_port or now.categories[: len(before.categories)] != before.categories:
                 return f"{quoted(now.name)} has another type, unit or category codes"
@@ -162,6 +183,12 @@ class Interface:
             return "the answer has another type or step, or a field a new mark for missing values"
         return None
 
+    def check_rate(self, rate: float | None) -> None:
+        """Stop if recordings have another sample rate than the firmware samples at."""
+        before = self.circuit.stream and self.circuit.stream.rate
+        if before and rate and max(before / rate, rate / before) > RATE_TOLERANCE:
+            raise self.misfit(f"it takes {before:,.5g} samples a second, and the recordings have {rate:,.5g}")
+
     def misfit(self, cause: str) -> InputError:
         instead = "drop --like" if self.required else "pass --new-interface"
         return InputError(
@@ -171,37 +198,46 @@ class Interface:
 
     def _field_names(self, names: Sequence[str]) -> list[str]:
         """Spell column names as the fields are, where they differ in letter case alone."""
-        fields = self.circuit.box.names
+        fields = self.box.names
         spare = {folded(field): field for field in fields if field not in names}
         return [name if name in fields else spare.pop(folded(name), name) for name in names]
 
     def _other_target(self, examples: Examples) -> str | None:
-        target = examples.dataset.layout.target
-        is_renamed = self.layout is None or self.layout.target != target
-        classes = set(map(str, np.unique(examples.dataset.y).tolist()))
-        if not self.labels or (is_renamed and classes.isdisjoint(map(str, self.labels))):
-            return f"the labels come from {quoted(str(target))}"
-        return None
+        layout = examples.dataset.layout
+        if layout.task != task_of(self.circuit):
+            return f"the task is to {layout.task} now".replace("to anomaly", "to find anomalies")
+        is_renamed = self.layout is None or self.layout.target != layout.target
+        if layout.task == "classify":
+            classes = set(map(str, np.unique(examples.dataset.y).tolist()))
+            is_other = is_renamed and classes.isdisjoint(map(str, self.labels))
+        else:
+            is_other = is_renamed and layout.task == "regress" and bool(self.layout and self.layout.target)
+        return f"the labels come from {quoted(str(layout.target))}" if is_other else None
+
+    def _other_windows(self, windowing: Windowing | None) -> str | None:
+        before = _windows_of(self.circuit)
+        now = _ROWS if windowing is None else _windows(windowing.length, windowing.hop or windowing.length)
+        return None if before == now else f"it took {before}, and takes {now} now"
 
     def _check_no_field_is_dropped(self, examples: Examples, source: TableSource) -> None:
         """Stop if a rule, and not the user, now leaves a field's column out."""
         left_out = examples.dataset.left_out
         has_same_columns = self.layout and len(self.layout.columns) == len(examples.dataset.layout.columns)
-        if source.ignore or source.group or source.order or not has_same_columns:
+        if source.ignore or source.group or source.order or source.recording or not has_same_columns:
             return
         for name, field in zip(left_out, self._field_names(list(left_out)), strict=True):
-            if field in self.circuit.box.names:
+            if field in self.box.names:
                 reason = left_out[name].partition("; ")[0]
                 raise self.misfit(f"{quoted(name)} is left out now ({reason}), unless --keep names it")
 
     def _in_field_order(self, examples: Examples) -> Examples:
-        dataset, fields = examples.dataset, self.circuit.box.names
+        dataset, fields = examples.dataset, self.box.names
         layout = dataset.layout
         spelling = dict(zip(layout.features, self._field_names(layout.features), strict=True))
         places = {name: at for at, name in enumerate(spelling.values())}
         order = [places[name] for name in fields]
         X = dataset.X[:, order]
-        for at, field in enumerate(self.circuit.box):
+        for at, field in enumerate(self.box):
             if field.categories and layout.features[order[at]] not in layout.text_features:
                 X = X.astype(object)
                 X[:, at] = _as_categories(X[:, at], field.categories)
@@ -209,7 +245,7 @@ class Interface:
             layout,
             columns=tuple(spelling.get(name, name) for name in layout.columns),
             features=fields,
-            text_features=tuple(field.name for field in self.circuit.box if field.categories),
+            text_features=tuple(field.name for field in self.box if field.categories),
             units=layout.units and tuple(layout.units[at] for at in order),
         )
         fresh = Box(examples.box.features[at] for at in order)
@@ -227,6 +263,16 @@ class Interface:
         for name, before, now in zip(layout.features, earlier, layout.units, strict=False):
             if before and now and before != now:
                 raise self.misfit(f"{quoted(name)} was in {quoted(before)}, and is in {quoted(now)} now")
+
+
+def _windows_of(circuit: Circuit) -> str:
+    return _ROWS if circuit.stream is None else _windows(circuit.stream.window, circuit.stream.hop)
+
+
+def _windows(length: int | str | None, hop: int | str | None) -> str:
+    if length in (None, "auto"):
+        return "windows" if length else "clips"
+    return f"windows of {length} samples at a hop of {hop}"
 
 
 def _has_port(field: Feature, port: PortSpec) -> bool:

@@ -1,38 +1,58 @@
-"""Search for the best circuit for arrays in memory: `gatelearn.search`, and the checks of its arguments."""
+"""Search for the best circuit for arrays in memory: `gatelearn.search`, on rows or on recordings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.api.evaluate import score
+from gatelearn.api.arrays import checked_rows, checked_targets, is_continuous, one_for_each_row, row_structure
+from gatelearn.api.scoring import Criteria, score
+from gatelearn.api.signals import Windowing, score_signal, split_signal
+from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
-from gatelearn.ir.rows import dense
+from gatelearn.ir.rows import as_rows, column_names, dense, is_one_recording
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.driver import Search, SearchConfig, run_search
 from gatelearn.runtime.progress import ProgressCallback, no_progress, reports_compiles
-from gatelearn.tables.column_roles import Grouping
-from gatelearn.tables.splits import RowStructure, Samples, split_train_test, with_test_set
+from gatelearn.signals.reading import array_recordings, fit_channels
+from gatelearn.signals.segmentation import RawRecordings
+from gatelearn.tables.examples import without_anomalies
+from gatelearn.tables.labels import NORMAL, TaskName, normal_label, respelled
+from gatelearn.tables.splits import Samples, split_train_test, with_test_set
 from gatelearn.tables.timestamps import find_counter
 
 
 @reports_compiles
 def search(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    task: TaskName | None = None,
+    normal: Any = None,
+    costs: Mapping[Any, float] | None = None,
+    false_alarms: float | None = None,
+    scores: bool = False,
+    reject: float | None = None,
+    step: float | None = None,
     max_gates: int | None = None,
     max_luts: int | None = None,
     max_flash: int | None = None,
-    on: str | None = None,
+    max_ram: int | None = None,
+    max_instructions: int | None = None,
+    on: str | Sequence[str] | None = None,
+    only: Literal["c", "hdl"] | None = None,
     time: float | None = None,
     balanced: bool = False,
+    window: int | Literal["auto"] | None = None,
+    hop: int | None = None,
+    smoothing: int | None = None,
+    recordings: Any = None,
     groups: Any = None,
     times: Any = None,
-    test: tuple[Any, Any] | None = None,
+    test: tuple[Any, ...] | None = None,
     box: Box | None = None,
     families: Sequence[str] | str | None = None,
     repeat: Mapping[str, Any] | None = None,
@@ -44,94 +64,193 @@ def search(
 
     Parameters
     ----------
-    max_gates, max_luts, max_flash : the budget: the module's ANDs, the Verilog's LUTs, or the C's bytes.
-    on : the device that LUTs or flash are counted for; by default "xilinx7" (six inputs) or "cortex-m0".
+    X : rows; or a signal, as (examples, time, channels), a list of (time, channels), or with `window` or
+        `recordings` one long (time, channels).
+    y : a label or a number for each row, example or sample. Samples with None or NaN are unlabelled.
+        Without `y`, all of `X` is healthy, and anomalies are learned.
+    task : "classify", "regress" or "anomaly". By default, a `y` with fractions is a quantity to regress.
+    normal : the label of the healthy rows, from which alone anomalies are learned; or that which is no alarm.
+    costs : what a wrong answer to a row of each label costs. The others cost 1.
+    false_alarms : the share of normal rows that may raise an alarm.
+    scores, reject, step : give the class scores; answer "unsure" below this lead; round a quantity to this.
+    max_gates, max_luts, max_flash, max_ram, max_instructions : the budgets, which may be combined: the
+        module's ANDs, the Verilog's LUTs, the C's bytes, and its mean instructions for a row or a sample.
+    on : the devices that those are counted for; by default "xilinx7" (six inputs) and "cortex-m0".
+    only : "c" or "hdl", if only that will be exported.
     time : seconds to search. Without it the work is fixed, and the same call gives the same circuit.
     balanced : count every class alike, however rare.
+    window, hop : the samples in a window, or "auto", and between two answers. Without a `window`, each
+        example is a clip with one answer.
+    smoothing : answer with the commonest or the median of so many last answers.
+    recordings : each sample's recording. No window spans two, and none is both learned from and scored on.
     groups : each row's group, such as its machine or patient. No group is both learned from and scored on.
     times : each row's time. Models are scored on rows later than those that they learned from.
         Without `groups` or `times`, whole blocks are held out if neighbouring rows are alike.
-    test : `(X, y)` to score the choice on. By default a fifth of the rows is set aside.
-    box : the inputs. By default it is fitted to `X`, as `build` does.
+    test : `(X, y)` to score the choice on, or for a signal `(X, y, recordings)`. By default a fifth is
+        set aside.
+    box : the inputs, or a signal's channels. By default it is fitted to `X`, as `build` does.
     families : the learners to try. By default all but `words`, and without `time` not `tsetlin`,
         and `luts` only for wide rows or a budget of LUTs.
     repeat : an earlier search's `record`, to learn its choice again with no search.
     n_jobs : workers, through joblib. The result does not depend on it, unless there is a `time`.
     """
-    budget = Budget.of(max_gates, max_luts, max_flash, on)
-    config = SearchConfig(budget, time, balanced, families, repeat, random_state, n_jobs=n_jobs)
-    X = dense(X)
-    box = Box.from_data(X, bits=None) if box is None else box
-    if not isinstance(box, Box):
+    budget = Budget.of(max_gates, max_luts, max_flash, on, ram=max_ram, instructions=max_instructions)
+    if task is None and (y is None or normal is not None) and not costs:
+        task = "anomaly"
+    if task not in (None, *get_args(TaskName)) or (y is None and task != "anomaly"):
+        raise InputError(f'expected a y with task="classify" or "regress", or task="anomaly"; got {task!r}')
+    config = SearchConfig(
+        budget,
+        time,
+        balanced,
+        families,
+        repeat,
+        random_state,
+        Style(only=only),
+        n_jobs=n_jobs,
+        task=task,
+        normal=normal,
+        costs=costs,
+        false_alarms=false_alarms,
+        scores=scores,
+        reject=reject,
+        step=step,
+    )
+    if not (box is None or isinstance(box, Box)):
         raise InputError(f"expected a gatelearn.Box, got {type(box).__name__}")
-    rows = _checked_rows(box, X, y)
-    given = _checked_structure(times, groups, len(rows.y))
-    groupings = [] if given.groups is None else [Grouping.of(given.groups, "group")]
-    structure = RowStructure.find(*rows, given.times, groupings=groupings, split_by="groups")
-    if test is None:
-        parts = split_train_test(rows, structure, random_state)
-    else:
-        own = _checked_test(box, test, rows)
-        parts = with_test_set(rows, structure, own, RowStructure.find(*own), "the rows given as test")
-    found = run_search(box, parts.train, parts.structure, config, progress)
-    notes = _clock_notes(box, rows)
-    return replace(found, scores=score(found.circuit, parts) | ({"notes": notes} if notes else {}))
-
-
-def _checked_rows(box: Box, X: Any, y: Any) -> Samples:
-    from sklearn.utils.multiclass import type_of_target  # slow to load, and `build` has its own checks
-
-    readings = box.readings(box.quantize(dense(X)))
-    if not len(readings):
-        raise InputError("expected rows to learn from and to test on, got none")
-    labels = _one_for_each_row(y, len(readings), "labels")
-    if labels.dtype.kind == "S" or type_of_target(labels) not in ("binary", "multiclass"):
-        raise InputError(
-            "expected a class for each row in y, as whole numbers or text; "
-            "for a real quantity, train a regressor and compile it"
-        )
-    return Samples(readings, labels)
-
-
-def _checked_test(box: Box, test: Any, train: Samples) -> Samples:
-    if not (isinstance(test, tuple | list) and len(test) == 2):
+    X, windowing = dense(X), Windowing(window, hop, smoothing)
+    is_signal = windowing != Windowing() or recordings is not None or _holds_examples(X)
+    if test is not None and not (isinstance(test, tuple | list) and 2 <= len(test) <= 2 + is_signal):
         raise InputError(f"expected test to be a pair (X, y), got {type(test).__name__}")
-    rows = _checked_rows(box, *test)
-    if set(known := np.unique(train.y).tolist()).isdisjoint(given := rows.y.tolist()):
+    if not is_signal:
+        return _search_rows(X, y, groups, times, test, box, config, progress)
+    raw = array_recordings(X, y, recordings, groups, times, box)
+    names = column_names(X if is_one_recording(X) else X[0])
+    return _search_signal(raw, names, windowing, test, box, config, progress)
+
+
+def posed(
+    config: SearchConfig, task: TaskName, normal: str | None, y: NDArray[Any]
+) -> tuple[SearchConfig, Criteria]:
+    """Return the configuration for a task on the targets `y`, and what its circuit is scored by."""
+    config, costs = replace(config, task=task, normal=normal), config.costs
+    if task == "classify" and (normal is not None or costs or config.false_alarms is not None):
+        labels, counts = np.unique(y, return_counts=True)
+        by_text = {str(label): label for label in labels.tolist()}
+        normal = normal or list(by_text)[counts.argmax()]
+        config = replace(config, normal=by_text[normal])
+    return config, Criteria(task, normal, costs and {str(label): cost for label, cost in costs.items()})
+
+
+def _holds_examples(X: Any) -> bool:
+    """Whether `X` is several recordings. A list of equally long 1-D arrays is a table's rows."""
+    if is_one_recording(X):
+        return False
+    return not isinstance(X, list | tuple) or np.ndim(X[0]) > 1 or len(set(map(np.shape, X))) > 1
+
+
+def _settled(config: SearchConfig, y: NDArray[Any]) -> tuple[TaskName, str | None, Any, list[str]]:
+    """Return the task, the normal label as text, that of the test rows if it is known, and notes."""
+    task = config.task or ("regress" if is_continuous(y) else "classify")
+    if task == "regress" and config.normal is not None:
+        raise InputError('normal names a label, and task="regress" learns a quantity; drop one')
+    if task == "anomaly" and (y.astype(str) == NORMAL).all():
+        return task, NORMAL, config.normal, []
+    if task != "anomaly" and config.normal is None:
+        return task, None, None, []
+    normal, notes = normal_label(y, config.normal)
+    return task, normal, normal, notes
+
+
+def _search_rows(
+    X: Any,
+    y: Any,
+    groups: Any,
+    times: Any,
+    test: tuple[Any, ...] | None,
+    box: Box | None,
+    config: SearchConfig,
+    progress: ProgressCallback,
+) -> Search:
+    count = len(as_rows(X))
+    if not count:
+        raise InputError("expected rows to learn from and to test on, got none")
+    labels = np.full(count, NORMAL) if y is None else one_for_each_row(y, count, "labels")
+    task, normal, wanted, notes = _settled(config, labels)
+    healthy = labels.astype(str) == normal if task == "anomaly" else None
+    if box is None:
+        fitted = X if healthy is None or healthy.all() else without_anomalies(as_rows(X), healthy)
+        box = Box.from_data(fitted, bits=None, names=column_names(X))
+    # An anomaly must not be clamped to the healthy range before it is scored.
+    rows = checked_rows(
+        box, X, labels if healthy is None else labels.astype(str), task, clamp=healthy is None
+    )
+    structure = row_structure(rows, times, groups, task)
+    config, criteria = posed(config, task, normal, rows.y)
+    if test is None:
+        parts = split_train_test(rows, structure, config.seed, healthy)
+    else:
+        own = checked_rows(box, *test, task, clamp=healthy is None)
+        own = own._replace(y=_test_labels(own.y, rows.y, criteria, wanted))
+        train, kept = (
+            (rows, structure)
+            if healthy is None
+            else (Samples(rows.X[healthy], rows.y[healthy]), structure.part(healthy))
+        )
+        parts = with_test_set(
+            train, kept, own, row_structure(own, None, None, task), "the rows given as test"
+        )
+    found = run_search(box, parts.train, parts.structure, config, progress)
+    notes += _clock_notes(box, rows)
+    return replace(found, scores=score(found.circuit, parts, criteria) | ({"notes": notes} if notes else {}))
+
+
+def _search_signal(
+    raw: RawRecordings,
+    names: list[str] | None,
+    windowing: Windowing,
+    test: tuple[Any, ...] | None,
+    channels: Box | None,
+    config: SearchConfig,
+    progress: ProgressCallback,
+) -> Search:
+    from gatelearn.model_search.feature_selection import search_signal
+
+    windowing.check()
+    y = raw.some_labels()
+    task, normal, wanted, notes = _settled(config, y)
+    labels = checked_targets(raw.labels, task)
+    raw = replace(raw, labels=labels.astype(str) if task == "anomaly" else labels)
+    healthy = normal if task == "anomaly" else None
+    if channels is None:
+        is_fitted = np.append(raw.labels == healthy, False)[raw.codes] if healthy else slice(None)
+        channels = fit_channels(raw.readings[is_fitted], names, None, {})
+    config, criteria = posed(config, task, normal, y)
+    read = [raw.quantised(channels, task == "regress")]
+    if test is not None:
+        own = array_recordings(test[0], test[1], test[2] if len(test) > 2 else None, channels=channels)
+        labels = _test_labels(checked_targets(own.labels, task), raw.labels, criteria, wanted)
+        read.append(replace(own, labels=labels).quantised(channels, task == "regress"))
+    split = split_signal(read[0], read[1] if test else None, windowing, healthy, config.seed, "the test data")
+    train = split.train.without_unlabelled()
+    found = search_signal(train, windowing.length, windowing.hop, config, progress, windowing.smoothing or 1)
+    scores = score_signal(found.circuit, split, criteria, read).facts
+    notes += [*raw.notes, *split.notes]
+    return replace(found, scores=scores | ({"notes": notes} if notes else {}))
+
+
+def _test_labels(y: NDArray[Any], train: NDArray[Any], criteria: Criteria, wanted: Any) -> NDArray[Any]:
+    """Check the test labels against those of training. `wanted` is the normal one, as the caller wrote it."""
+    if criteria.task == "anomaly":
+        return respelled(y, wanted, str(criteria.normal))[0]
+    if criteria.task == "classify" and set(known := np.unique(train).tolist()).isdisjoint(
+        given := y.tolist()
+    ):
         raise InputError(
             f"expected test labels like those in y, such as {known[0]!r}, got {given[0]!r}; "
             "write the labels in the same way in both"
         )
-    return rows
-
-
-def _checked_structure(times: Any, groups: Any, count: int) -> RowStructure:
-    if times is not None and (times := _one_for_each_row(times, count, "times")).dtype.kind in "SU":
-        raise InputError(  # text sorts by its letters, and 10/1 would come before 9/1
-            f"expected times as numbers or dates, got the text {times[0].item()!r}; "
-            "convert them, as with pandas.to_datetime"
-        )
-    if groups is None:
-        return RowStructure(times)
-    return RowStructure(times, _one_for_each_row(groups, count, "groups"), "group")
-
-
-def _one_for_each_row(values: Any, count: int, name: str) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.shape != (count,):
-        raise InputError(f"expected {count:,} {name}, one for each row, got shape {array.shape}")
-    cells = array.tolist()
-    # A missing value is None, or is not equal to itself, or as in pandas does not say.
-    if any(
-        cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same for cell in cells
-    ):
-        raise InputError(f"expected {name} without missing values; fill them, or drop those rows")
-    if array.dtype != object:
-        return array
-    if len({isinstance(cell, str) for cell in cells}) > 1:
-        raise InputError(f"expected {name} of one type, got text among other values; make them all text")
-    typed = np.array(cells)
-    return typed if typed.shape == array.shape else array
+    return y
 
 
 def _clock_notes(box: Box, rows: Samples) -> list[str]:

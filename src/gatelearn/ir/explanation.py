@@ -20,6 +20,7 @@ from gatelearn.ir.conditions import Condition, GraphConditions, as_bitset, conju
 from gatelearn.ir.graph import Graph, Op
 from gatelearn.ir.outputs import Labels, Scale, plain_labels
 from gatelearn.ir.simulation import random_points
+from gatelearn.ir.stream import Stream
 
 Evaluate = Callable[[Points], NDArray[np.int64]]
 
@@ -80,6 +81,14 @@ def output_meaning(labels: Labels) -> dict[str, Any]:
     if isinstance(labels, Scale):
         return {"output": asdict(labels)}
     return {"labels": plain_labels(labels.tolist())}
+
+
+def stream_facts(stream: Stream | None) -> dict[str, Any]:
+    """Return the report's entry on how a signal is cut into windows, and on its features in words."""
+    if stream is None:
+        return {}
+    shape = {"window": stream.window, "hop": stream.hop, "smoothing": stream.smoothing, "rate": stream.rate}
+    return {"signal": {**shape, "features": {each.name: each.meaning for each in stream.outputs}}}
 
 
 def sample_points(box: Box, evaluate: Evaluate, rows: Any = None, ranges: Any = None) -> PointSample:
@@ -182,7 +191,7 @@ def decision_regions(
         "axes": [{"feature": axis.feature, "from": axis.edges[0], "to": axis.edges[1]} for axis in axes],
         "key": key,
         "cells": _texts(places),
-        "density": _texts(_density(box, sample, axes)) if sample.from_rows else [],
+        "density": _density(box, sample, axes) if sample.from_rows else [],
     }
 
 
@@ -220,16 +229,21 @@ def _bands(scale: Scale, answers: NDArray[np.int64]) -> tuple[list[Any], NDArray
     return key, places.reshape(answers.shape)
 
 
-def _density(box: Box, sample: PointSample, axes: Sequence[_RegionAxis]) -> NDArray[np.int64]:
-    """Return a coarse histogram of the rows in a few levels, with -1 for a bin that has too few to show."""
+def _density(box: Box, sample: PointSample, axes: Sequence[_RegionAxis]) -> list[str]:
+    """Return a coarse histogram of the rows, without the bins that have too few to show."""
     readings = np.column_stack([box.readings(sample.points[:, axis.feature], axis.feature) for axis in axes])
     max_bins = min(_DENSITY_BINS, max(2, math.isqrt(len(readings) // _MIN_ROWS_MARKED)))
     # Bins that hold now one point and now two would show stripes that the rows do not have.
     bins = [len(axis.points) if len(axis.points) < 2 * max_bins else max_bins for axis in axes]
     whole = readings[~np.isnan(readings).any(axis=1)]
     counts = np.atleast_2d(np.histogramdd(whole, bins, [axis.edges for axis in axes])[0].T)
+    return histogram_texts(counts, _MIN_ROWS_MARKED)
+
+
+def histogram_texts(counts: NDArray[Any], least: int) -> list[str]:
+    """Write 2-D counts as a text for each row, the last first: a few levels, and a dot for under `least`."""
     levels = np.ceil(_DENSITY_LEVELS * np.sqrt(counts / max(counts.max(), 1))).astype(np.int64)
-    return np.where(counts < _MIN_ROWS_MARKED, -1, levels)
+    return _texts(np.where(counts < least, -1, levels))
 
 
 def _texts(digits: NDArray[np.int64]) -> list[str]:

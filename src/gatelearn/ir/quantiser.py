@@ -113,7 +113,7 @@ def fit_feature(
     else:
         origin, step = (0.0, 1.0) if _are_port_values(readings, missing) else _needed_grid(name, readings)
     low, high = ends or _ends(readings, origin, step)
-    whole = (origin, step) == (0, 1) and _lies_on(readings, 1.0)
+    whole = (origin, step) == (0, 1) and lies_on(readings, 1.0)
     if port_type is None and whole and narrow == _FLAG:
         port_type = PortType(1 + missing, signed=False)
     elif port_type is None and whole and not missing:
@@ -138,7 +138,7 @@ def refit_feature(old: Feature, column: NDArray[Any]) -> Feature:
     if np.abs(readings).max() >= _HUGE_READING:
         raise InputError(f"{old.name!r}: expected readings below 1e100 in size; rescale it")
     low, high = _ends(readings, old.origin, old.step)
-    return replace(old, low=low, high=high, missing=missing, whole=old.whole and _lies_on(readings, 1.0))
+    return replace(old, low=low, high=high, missing=missing, whole=old.whole and lies_on(readings, 1.0))
 
 
 def holds_text(column: NDArray[Any]) -> bool:
@@ -196,10 +196,10 @@ def _ends(readings: NDArray[np.float64], origin: float, step: float) -> tuple[in
 
 def _are_port_values(readings: NDArray[np.float64], missing: bool) -> bool:
     low, high = int(readings.min()), int(readings.max())
-    return _lies_on(readings, 1.0) and PortType(32, signed=low < 0).holds(low, high, missing)
+    return lies_on(readings, 1.0) and PortType(32, signed=low < 0).holds(low, high, missing)
 
 
-def _lies_on(readings: NDArray[np.float64], step: float) -> bool:
+def lies_on(readings: NDArray[np.float64], step: float) -> bool:
     # The tolerance lets 0.3 pass for three steps of 0.1; whole numbers get none.
     tolerance = 0 if step == 1 else 1e-4
     return bool(np.abs(readings / step - nearest_points(readings, 0, step)).max() <= tolerance)
@@ -235,7 +235,7 @@ def _decimal_step(readings: NDArray[np.float64], points: int) -> float | None:
     for decimals in range(10):
         step = float(f"1e-{decimals}")
         fits = (highest - lowest) / step < points - 0.5 and max(-lowest, highest) / step <= _MAX_POINT
-        if fits and (decimals == 0 or max(-lowest, highest) >= step) and _lies_on(readings, step):
+        if fits and (decimals == 0 or max(-lowest, highest) >= step) and lies_on(readings, step):
             return step
     return None
 

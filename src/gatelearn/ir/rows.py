@@ -1,4 +1,4 @@
-"""Check and convert the rows that users hand to a box, a model or a circuit."""
+"""Check and convert the rows or the recordings that users hand to a box, a model or a circuit."""
 
 import re
 from collections.abc import Sequence
@@ -69,6 +69,58 @@ def as_rows(
     ):
         raise InputError(f"expected the columns {list(names)}, in that order, got {given}")
     return rows
+
+
+def is_one_recording(X: Any) -> bool:
+    """Whether a signal is one array of samples, and not a 3-D array or a list of arrays."""
+    if isinstance(X, list | tuple):
+        return not len(X) or np.ndim(X[0]) < (1 if hasattr(X[0], "shape") else 2)
+    return np.ndim(X) < 3
+
+
+def as_recordings(
+    X: Any, names: Sequence[str] | None = None, strict: bool = True
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return a signal's samples as `[sample, channel]`, and the bounds of its recordings among them.
+
+    `X` is one recording, a list of them, or an array of (examples, time, channels). A recording with one
+    channel may be 1-D. `names` and `strict` are as for `as_rows`.
+    """
+    parts = []
+    for own in [X] if is_one_recording(X) else X:
+        own = np.asarray(own)[:, None] if np.ndim(own) == 1 else own
+        count = len(names) if names else parts[0].shape[1] if parts else None
+        if np.ndim(own) != 2 or count not in (None, np.shape(own)[1]) or not np.size(own):
+            raise InputError(
+                f"expected each recording as (time, {count or 'channels'}) with at least one sample, got "
+                f"shape {np.shape(own)} for recording {len(parts) + 1}; give all the same channels"
+            )
+        parts.append(as_rows(own, count, names, strict))
+    if not parts:
+        raise InputError("expected recordings, got none")
+    samples = np.concatenate(parts)
+    try:
+        samples = samples if samples.dtype.kind in "iuf" else samples.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"expected numbers for a signal's samples: {error}; leave that column out") from None
+    return samples, np.cumsum([0, *map(len, parts)])
+
+
+def present_values(values: NDArray[Any], name: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+    """Return the mask of the entries of a 1-D array that are not missing, and those entries in one type."""
+    if values.dtype != object:
+        present = values == values
+        return present, values[present]
+    # A missing value is None, or is not equal to itself, or as in pandas does not say.
+    present = np.array(
+        [cell is not None and isinstance(same := cell == cell, bool | np.bool_) and same for cell in values],
+        bool,
+    )
+    cells = values[present].tolist()
+    if len({isinstance(cell, str) for cell in cells}) > 1:
+        raise InputError(f"expected {name} of one type, got text among other values; make them all text")
+    typed = np.array(cells)
+    return present, typed if typed.ndim == 1 else values[present]
 
 
 def refuse_missing(

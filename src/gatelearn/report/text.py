@@ -10,8 +10,21 @@ from typing import Any
 
 Record = Mapping[str, Any]
 
-_UNITS = {"gates": "gates", "luts": "LUTs", "flash": "bytes of flash"}
-METRICS = {"accuracy": "accuracy", "balanced": "balanced accuracy"}
+_UNITS = {
+    "gates": "gates",
+    "luts": "LUTs",
+    "flash": "bytes of flash",
+    "ram": "bytes of RAM",
+    "instructions": "instructions",
+}
+METRICS = {
+    "accuracy": "accuracy",
+    "balanced": "balanced accuracy",
+    "cost": "accuracy weighted by cost",
+    "recall": "recall at the false alarms asked for",
+    "r2": "R squared",
+    "separation": "separation from made-up outliers",
+}
 
 _CONTROL_CHARACTERS = ("Cc", "Zl", "Zp")  # controls, and line and paragraph separators
 _MAX_NAMES = 24
@@ -29,7 +42,8 @@ _CHECKS = {
 
 def describe(record: Record) -> str:
     """Describe whichever of data, search, accuracy, size and verdicts the record holds."""
-    parts = _data_rows, _search_rows, _accuracy_rows, _group_rows, _size_rows, _compile_rows, _verdict_rows
+    scores = _accuracy_rows, _error_rows, _alarm_rows, _group_rows, _unfamiliar_rows
+    parts = _data_rows, _search_rows, *scores, _size_rows, _compile_rows, _verdict_rows
     rows = [row for part in parts for row in part(record)]
     width = max(len(title) for title, _ in rows)
     return "\n".join(f"{title:{width}}  {printable(text)}" for title, text in rows)
@@ -38,9 +52,42 @@ def describe(record: Record) -> str:
 def provenance_rows(record: Record) -> Iterator[tuple[str, str]]:
     """Yield the rows that say how a circuit was made: its data, its model and its route."""
     yield from _data_rows(record)
-    if record.keys() >= {"accuracy", "interval", "without_duplicates"}:
+    if record.keys() >= {"accuracy", "interval", "baseline"}:
         yield from (("accuracy", text) for text in _subset_accuracies(record))
     yield from _compile_rows(record)
+
+
+def row_noun(record: Record) -> str:
+    """Return what one example is called."""
+    if "windows" not in record:
+        return "row"
+    return "clip" if "signal" in record and record["signal"]["window"] is None else "window"
+
+
+def window_summary(signal: Record) -> str:
+    """Say how a signal is cut into examples."""
+    rate = f" at {signal['rate']:,.5g} Hz" if signal["rate"] else ""
+    if signal["window"] is None:
+        return f"one answer for each clip{rate}"
+    smoothing = f", smoothed over the last {signal['smoothing']}" * (signal["smoothing"] > 1)
+    return f"windows of {signal['window']:,} samples{rate}, with an answer every {signal['hop']:,}{smoothing}"
+
+
+def has_errors(record: Record) -> bool:
+    """Whether the record has a regressor's scores, and not just a caller's own fact of one of those names."""
+    return record.keys() >= {"rmse", "baseline_rmse", "baseline_worst_error"}
+
+
+def has_alarms(record: Record) -> bool:
+    return record.keys() >= {"normal", "fault_rows", "test_rows"}
+
+
+def group_figures(group: Record) -> dict[str, str]:
+    """Return a test group's scores by their titles."""
+    if "rmse" in group:
+        return {"RMSE": f"{group['rmse']:.4g}"}
+    shares = {"right": "accuracy", "found": "recall", "false alarms": "false_alarms"}
+    return {title: f"{group[key]:.1%}" for title, key in shares.items() if key in group}
 
 
 def size_unit(search: Record) -> str:
@@ -58,7 +105,9 @@ def interval_basis(record: Record) -> str | None:
     if not isinstance(basis, Mapping) or basis["unit"] == "rows":
         return None
     units = basis["unit"] if basis["count"] > 1 else basis["unit"].removesuffix("s")
-    return f"comes from {basis['count']:,} {units}, as rows that belong together count for less"
+    return (
+        f"comes from {basis['count']:,} {units}, as {row_noun(record)}s that belong together count for less"
+    )
 
 
 def tested_classes(record: Record) -> str:
@@ -72,12 +121,16 @@ def tested_classes(record: Record) -> str:
 def class_warnings(record: Record) -> Iterator[tuple[str, str]]:
     """Name the classes that the test rows lack, and those that the circuit never predicts."""
     if labels := record.get("untested"):
-        yield "untested", f"the test rows have no {_quoted_labels(labels)}, so no accuracy here covers that"
+        yield (
+            "untested",
+            f"the test {row_noun(record)}s have no {_quoted_labels(labels)}, so no accuracy here covers that",
+        )
     if labels := record.get("never_answered"):
         advice = "; --balanced makes rare classes count" * _is_plain_search(record)
         yield (
             "given up",
-            f"the circuit never answers {_quoted_labels(labels)}, on any training or test row{advice}",
+            f"the circuit never answers {_quoted_labels(labels)}, on any training or test "
+            f"{row_noun(record)}{advice}",
         )
 
 
@@ -99,14 +152,25 @@ def _data_rows(record: Record) -> Iterator[tuple[str, str]]:
     if columns := record.get("columns"):
         names = columns["features"]
         more = f", and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-        yield "label", columns["target"]
-        yield "features", ", ".join(names[:_MAX_NAMES]) + more
+        yield "target" if "rmse" in record else "label", columns["target"] or "none"
+        yield "channels" if "signal" in record else "features", ", ".join(names[:_MAX_NAMES]) + more
         yield from (("left out", f"{name} ({reason})") for name, reason in columns["left_out"].items())
     yield from (("note", note) for note in record.get("notes", ()))
-    if "train_rows" in record:
-        is_split = record.keys() >= {"test_rows", "split"}
-        tested = f", {record['test_rows']:,} to test: {record['split']}" if is_split else ""
-        yield "rows", f"{record['train_rows']:,} to train{tested}"
+    if signal := record.get("signal"):
+        yield "signal", window_summary(signal)
+    uses = [f"{record['train_rows']:,} to train"] if "train_rows" in record else []
+    uses += (
+        [f"{record['test_rows']:,} to test: {record['split']}"] if {"test_rows", "split"} <= {*record} else []
+    )
+    if uses:
+        yield f"{row_noun(record)}s", ", ".join(uses)
+    if others := record.get("windows", {}).get("without_label"):
+        yield "", f"{others:,} more are unlabelled or span two labels, and were left out"
+    if short := record.get("windows", {}).get("short_recordings"):
+        yield (
+            "",
+            f"recordings that are shorter than a window, and gave none: {short:,}",
+        )
     if model := dict(record.get("model", ())):
         kind = model.pop("kind")
         yield "model", ", ".join([kind, *(f"{name} {_brief(value)}" for name, value in model.items())])
@@ -116,7 +180,9 @@ def _search_rows(record: Record) -> Iterator[tuple[str, str]]:
     if not (search := record.get("search")):
         return
     pareto_front, chosen, unit = search["front"], search["chosen"], size_unit(search)
-    budget = "" if search["budget"] is None else f" for at most {search['budget']:,} {unit}"
+    # A report of 0.2.0 has one budget.
+    limits = search.get("limits") or ({} if search["budget"] is None else {search["unit"]: search["budget"]})
+    budget = f" for at most {_sizes(limits, search)}" if limits else ""
     clock = "; ended by the time limit" if search["ended_by_clock"] else ""
     by = f"{METRICS[search['metric']]} by {search['validation']}"
     yield "search", f"{search['tried']:,} models tried{budget}; {by}{clock}"
@@ -124,8 +190,20 @@ def _search_rows(record: Record) -> Iterator[tuple[str, str]]:
     width = len(f"{pareto_front[-1]['size']:,}")
     for index in sorted({*spread, chosen}):
         units = "gate " if (pareto_front[index]["size"], unit) == (1, "gates") else unit
-        figures = f"{pareto_front[index]['size']:{width},} {units}  {pareto_front[index]['validation']:6.1%}"
-        yield "chosen" if index == chosen else "", f"{figures}  {pareto_front[index]['model']}"
+        point = pareto_front[index]
+        figures = f"{point['size']:{width},} {units}  {point['validation']:6.1%}"
+        error = f" (RMSE {point['rmse']:.3g})" if "rmse" in point else ""
+        yield "chosen" if index == chosen else "", f"{figures}  {point['model']}{error}"
+    if len(sizes := search.get("sizes", {})) > 1:
+        yield "size", _sizes(sizes, search)
+    yield from (("note", note) for note in search.get("notes", ()))
+
+
+def _sizes(sizes: Mapping[str, int], search: Record) -> str:
+    """List sizes with their units. The one that the front is drawn in comes last, with its device."""
+    others = (f"{size:,} {_UNITS[unit]}" for unit, size in sizes.items() if unit != search["unit"])
+    own = [f"{sizes[search['unit']]:,} {size_unit(search)}"] if search["unit"] in sizes else []
+    return ", ".join([*others, *own])
 
 
 def _accuracy_rows(record: Record) -> Iterator[tuple[str, str]]:
@@ -144,6 +222,55 @@ def _accuracy_rows(record: Record) -> Iterator[tuple[str, str]]:
     yield from (("", text) for text in _subset_accuracies(record))
 
 
+def _error_rows(record: Record) -> Iterator[tuple[str, str]]:
+    if not has_errors(record):
+        return
+    for title, key in (("RMSE", "rmse"), ("MAE", "mae"), ("worst error", "worst_error")):
+        yield title, f"{record[key]:.4g}; always the mean: {record[f'baseline_{key}']:.4g}"
+
+
+def _alarm_rows(record: Record) -> Iterator[tuple[str, str]]:
+    noun = row_noun(record)
+    if "total_cost" in record:
+        yield "cost", f"{record['cost']:.4g} a {noun}, and {record['total_cost']:,.6g} in all"
+    if not has_alarms(record):
+        return
+    faults, normal = record["fault_rows"], _quoted_labels([record["normal"]])
+    for title, key, count, which in (
+        ("recall", "recall", faults, f"that are not {normal}"),
+        ("false alarms", "false_alarms", record["test_rows"] - faults, f"that are {normal}"),
+    ):
+        if key in record:
+            yield (
+                title,
+                f"{_with_interval(record[key], record[f'{key}_interval'])} of {count:,} {noun}s {which}",
+            )
+        else:
+            yield title, f"not measured: there are no test {noun}s {which}"
+    if "accuracy" not in record and (basis := interval_basis(record)):
+        yield "", f"each interval {basis}"
+    if "auc" in record:
+        yield "AUC", f"{record['auc']:.3f}"
+    if found := record.get("recall_by_label"):
+        worst = sorted(found, key=found.get)[:_MAX_GROUPS]
+        yield "found", ", ".join(f'{found[label]:.0%} of "{label}"' for label in worst)
+    if causes := record.get("top_features"):
+        name, count = next(iter(causes.items()))
+        meaning = record.get("signal", {}).get("features", {}).get(name) or name
+        yield "top feature", f"{meaning} contributes most to {count:,} of the {sum(causes.values()):,} alarms"
+
+
+def _unfamiliar_rows(record: Record) -> Iterator[tuple[str, str]]:
+    """Name what the test data have and training had not: labels, and readings beyond a range."""
+    if unknown := record.get("unknown_labels"):
+        count = f"{sum(unknown.values()):,} of the {row_noun(record)}s"
+        yield "unknown", f"{count} have a label that is never the answer: {_quoted_labels(list(unknown))}"
+    if outside := record.get("out_of_range"):
+        counts = [f"{count:,} of {name}" for name, count in list(outside.items())[:_MAX_NAMES]]
+        more = f", and more of {len(outside) - _MAX_NAMES:,} others" * (len(outside) > _MAX_NAMES)
+        yield "out of range", f"readings beyond the circuit's range: {', '.join(counts)}{more}"
+
+
 def _weakest_class(record: Record) -> Iterator[str]:
     """Name the class with the lowest recall, since a good accuracy can hide one that is mostly missed."""
     if not (confusion := record.get("confusion")):
@@ -154,7 +281,8 @@ def _weakest_class(record: Record) -> Iterator[str]:
     if share < record["accuracy"] - _WEAK_CLASS_DROP and label not in record.get("never_answered", ()):
         is_rare = 2 * rows * len(counts) < record["test_rows"]
         advice = "; --balanced makes rare classes count" * (is_rare and _is_plain_search(record))
-        yield f'weakest class: "{label}", right on {counts[index][index]:,} of its {rows:,} test rows{advice}'
+        right = f"right on {counts[index][index]:,} of its {rows:,} test {row_noun(record)}s"
+        yield f'weakest class: "{label}", {right}{advice}'
 
 
 def _is_plain_search(record: Record) -> bool:
@@ -169,16 +297,24 @@ def _quoted_labels(labels: Sequence[Any]) -> str:
 def _group_rows(record: Record) -> Iterator[tuple[str, str]]:
     groups = record.get("test_groups", ())
     for index, group in enumerate(groups[:_MAX_GROUPS]):
-        figures = f"{group['accuracy']:6.1%} of {group['test_rows']:,} row{'s' * (group['test_rows'] > 1)}"
+        count = group["test_rows"]
+        scores = (f"{text:>6} {title}".removesuffix(" right") for title, text in group_figures(group).items())
+        figures = f"{', '.join(scores)} of {count:,} {row_noun(record)}{'s' * (count > 1)}"
         yield "" if index else "test groups", f"{figures}: {group_title(group)}"
     if len(groups) > _MAX_GROUPS:
-        yield "", f"and {record['interval_from']['count'] - _MAX_GROUPS:,} more, none of them worse"
+        yield (
+            "",
+            f"and {record.get('test_group_count', len(groups)) - _MAX_GROUPS:,} more, none of them worse",
+        )
 
 
 def _subset_accuracies(record: Record) -> Iterator[str]:
     """Yield the accuracies on the rows that are not rejected, and on those not seen in training."""
     if sure := record.get("when_sure"):
-        yield f"{_accuracy_with_interval(sure)} on the {sure['test_rows']:,} test rows where it is not unsure"
+        tested = f"{sure['test_rows']:,} test {row_noun(record)}s"
+        yield f"{_accuracy_with_interval(sure)} on the {tested} where it is not unsure"
+    if "without_duplicates" not in record:
+        return
     if not (new := record["without_duplicates"]):
         yield "every test row has a duplicate in training"
     elif new["test_rows"] == record.get("test_rows"):
@@ -193,7 +329,12 @@ def _size_rows(record: Record) -> Iterator[tuple[str, str]]:
         size = f"{record['gates']:,} gates, depth {record['depth']}, on {record['input_bits']:,} input bits"
         uncounted = uncounted_gates(record)
         yield "circuit", size + f"; {uncounted:,} more gates clamp the ports" * bool(uncounted)
-    if "stream" in record.get("links", {}) and "style" in record:
+    if signal := record.get("signal") if "links" in record else None:
+        meanings = [meaning or name for name, meaning in signal["features"].items()]
+        yield from (("" if at else "features", text) for at, text in enumerate(meanings[:_MAX_GROUPS]))
+        if len(meanings) > _MAX_GROUPS:
+            yield "", f"and {len(meanings) - _MAX_GROUPS:,} more"
+    elif "stream" in record.get("links", {}) and "style" in record:
         clocks = record["style"]["pipeline"] or 1
         unit = "beat" if record["style"]["beat_bits"] else "row"
         yield (
@@ -222,20 +363,25 @@ def _compile_rows(record: Record) -> Iterator[tuple[str, str]]:
 def _verdict_rows(record: Record) -> Iterator[tuple[str, str]]:
     if edited := record.get("edited"):
         yield "edited", f"{', '.join(edited)}, since the bundle was written"
-    skipped = record.get("not_repeated", {})
+    skipped, titles = record.get("not_repeated", {}), dict(_CHECKS)
+    if "gates" not in record and record.get("links", {}).keys() | skipped.keys() <= {"model", "c"}:
+        titles["model"] = "model > circuit"
     if "links" in record and "model" not in record["links"].keys() | skipped.keys():
-        yield _CHECKS["model"], "not checked: the bundle holds no model"
+        yield titles["model"], "not checked: the bundle holds no model"
     for name, why in skipped.items():
-        yield _CHECKS.get(name, name), f"not repeated: {why}"
+        yield titles.get(name, name), f"not repeated: {why}"
     for name, check in record.get("links", {}).items():
-        yield _CHECKS.get(name, name), f"{check['finding']}: {check['method']}"
+        yield titles.get(name, name), f"{check['finding']}: {check['method']}"
         if check["counterexample"]:
             yield "", "at " + ", ".join(f"{name}={value}" for name, value in check["counterexample"].items())
 
 
 def _accuracy_with_interval(record: Record) -> str:
-    low, high = record["interval"]
-    return f"{record['accuracy']:.2%} (95% interval {low:.1%} to {high:.1%})"
+    return _with_interval(record["accuracy"], record["interval"])
+
+
+def _with_interval(share: float, interval: Sequence[float]) -> str:
+    return f"{share:.2%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
 def _brief(value: Any) -> str:

@@ -2,24 +2,24 @@
 
 A device resets its stream at the start of a recording, and answers for the samples `k * hop` up to
 `k * hop + length`, for every k. A *clip* is a recording with one answer, at its end. Only the windows that
-lie within one label are learned from and scored.
+lie within one label are learned from and scored. `split_recordings` sets a fifth of those aside to test on.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
-from gatelearn.tables.cells import counted
 from gatelearn.tables.column_roles import Grouping
 from gatelearn.tables.dependence import Codes, cluster_correlation
-from gatelearn.tables.splits import RowStructure
+from gatelearn.tables.splits import RowStructure, same_groups_note, split_healthy, split_labels
 
 UNLABELLED = -1
+_MIN_GROUPS = 2  # to hold some out
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,10 @@ class Recordings:
     def lengths(self) -> Codes:
         return np.diff(self.bounds)
 
+    def arrays(self) -> list[NDArray[np.integer[Any]]]:
+        """Return each recording's samples, as `run_stream` takes them."""
+        return np.split(self.samples, self.bounds[1:-1])
+
     def part(self, chosen: Codes) -> Self:
         """Return only the recordings with these ascending indices."""
         if len(chosen) == len(self):
@@ -58,6 +62,23 @@ class Recordings:
             codes=self.codes[kept],
             groupings=tuple(replace(each, ids=each.ids[chosen]) for each in self.groupings),
         )
+
+    def labelled_only(self, kept: NDArray[np.bool_]) -> Self:
+        """Take the labels off all samples but those `kept`."""
+        return replace(self, codes=np.where(kept, self.codes, np.int32(UNLABELLED)))
+
+    def without_unlabelled(self) -> Self:
+        """Drop the recordings that have no label anywhere, unless all are such."""
+        is_labelled = np.maximum.reduceat(self.codes, self.bounds[:-1]) != UNLABELLED
+        return self.part(np.flatnonzero(is_labelled)) if is_labelled.any() else self
+
+    def covered(self, start: Codes, stop: Codes, reach: int = 0) -> NDArray[np.bool_]:
+        """Return the mask of the samples within `reach` of any `start:stop`, in the same recording."""
+        first, last = (np.searchsorted(self.bounds, end, "right") - 1 for end in (start, stop - 1))
+        edges = np.zeros(len(self.codes) + 1, np.int32)
+        np.add.at(edges, np.maximum(start - reach, self.bounds[first]), 1)
+        np.add.at(edges, np.minimum(stop + reach, self.bounds[last + 1]), -1)
+        return np.cumsum(edges[:-1], dtype=np.int32) > 0
 
     def windows(self, length: int | None, hop: int | None = None) -> "Windows":
         """Return the windows that lie within one label. Without a `length`, each recording is a clip."""
@@ -107,30 +128,113 @@ class Windows:
     @cached_property
     def structure(self) -> RowStructure:
         """How the windows depend on each other, so that `validation_folds` shares no sample between parts."""
-        if not len(self):
-            raise InputError(self._why_none())
-        classes = np.unique(self.y, return_inverse=True)[1] * (not self.recordings.continuous)
-        groupings = [replace(each, ids=each.ids[self.recording]) for each in self.recordings.groupings]
-        if self.length is None:
-            return RowStructure.of_groups(classes, groupings)
-        span = -(-self.length // (self.hop or self.length))
-        correlation = cluster_correlation(None, classes, np.arange(len(self)) // max(2, span))
-        # Recordings are set a window apart, so that none is taken for another's neighbour.
-        extents = np.column_stack([self.start, self.stop]) + (self.recording * self.length)[:, None]
-        own = RowStructure(self.start, span=span, span_correlation=correlation, extents=extents)
-        return RowStructure.of_groups(classes, groupings, own)
+        return self._structure(self._groupings)
 
-    def _why_none(self) -> str:
-        recordings = self.recordings
+    @property
+    def test_structure(self) -> RowStructure:
+        """The same for windows that are only scored, whose groups need not be fit to hold out."""
+        several = [each for each in self._groupings if each.ids.min() < each.ids.max()]
+        return self._structure(several[:1], "groups")
+
+    def split_like(self, part: RowStructure) -> RowStructure:
+        """Return the structure that splits these windows as `part`, the structure of some of them, does."""
+        same = [each for each in self._groupings if part.grouping and each.source == part.grouping.source]
+        return self._structure(same, "groups" if part.whole_groups else "times")
+
+    @property
+    def _groupings(self) -> list[Grouping]:
+        """The groupings of the windows. Clips that are each a group of their own are independent rows."""
+        self.check_any("the training data")
+        return [
+            replace(each, ids=each.ids[self.recording])
+            for each in self.recordings.groupings
+            if self.length or len(np.unique(each.ids)) < len(each.ids)
+        ]
+
+    def _structure(self, groupings: list[Grouping], split_by: str | None = None) -> RowStructure:
+        own = RowStructure(name="the order of the samples", continuous=self.recordings.continuous)
+        classes = own.classes(self.y)
+        if self.length is not None:
+            span = -(-self.length // (self.hop or self.length))
+            correlation = cluster_correlation(None, classes, np.arange(len(self)) // max(2, span))
+            # Recordings are set a window apart, so that none is taken for another's neighbour.
+            extents = np.column_stack([self.start, self.stop]) + (self.recording * self.length)[:, None]
+            own = replace(own, times=self.start, span=span, span_correlation=correlation, extents=extents)
+        return RowStructure.of_groups(classes, groupings, own, split_by, min_groups=_MIN_GROUPS)
+
+    def check_any(self, where: str) -> None:
+        """Raise InputError, with the cause, if there is no window. `where` names the recordings."""
+        if len(self):
+            return
         if self.length is None:
-            return "Expected a clip with one label throughout, found none. Pass --window to cut windows."
-        longest = int(recordings.lengths.max())
-        if longest < self.length:
-            return (
-                f"Expected a recording of at least one window, {counted(self.length, 'sample')}, but the "
-                f"longest of {len(recordings):,} has {longest:,}. Pass a shorter --window."
+            raise InputError(
+                f"Expected a clip with one label throughout in {where}, found none. Pass --window."
             )
-        return (
-            f"Expected a window of {counted(self.length, 'sample')} that lies within one label, but none of "
-            f"{self.n_others:,} does. Pass a shorter --window, or label longer stretches."
+        if (longest := int(self.recordings.lengths.max())) < self.length:
+            raise InputError(
+                f"Expected a recording as long as a window of {self.length:,} samples in {where}, but the "
+                f"longest of {len(self.recordings):,} has {longest:,}. Pass a shorter --window. "
+                "Breaks in a clock cut recordings, unless that column is passed to --ignore."
+            )
+        raise InputError(
+            f"Expected a window of {self.length:,} samples within one label in {where}, but none of "
+            f"{self.n_others:,} is. Pass a shorter --window, or label longer stretches."
         )
+
+
+class RecordingSplit(NamedTuple):
+    """Recordings to train on and to test on. Where they hold the same samples, only one side labels each."""
+
+    train: Recordings
+    test: Recordings
+    description: str
+    notes: tuple[str, ...] = ()
+    shares_recordings: bool = False  # both sides then hold all of them
+
+    def test_windows(self, length: int | None, hop: int | None) -> Windows:
+        """Return the test windows, leaving out any that lie within a window of a sample that trains."""
+        test = self.test
+        if self.shares_recordings and length:
+            edges = np.flatnonzero(np.diff(self.train.codes != UNLABELLED, prepend=False, append=False))
+            # A quantity's label is at a window's end, and the window reaches back from there.
+            reach = 2 * length - 1 if test.continuous else length
+            test = test.labelled_only(~test.covered(edges[::2], edges[1::2], reach))
+        return test.without_unlabelled().windows(length, hop)
+
+
+def split_recordings(windows: Windows, seed: int, normal: Any = None) -> RecordingSplit:
+    """Hold out whole groups or recordings, or else the later samples. A `normal` label alone trains."""
+    recordings, length = windows.recordings, windows.length
+    train = recordings if normal is None else healthy_only(recordings, normal)
+    if normal is None:
+        split = split_labels(windows.y, structure := windows.structure, seed)
+    else:
+        structure = train.windows(length, windows.hop).structure
+        split = split_healthy(windows.y == normal, windows.split_like(structure), seed)
+    start, stop = windows.start[split.test], windows.stop[split.test]
+    is_tested, is_near = recordings.covered(start, stop), recordings.covered(start, stop, length or 0)
+
+    notes, description, grouping = structure.notes, split.description, structure.grouping
+    if structure.whole_groups and grouping is not None:
+        at = [each.source for each in recordings.groupings].index(grouping.source)
+        coarser = [each for each in recordings.groupings[:at] if each.ids.min() < each.ids.max()]
+        notes += tuple(same_groups_note(each, "as there are too few to hold out") for each in coarser[:1])
+        groups = recordings.groupings[at].ids
+        is_new = np.repeat(~np.isin(groups, groups[windows.recording[split.train]]), recordings.lengths)
+        is_tested, is_near = is_tested | is_new, is_near | is_new
+    elif length:
+        description += ", a window apart from the rest"
+    train, test = train.labelled_only(~is_near), recordings.labelled_only(is_tested)
+    left = train.windows(length, windows.hop).y
+    lost = np.setdiff1d(windows.y[split.train], left).tolist()
+    if lost and not (recordings.continuous and len(left)):
+        raise InputError(
+            f"Expected samples enough to train on and, a window apart, to test on, but no window of "
+            f"{lost[0]!r} is left to train on. Record for longer, pass a shorter --window, or give --test."
+        )
+    return RecordingSplit(train, test, description, notes, shares_recordings=True)
+
+
+def healthy_only(recordings: Recordings, normal: Any) -> Recordings:
+    """Take the labels off all samples but the `normal` ones."""
+    return recordings.labelled_only(np.append(recordings.labels == normal, False)[recordings.codes])

@@ -112,7 +112,9 @@ class Column:
     def _holds_one_of(self, spellings: frozenset[str]) -> np.ndarray:
         found = np.isnan(self.numbers)
         if found.any():
-            found[found] = [cell.lower() in spellings for cell in self.cells[found]]
+            cells = self.cells[found].tolist()
+            marks = {cell for cell in set(cells) if cell.lower() in spellings}
+            found[found] = np.fromiter(map(marks.__contains__, cells), bool, len(cells)) if marks else False
         return found
 
     def as_numbers(self) -> np.ndarray:
@@ -145,8 +147,14 @@ class Column:
 
     def rows(self, kept: np.ndarray) -> "Column":
         """Return the column with only the rows `kept`."""
-        lines, numbers = self.lines[kept], self.numbers[kept]
-        return replace(self, lines=lines, numbers=numbers, load_cells=lambda: self.cells[kept])
+        return replace(
+            self,
+            lines=self.lines[kept],
+            numbers=self.numbers[kept],
+            load_cells=lambda: self.cells[kept],
+            files=None if self.files is None else self.files[kept],
+            unmarked=self.unmarked and self.unmarked.rows(kept),
+        )
 
     @property
     def marks_hint(self) -> str:
@@ -213,3 +221,10 @@ class Table:
     @property
     def n_rows(self) -> int:
         return len(self.lines)
+
+    def rows(self, kept: np.ndarray) -> "Table":
+        """Return the table with only the rows `kept`."""
+        recordings = None if self.recordings is None else self.recordings[kept]
+        return replace(
+            self, columns=tuple(column.rows(kept) for column in self.columns), recordings=recordings
+        )

@@ -37,6 +37,7 @@ from gatelearn.tables.dependence import (
     intraclass,
     is_grid,
     partial_r2,
+    strata,
     within_variance,
 )
 from gatelearn.tables.timestamps import CounterShape, find_counter, hints_at_clock, hints_at_reading
@@ -102,20 +103,21 @@ def classify_columns(
     rows: Codes,
     y: np.ndarray,
     is_timed: bool,
+    continuous: bool = False,
 ) -> ColumnFindings:
     """Find the groups, clocks, counters and copies of the label. `rows` are those with the labels `y`.
 
     The `kept` columns are features whatever they hold. The `ignored` ones still group and order the rows.
-    `is_timed` says that the rows are known to be in time order.
+    `is_timed` says that the rows are known to be in time order, and `continuous` that `y` is a quantity.
     """
-    found, classes = ColumnFindings(), np.unique(y, return_inverse=True)[1]
+    found, classes = ColumnFindings(), strata(y) if continuous else np.unique(y, return_inverse=True)[1]
     X = np.array([_as_numbers(column)[rows] for column in columns], np.float64).T
     features = [at for at, column in enumerate(columns) if column not in ignored]
     if is_grid(X[:, features] if ignored else X):
         return found
 
     chosen = {*kept, *ignored}
-    factors = [] if is_timed else _swept_factors(columns, X, classes)
+    factors = [] if is_timed else _swept_factors(columns, X, classes, continuous)
     kept = {*kept, *(columns[at] for at in factors if columns[at] not in chosen)}
     found.notes += [
         f"Took column {quoted(columns[at].name)} for a swept setting, as labels change gradually along it. "
@@ -123,7 +125,7 @@ def classify_columns(
         for at in factors
         if columns[at] not in chosen
     ]
-    roles = _find_roles(columns, X, rows, classes)
+    roles = _find_roles(columns, X, rows, classes, y if continuous else None)
     for at, column in enumerate(columns):
         if column not in kept and column in roles:
             _take_role(found, column, roles[column], X[:, at], rows, column in ignored)
@@ -132,7 +134,7 @@ def classify_columns(
         for at, column in enumerate(columns)
         if column not in kept and column.name not in found.left_out and not column.is_text.any()
     ]
-    _take_counters(found, columns, numeric, X, classes, ignored, is_timed)
+    _take_counters(found, columns, numeric, X, classes, ignored, is_timed, continuous)
 
     names = [columns[at].name for at in features]
     if all(name in found.left_out for name in names):
@@ -149,26 +151,34 @@ def classify_columns(
 
 
 def _find_roles(
-    columns: Sequence[Column], X: np.ndarray, rows: Codes, classes: Codes
+    columns: Sequence[Column], X: np.ndarray, rows: Codes, classes: Codes, quantity: Floats | None
 ) -> dict[Column, ColumnRole]:
     """Find the columns that are, or may be, more than a feature.
 
     `X` has the `columns` as numbers, with text factorized, for the labelled `rows` of the table.
+    `quantity` is the target, if it is one.
     """
     count = min(len(rows), _MAX_ROWS, max(2000, _MAX_CELLS // len(columns)))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))
-    labels = indicators(classes[sample])
+    labels = indicators(classes[sample]) if quantity is None else clipped(quantity[sample, None])
     is_number = np.array([not column.is_text.any() for column in columns])
     measured = np.flatnonzero(is_number)[:: 1 + int(is_number.sum()) // _MAX_READINGS]
     readings = centred(clipped(X[np.ix_(sample, measured)]), classes[sample])
     roles, flags = {}, {}
     for at, column in enumerate(columns):
+        if quantity is not None and np.array_equal(X[:, at], quantity):
+            roles[column] = ColumnRole.LABEL_COPY
+            continue
         values, codes = np.unique(X[sample, at], return_inverse=True)
         if len(values) < 2 or 2 * len(values) > len(sample):
             continue
         candidate = _GroupCandidate(column, values, codes, labels, readings[:, measured != at])
-        if role := candidate.label_role(X[:, at], classes) or candidate.group_role(X, at, rows, classes):
+        # A setting that fixes a quantity is what a calibration learns from.
+        copy = candidate.label_role(X[:, at], classes) if quantity is None else None
+        if role := copy or candidate.group_role(X, at, rows, classes):
             roles[column] = role
+        elif quantity is not None:
+            continue
         elif 5 * len(values) <= len(sample) and len(values) <= 20 and candidate.purity() > 0.95:
             roles[column] = ColumnRole.PERHAPS_LABEL_COPY
         elif len(values) == 2:
@@ -292,11 +302,11 @@ def _as_numbers(column: Column) -> np.ndarray:
     return factorized(column.cells) if column.is_text.any() else column.numbers
 
 
-def _swept_factors(columns: Sequence[Column], X: Floats, classes: Codes) -> list[int]:
+def _swept_factors(columns: Sequence[Column], X: Floats, classes: Codes, continuous: bool) -> list[int]:
     """Return the evenly stepped columns that are an experiment's settings, though they count like clocks.
 
     Along a clock, labels change at once and stay. Along a setting they change gradually, as other things
-    weigh in, and the setting tells what the other columns do not.
+    weigh in, and the setting tells what the other columns do not. A quantity always changes gradually.
     """
     factors = set[int]()
     for at, column in enumerate(columns if len(X) >= _SHORT_TABLE else ()):
@@ -307,6 +317,9 @@ def _swept_factors(columns: Sequence[Column], X: Floats, classes: Codes) -> list
         if hints_at_clock(column) or (np.diff(X[:, at]) == 1).all():
             continue
         others, inside = np.delete(np.arange(len(columns)), at), np.diff(counter.recordings) == 0
+        if continuous:
+            factors |= {at} if partial_r2(classes, X[:, [at]], X[:, others[:0]]) > _EXPLAINS else set()
+            continue
         changes, sweeps = np.count_nonzero(np.diff(classes)[inside]), counter.restarts + 1
         # Repeated sweeps are laid over each other, in no order.
         tie_break = np.random.default_rng(0).permutation(len(X)) if counter.restarts else np.arange(len(X))
@@ -367,6 +380,7 @@ def _take_counters(
     classes: Codes,
     ignored: Collection[Column],
     is_timed: bool,
+    continuous: bool,
 ) -> None:
     """Record in `found` the clocks and counters among the `numeric` columns."""
     hinted = {at: hints_at_clock(columns[at]) for at in numeric}
@@ -406,6 +420,8 @@ def _take_counters(
             continue
         if turns is not None and (own := find_counter(X[turns, at])) and own.is_regular:
             _take_clock(found, columns[at], None, restarts=False)
+        elif continuous and not hinted[at]:  # sorted by any good feature, a quantity's strata come in runs
+            continue
         elif signs := _signs_of_shuffled_clock(X[:, at], classes, hinted[at]):
             if signs > 1:
                 _take_clock(found, columns[at], X[:, at], restarts=False)

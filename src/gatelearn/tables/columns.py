@@ -25,7 +25,7 @@ from gatelearn.tables.cells import (
 )
 from gatelearn.tables.column_roles import ColumnFindings, Grouping, classify_columns
 from gatelearn.tables.dependence import Codes, Floats
-from gatelearn.tables.labels import training_labels, with_label
+from gatelearn.tables.labels import TargetOptions, is_unlabelled, training_targets, with_label
 from gatelearn.tables.layout import Layout, stack_features
 from gatelearn.tables.timestamps import Timestamps, find_counter, forward_filled, read_timestamps, row_times
 
@@ -63,6 +63,7 @@ def choose_columns(
     order: str | None = None,
     *,
     judge: bool = True,
+    options: TargetOptions | None = None,
 ) -> Dataset:
     """Turn a table into a data set, following the user's options.
 
@@ -73,10 +74,14 @@ def choose_columns(
         raise InputError(
             f"Expected rows of data in {table.file}, found only a header. Add the rows to learn from."
         )
-    label = table.columns[-1] if target is None else _find_column(table, target, "--target")
-    table, label = with_label(table, label)
-    ignored = {_find_column(table, name, "--ignore") for name in ignore}
-    kept = {_find_column(table, name, "--keep") for name in keep}
+    options = options or TargetOptions()
+    label = table.columns[-1] if target is None else find_column(table, target, "--target")
+    if options.absent:  # a column of the same length, outside the table
+        label = Column("", False, table.file, table.lines, np.zeros(table.n_rows), lambda: np.zeros(0))
+    elif options.task != "regress":
+        table, label = with_label(table, label)
+    ignored = {find_column(table, name, "--ignore") for name in ignore}
+    kept = {find_column(table, name, "--keep") for name in keep}
     if label in ignored:
         raise InputError(
             f"Column {quoted(label.name)} holds the labels, so it cannot be ignored. "
@@ -87,10 +92,9 @@ def choose_columns(
             f"Both --ignore and --keep name {join_words(both)}. Pass each column to one of them."
         )
 
-    y, notes = training_labels(label, trusted=label in kept)
-    if label.is_missing.any():
-        count = counted(int(label.is_missing.sum()), "row")
-        first = int(np.argmax(label.is_missing))
+    y, task, normal, notes = training_targets(label, options, trusted=label in kept)
+    if (unlabelled := is_unlabelled(label, task)).any():
+        count, first = counted(int(unlabelled.sum()), "row"), int(np.argmax(unlabelled))
         notes.append(f"Left out {count} without a label, first on {label.place(first)}.")
 
     grouping, ordering = (
@@ -102,7 +106,7 @@ def choose_columns(
     }
     left_out, stamps = _leave_out(table, {label, *kept, *structural}, ignored)
     left_out |= {column.name: f"the rows' {why}" for column, why in structural.items() if column not in kept}
-    rows = np.flatnonzero(~label.is_missing)
+    rows = np.flatnonzero(~unlabelled)
     stamps = stamps if ordering is None else [_as_timestamps(ordering)]
     timed = {each.name for each in stamps}
     open_columns = [
@@ -116,7 +120,7 @@ def choose_columns(
     found = ColumnFindings()
     if judge and open_columns:
         is_timed = times is not None and bool((np.diff(times) >= 0).all())
-        found = classify_columns(open_columns, kept, ignored, rows, y, is_timed)
+        found = classify_columns(open_columns, kept, ignored, rows, y, is_timed, task == "regress")
     left_out = found.left_out | left_out
     left_out = {name: left_out[name] for name in table.names if name in left_out}
     features = [column for column in table.columns if column is not label and column.name not in left_out]
@@ -138,18 +142,22 @@ def choose_columns(
     else:
         time_column, times = next(iter(clocks.items()))
         times = forward_filled(times)
-    named = list(found.groupings.values()) if grouping is None else [_by_column(grouping, rows)]
+    named = list(found.groupings.values()) if grouping is None else [by_column(grouping, rows)]
     split_by: Literal["groups", "times"] | None = None
     if grouping is not None:
         split_by, groupings = "groups", tuple(named)
     elif ordering is not None:
-        split_by, groupings = "times", _ranked(named, None, restarts)
+        split_by, groupings = "times", ranked(named, None, restarts)
     else:
-        groupings = _ranked(named, _by_file(table, rows), restarts)
+        groupings = ranked(named, by_file(table, rows), restarts)
+    layout = Layout.of(table, [column.name for column in features], label.name or None, text)
+    counters = [name for name, why in left_out.items() if why.startswith(("row numbers", "counts the rows"))]
+    counters = [*(each.name for each in stamps), *found.clocks, *counters]
+    groups = tuple(each.column for each in named)
     return Dataset(
         X=stack_features(features, text)[rows],
         y=y,
-        layout=Layout.of(table, [column.name for column in features], label.name, text),
+        layout=replace(layout, task=task, normal=normal, groups=groups, clocks=tuple(counters)),
         times=times,
         time_column=time_column,
         left_out=left_out,
@@ -159,25 +167,29 @@ def choose_columns(
     )
 
 
-def groupings_like(dataset: Dataset, table: Table) -> list[Grouping]:
-    """Group the rows of a test table by its files, and by the columns that group those of `dataset`."""
-    layout, rows = dataset.layout, np.arange(table.n_rows)
+def columns_like(layout: Layout, table: Table, wanted: Sequence[str]) -> dict[str, Column]:
+    """Return those of the `wanted` columns of the training table that a later table has too."""
     names = table.names
     if not (table.has_header and layout.has_header):
-        names = layout.columns if len(layout.columns) == len(table.columns) else ()
+        names = next((own for own in layout.column_orders() if len(own) == len(table.columns)), ())
     columns = {folded(name): column for name, column in zip(names, table.columns, strict=False)}
-    wanted = {each.column for each in dataset.groupings if not each.latest_first}
-    named = [_by_column(columns[folded(name)], rows) for name in sorted(wanted) if folded(name) in columns]
-    timing = {dataset.time_column, *(each.column for each in dataset.groupings if each.latest_first)}
+    return {name: columns[folded(name)] for name in wanted if folded(name) in columns}
+
+
+def groupings_like(layout: Layout, table: Table) -> list[Grouping]:
+    """Group the rows of a test table by its files, and by the columns that grouped the training rows."""
+    rows = np.arange(table.n_rows)
+    named = [
+        by_column(column, rows) for column in columns_like(layout, table, sorted(layout.groups)).values()
+    ]
     clocks = {
         name: stamps.values
-        for name in sorted(filter(None, timing))
-        if (column := columns.get(folded(name)))
-        and (stamps := read_timestamps(column, strict=False) or Timestamps(name, column.numbers)).values
+        for name, column in columns_like(layout, table, sorted(layout.clocks)).items()
+        if (stamps := read_timestamps(column, strict=False) or Timestamps(name, column.numbers)).values
         is not None
         and not stamps.clock_only
     }
-    return list(_ranked(named, _by_file(table, rows), _restarts(clocks)))
+    return list(ranked(named, by_file(table, rows), _restarts(clocks)))
 
 
 def _holds_text(column: Column) -> bool:
@@ -264,14 +276,14 @@ def _distinct_share(values: np.ndarray) -> float:
     return len(np.unique(values)) / len(values)
 
 
-def _by_column(column: Column, rows: Codes) -> Grouping:
+def by_column(column: Column, rows: Codes) -> Grouping:
     values = column.cells if column.is_text.any() else column.numbers
     # Long serial numbers may differ only beyond a float's precision.
     values = column.cells if values.dtype != object and (np.abs(values) > 2**53).any() else values
     return Grouping.of(values[rows], quoted(column.name), column.cells[rows], column.name)
 
 
-def _by_file(table: Table, rows: Codes) -> Grouping | None:
+def by_file(table: Table, rows: Codes) -> Grouping | None:
     if table.recordings is None:
         return None
     files = table.recordings[rows]
@@ -292,7 +304,7 @@ def _restarts(clocks: dict[str, Floats]) -> Grouping | None:
     return replace(Grouping.of(recordings, f"restarts of {quoted(name)}", column=name), latest_first=True)
 
 
-def _ranked(named: list[Grouping], files: Grouping | None, restarts: Grouping | None) -> tuple[Grouping, ...]:
+def ranked(named: list[Grouping], files: Grouping | None, restarts: Grouping | None) -> tuple[Grouping, ...]:
     """Order the groupings from the best to hold out by.
 
     The coarsest comes first, since one person's runs resemble each other. Files come last unless each holds
@@ -307,7 +319,7 @@ def _ranked(named: list[Grouping], files: Grouping | None, restarts: Grouping | 
 
 
 def _grouping_column(table: Table, wanted: str, option: str, label: Column) -> Column:
-    column = _find_column(table, wanted, option)
+    column = find_column(table, wanted, option)
     if column is label:
         raise InputError(f"{option} names the label column {quoted(label.name)}. Name another column.")
     if (is_missing := column.is_missing & ~label.is_missing).any():
@@ -323,7 +335,7 @@ def _as_timestamps(column: Column) -> Timestamps:
     return stamps
 
 
-def _find_column(table: Table, wanted: str, option: str) -> Column:
+def find_column(table: Table, wanted: str, option: str) -> Column:
     """Find a column by name or number. An exact name wins, so a column named `3` can be reached."""
     if wanted in table.names:
         return table.columns[table.names.index(wanted)]
@@ -381,7 +393,8 @@ def _feature_warnings(features: list[Column], text: tuple[str, ...]) -> list[str
 
 
 def _no_feature(table: Table, label: Column, left_out: dict[str, str]) -> InputError:
-    start = f"Expected at least one feature in {table.file} beside the label {quoted(label.name)}"
+    start = f"Expected at least one feature in {table.file}"
+    start += f" beside the label {quoted(label.name)}" * bool(label.name)
     if not left_out:
         return InputError(
             f"{start}, found no other column. Separate cells by commas, semicolons, tabs or spaces."

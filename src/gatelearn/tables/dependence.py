@@ -69,11 +69,22 @@ def dependence_span(X: np.ndarray, classes: Codes, order: Codes | None = None) -
 
 def factorized(values: np.ndarray) -> Codes:
     """Number the distinct values in the order of their first appearance. Missing values count as one."""
+    if len(values) > _MAX_ROWS and 4 * len(starts := np.flatnonzero(values[1:] != values[:-1]) + 1) < len(
+        values
+    ):
+        return np.repeat(
+            factorized(values[np.append(0, starts)]), np.diff(starts, prepend=0, append=len(values))
+        )
     if values.dtype == object:
         seen: dict[str, int] = {}
         return np.array([seen.setdefault(str(cell), len(seen)) for cell in values.tolist()], np.intp)
     _, first, codes = np.unique(values, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[codes]
+
+
+def strata(quantity: Floats) -> Codes:
+    """Return each value's quintile, which stands in for a class where the target is a quantity."""
+    return factorized(np.searchsorted(np.quantile(quantity, [0.2, 0.4, 0.6, 0.8]), quantity))
 
 
 def is_class_sorted(classes: Codes) -> bool:
@@ -113,7 +124,7 @@ def continues_across(borders: Codes, X: np.ndarray, classes: Codes) -> bool:
     borders = borders[:: 1 + len(borders) * X.shape[1] // _MAX_CELLS]
     rows, count = np.concatenate([borders - 1, borders]), len(borders)
     chance = float(np.square(np.bincount(classes) / len(classes)).sum())
-    kappa = (np.mean(classes[borders] == classes[borders - 1]) - chance) / (1 - chance)
+    kappa = (np.mean(classes[borders] == classes[borders - 1]) - chance) / max(1 - chance, 1e-9)
     if kappa > max(_RUNS, 2.5 / np.sqrt(count)) and not is_class_sorted(classes):
         return True
     values = centred(clipped(_as_floats(X[rows])), classes[rows])

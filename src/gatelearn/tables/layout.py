@@ -21,7 +21,7 @@ from gatelearn.tables.cells import (
     join_words,
     quoted,
 )
-from gatelearn.tables.labels import labels_like
+from gatelearn.tables.labels import TaskName
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,19 @@ class Layout:
     thousands: bool = field(default=False, compare=False)
     missing: tuple[str, ...] = field(default=(), compare=False)
     units: tuple[str, ...] = field(default=(), compare=False)  # one for each feature, or none at all
+    label_from: Literal["folder", "file"] | None = field(default=None, compare=False)
+    # What was learned, and the columns that say how rows belong together. Later tables are scored by them.
+    task: TaskName = field(default="classify", compare=False)
+    normal: str | None = field(default=None, compare=False)  # the label that is no alarm
+    groups: tuple[str, ...] = field(default=(), compare=False)
+    clocks: tuple[str, ...] = field(default=(), compare=False)
+    recording: str | None = field(default=None, compare=False)
+    period: float | None = field(default=None, compare=False)  # between samples, if the unit is unknown
+    rate: float | None = field(default=None, compare=False)  # samples a second
 
     def __post_init__(self) -> None:
         # JSON gives lists back.
-        for name in ("columns", "features", "text_features", "missing", "units"):
+        for name in ("columns", "features", "text_features", "missing", "units", "groups", "clocks"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
         if self.decimal not in (None, "point", "comma") or len(self.units) not in (0, len(self.features)):
             raise ValueError("its table's decimal mark or units do not fit")
@@ -85,7 +94,7 @@ def feature_rows(
 
     The model's `categories` are read as they are, even one that is spelled like a missing value.
     """
-    matched, notes = _match(table, layout)
+    matched, notes = match_columns(table, layout)
     text = {matched[name].name for name in layout.text_features}
     columns = [matched[name] for name in layout.features]
     for column, unit in zip(columns, layout.units, strict=False):
@@ -103,9 +112,9 @@ def check_unit(column: Column, unit: str, source: str) -> None:
         )
 
 
-def label_column(table: Table, layout: Layout, like: np.ndarray) -> np.ndarray:
-    """Return the table's labels, in a form that compares with the training labels `like`."""
-    matched, _ = _match(table, layout)
+def target_column(table: Table, layout: Layout) -> Column:
+    """Return the column of a test table that holds the labels."""
+    matched, _ = match_columns(table, layout)
     if layout.target is None:
         raise InputError(f"This model names no label column, so the labels in {table.file} cannot be found.")
     if layout.target not in matched:
@@ -113,7 +122,7 @@ def label_column(table: Table, layout: Layout, like: np.ndarray) -> np.ndarray:
             f"Expected the label column {quoted(layout.target)} in {table.file}, found only "
             f"{join_words(table.names)}. Give a test table with the columns of the training table."
         )
-    return labels_like(matched[layout.target], np.asarray(like))
+    return matched[layout.target]
 
 
 def stack_features(
@@ -125,7 +134,7 @@ def stack_features(
     )
 
 
-def _match(table: Table, layout: Layout) -> tuple[dict[str, Column], tuple[str, ...]]:
+def match_columns(table: Table, layout: Layout) -> tuple[dict[str, Column], tuple[str, ...]]:
     """Return the table's columns under their names in the layout, and notes. No feature may be absent."""
     if table.has_header and layout.has_header:
         return _match_names(table, layout)

@@ -40,9 +40,10 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 
-_TABLE_SUFFIX = re.compile(
+TABLE_SUFFIX = re.compile(
     r"\.(csv|tsv|tab|txt|log|dat|data|tra|tes|arff|xls[xmb]?|ods|parquet|npz)(\.gz)?$", re.IGNORECASE
 )
+_MANY_ROWS, _FEW_CELLS = 20_000, 64
 _NOT_DATA = re.compile(r"[.~]|__MACOSX|(readme|licen[cs]e|notes)\.", re.IGNORECASE)
 
 
@@ -61,7 +62,7 @@ def read_tables(
     read if `training`, by default if there is no `layout`. A new training table may be written `like` an
     earlier one.
     """
-    files, notes = _table_files(paths)
+    files, notes = list_files(paths)
     known = layout.notation if layout else like or Notation()
     missing = tuple(dict.fromkeys([*known.missing, *(mark.strip() for mark in options.missing)]))
     tables, n_rows = [], 0
@@ -82,7 +83,7 @@ def read_tables(
     table = replace(table, columns=tuple(without_sentinels(column, missing) for column in table.columns))
     notes += [] if layout else likely_sentinels(table.columns)
     if options.label_from:
-        labels = {name: _label_of(path, options.label_from) for name, path in files.items()}
+        labels = {name: label_of(path, options.label_from) for name, path in files.items()}
         table = _with_unique_names(_with_label_column(table, labels))
     notation = replace(table.notation if layout or not known.decimal else known, missing=missing)
     return replace(table, notes=(*table.notes, *notes), notation=notation)
@@ -189,8 +190,9 @@ def _read_delimited(records: Records, layout: Layout | None, options: ReadOption
     notation, mark_notes = find_notation(body, records.separator, options.decimal, known, records.file)
     casts = (f"{number_sql(f'c{at}', notation.decimal)} AS c{at}" for at in range(head.width))
     numbers = database.execute(f"SELECT {', '.join(casts)} FROM cells").fetchnumpy()
+    cells = partial(_cells, database, n_rows=len(lines))
     columns = [
-        Column(name, bool(name), records.file, lines, numbers[f"c{at}"], partial(_cells, database, at), unit)
+        Column(name, bool(name), records.file, lines, numbers[f"c{at}"], partial(cells, at), unit)
         for at, (name, unit) in enumerate(zip(head.names or [""] * head.width, head.units, strict=True))
     ]
     notes = [*records.notes, *head.notes, *stray_notes, *mark_notes]
@@ -230,21 +232,28 @@ def _load(body: str, records: Records, width: int, n_rows: int) -> "DuckDBPyConn
     )
 
 
-def _cells(database: "DuckDBPyConnection", position: int) -> np.ndarray:
+def _cells(database: "DuckDBPyConnection", position: int, n_rows: int) -> np.ndarray:
     query = f"SELECT trim(coalesce(c{position}, ''), ' \t\u00a0') AS cell FROM cells"
-    return np.asarray(database.execute(query).fetchnumpy()["cell"], dtype=object)
+    # Labels repeat, and a string for each row would take more time and memory than all the numbers.
+    distinct = f"SELECT DISTINCT cell FROM ({query}) LIMIT {_FEW_CELLS + 1}"
+    if n_rows < _MANY_ROWS or len(few := database.execute(distinct).fetchnumpy()["cell"]) > _FEW_CELLS:
+        return np.asarray(database.execute(query).fetchnumpy()["cell"], dtype=object)
+    places = database.execute(f"SELECT list_position(?, cell) - 1 AS place FROM ({query})", [few.tolist()])
+    return np.asarray(few, dtype=object)[places.fetchnumpy()["place"]]
 
 
 def _is_blank(column: Column) -> bool:
     return not column.named and bool(np.isnan(column.numbers).all()) and not "".join(column.cells).strip(",;")
 
 
-def _table_files(paths: Sequence[Path]) -> tuple[dict[str, Path], list[str]]:
+def list_files(
+    paths: Sequence[Path], suffix: re.Pattern[str] = TABLE_SUFFIX
+) -> tuple[dict[str, Path], list[str]]:
     """Expand folders into their tables. Return each file once, under its shortest unique path, and notes."""
     found: list[Path] = []
     skipped: list[Path] = []
     for path in map(Path, paths):
-        inside = _tables_in(path, skipped) if path.is_dir() else [path]
+        inside = _tables_in(path, suffix, skipped) if path.is_dir() else [path]
         if not inside:
             raise InputError(
                 f"Expected tables in the folder {path}, found no file such as .csv, .txt or .xlsx. "
@@ -265,7 +274,7 @@ def _table_files(paths: Sequence[Path]) -> tuple[dict[str, Path], list[str]]:
     return {path.relative_to(root).as_posix(): path for path in files}, notes
 
 
-def _tables_in(folder: Path, skipped: list[Path]) -> list[Path]:
+def _tables_in(folder: Path, suffix: re.Pattern[str], skipped: list[Path]) -> list[Path]:
     """Return the tables at any depth, with log2 before log10, and add all else to `skipped`."""
     try:
         entries = sorted(
@@ -278,15 +287,15 @@ def _tables_in(folder: Path, skipped: list[Path]) -> list[Path]:
         wanted = not _NOT_DATA.match(path.name)
         is_loop = path.is_symlink() and folder.resolve().is_relative_to(path.resolve())
         if wanted and path.is_dir() and not is_loop and not (path / "circuit.glz").exists():  # no bundle
-            found += _tables_in(path, skipped)
-        elif wanted and _TABLE_SUFFIX.search(path.name) and path.is_file() and path.stat().st_size:
+            found += _tables_in(path, suffix, skipped)
+        elif wanted and suffix.search(path.name) and path.is_file() and path.stat().st_size:
             found.append(path)
         else:
             skipped.append(path)
     return found
 
 
-def _label_of(path: Path, label_from: str) -> str:
+def label_of(path: Path, label_from: str) -> str:
     """Return the name of the file's folder, or of the file itself, as a class label."""
     if label_from == "folder":
         return Path(os.path.normpath(path.absolute())).parent.name

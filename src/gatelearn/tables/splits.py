@@ -8,7 +8,8 @@ split follows it:
 - serially correlated rows without times are held out in contiguous blocks;
 - independent rows are split at random, stratified by class.
 
-Every class keeps some rows to train on.
+Every class keeps some rows to train on. Windows that overlap are kept a window apart. For anomalies only the
+healthy rows are split, and the others only score.
 """
 
 from collections.abc import Sequence
@@ -29,7 +30,9 @@ from gatelearn.tables.dependence import (
     dependence_span,
     factorized,
     is_class_sorted,
+    strata,
 )
+from gatelearn.tables.layout import Layout
 
 # Keeps the splits' random numbers apart from those of `default_rng(seed)`, which may have made the table.
 _STREAM = int.from_bytes(b"split")
@@ -38,6 +41,8 @@ _STREAM = int.from_bytes(b"split")
 SPANS_PER_BLOCK = 10
 _MIN_BLOCKS, _MAX_BLOCKS = 25, 100
 _NEAR_MATCH, _WORST_MATCH = 0.03, 0.3  # of a block's classes to the table's
+
+_SAYS_LITTLE = "So the accuracy says little of a new machine, person or recording."
 
 _FOLDS = 5
 _ENOUGH_TO_VALIDATE = 2500  # rows
@@ -60,17 +65,21 @@ class RowStructure:
     span_correlation: float = 0.0
     notes: tuple[str, ...] = ()
     extents: np.ndarray | None = None  # [row, 2]: the samples that each row covers, if rows are windows
+    continuous: bool = False  # the target is a quantity, so all rows count as one class
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         name = "the order of the rows" if dataset.time_column is None else quoted(dataset.time_column)
-        return cls.find(dataset.X, dataset.y, dataset.times, name, dataset.groupings, dataset.split_by)
+        continuous = dataset.layout.task == "regress"
+        return cls.find(
+            dataset.X, dataset.y, dataset.times, name, dataset.groupings, dataset.split_by, continuous
+        )
 
     @classmethod
-    def of_test(cls, dataset: Dataset, table: Table, X: np.ndarray, y: np.ndarray) -> Self:
+    def of_test(cls, layout: Layout, table: Table, X: np.ndarray, y: np.ndarray) -> Self:
         """Find the structure of a separate test table, by the columns that group the training rows."""
-        groupings = [each for each in groupings_like(dataset, table) if each.ids.any()]
-        return cls.find(X, y, groupings=groupings, split_by="groups")
+        groupings = [each for each in groupings_like(layout, table) if each.ids.any()]
+        return cls.find(X, y, groupings=groupings, split_by="groups", continuous=layout.task == "regress")
 
     @classmethod
     def find(
@@ -81,18 +90,20 @@ class RowStructure:
         name: str = "time",
         groupings: Sequence[Grouping] = (),
         split_by: str | None = None,
+        continuous: bool = False,
     ) -> Self:
         """Measure how neighbours depend on each other, and take the first grouping that can be held out.
 
         `split_by` is "groups" or "times" where the user chose one, and then that is what splits the rows.
         """
-        classes = np.unique(y, return_inverse=True)[1]
+        classes = strata(y) if continuous else np.unique(y, return_inverse=True)[1]
         order = np.arange(len(classes)) if times is None else np.argsort(times, kind="stable")
-        span = dependence_span(X, classes, order)
+        # Beside the readings, a quantity by which the table was sorted is seen to be the key of a sort.
+        span = dependence_span(np.column_stack([X, y]) if continuous else X, classes, order)
         correlation = cluster_correlation(X, classes, np.argsort(order) // span) if span else 0.0
-        structure = cls(times, name=name, span=span, span_correlation=correlation)
+        structure = cls(times, name=name, span=span, span_correlation=correlation, continuous=continuous)
         groupings = [each for each in groupings if not _is_one_log(each, X, classes, span)]
-        return cls.of_groups(classes, groupings, structure, split_by, X)
+        return cls.of_groups(structure.classes(y), groupings, structure, split_by, X)
 
     @classmethod
     def of_groups(
@@ -102,12 +113,13 @@ class RowStructure:
         neighbours: Self | None = None,
         split_by: str | None = None,
         X: np.ndarray | None = None,
+        min_groups: int = 3,
     ) -> Self:
         """Add the first grouping that can be held out to what is known of the rows' `neighbours`."""
         structure, times = neighbours or cls(), neighbours.times if neighbours else None
         if not groupings:
             return structure
-        enough = [each for each in groupings if _can_hold_out(each.ids, classes)]
+        enough = [each for each in groupings if _can_hold_out(each.ids, classes, min_groups)]
         grouping = groupings[0] if split_by or not enough else enough[0]
         has_several = grouping.ids.min() < grouping.ids.max()
         correlation = cluster_correlation(X, classes, factorized(grouping.ids)) if has_several else 1.0
@@ -117,12 +129,8 @@ class RowStructure:
         why = (
             "as the rows were to be split by their order" if split_by else "as there are too few to hold out"
         )
-        note = (
-            f"The same groups by {grouping.source} are trained and tested on, {why}. "
-            "So the accuracy says little of a new machine, person or recording."
-        )
         times = np.arange(len(classes)) if times is None else times
-        return replace(structure, times=times, splits_groups=True, notes=(note,))
+        return replace(structure, times=times, splits_groups=True, notes=(same_groups_note(grouping, why),))
 
     @property
     def whole_groups(self) -> bool:
@@ -132,6 +140,10 @@ class RowStructure:
     @property
     def are_independent(self) -> bool:
         return self.times is None and self.groups is None and not self.span
+
+    def classes(self, y: np.ndarray) -> Codes:
+        """Number the classes, each of which a split keeps on both sides."""
+        return np.zeros(len(y), np.intp) if self.continuous else np.unique(y, return_inverse=True)[1]
 
     def part(self, rows: np.ndarray) -> Self:
         """Return the structure of a subset of the rows."""
@@ -168,6 +180,10 @@ class RowStructure:
         counts = np.zeros((len(names), classes.max() + 1), np.int64)
         np.add.at(counts, (groups, classes), 1)
         return groups, counts
+
+
+def same_groups_note(grouping: Grouping, why: str) -> str:
+    return f"The same groups by {grouping.source} are trained and tested on, {why}. {_SAYS_LITTLE}"
 
 
 def _can_hold_out(groups: np.ndarray, classes: Codes, min_groups: int = 3) -> bool:
@@ -217,14 +233,14 @@ def split_labels(y: np.ndarray, structure: RowStructure, seed: int, test_share: 
         raise InputError(f"Expected a test share between 0 and 1, found {test_share}. Try 0.2.")
     if seed < 0:
         raise InputError(f"Expected a seed of 0 or more, found {seed}.")
-    classes = np.unique(y, return_inverse=True)[1]
+    classes = structure.classes(y)
     share, order = f"{100 * test_share:.3g}%", structure.row_order(len(y), seed)
     if structure.whole_groups:
         held_out, count = _some_groups(classes, structure, seed, test_share)
         description = f"{counted(count, 'whole group')} by {structure.name}"
     elif structure.are_independent:
         held_out = _last_of_each_class(order, classes, test_share)
-        description = f"random {share} of each class, seed {seed}"
+        description = f"random {share}{' of each class' * bool(classes.any())}, seed {seed}"
     elif structure.times is None:
         held_out, description = _some_blocks(classes, structure.span, seed, test_share)
     else:
@@ -234,6 +250,22 @@ def split_labels(y: np.ndarray, structure: RowStructure, seed: int, test_share: 
             held_out = _last_of_each_class(order, classes, test_share)
             description = f"latest {share} of each class by {structure.name}, as one cut would {problem}"
     return SplitIndices(np.flatnonzero(~held_out), np.flatnonzero(held_out), description)
+
+
+def split_healthy(is_healthy: NDArray[np.bool_], structure: RowStructure, seed: int) -> SplitIndices:
+    """Split the healthy rows, and add the anomalies to the test rows.
+
+    Those of a group that is trained on are left out, unless there are no others.
+    """
+    healthy = np.flatnonzero(is_healthy)
+    own = split_labels(np.zeros(len(healthy)), structure.part(healthy), seed)
+    train, is_tested = healthy[own.train], ~is_healthy
+    if structure.whole_groups and structure.groups is not None:
+        is_new = is_tested & ~np.isin(structure.groups, structure.groups[train])
+        is_tested = is_new if is_new.any() else is_tested
+    anomalies = f", and {np.count_nonzero(is_tested):,} that are not normal" * bool(is_tested.any())
+    test = np.union1d(healthy[own.test], np.flatnonzero(is_tested))
+    return SplitIndices(train, test, f"of the normal ones, {own.description}{anomalies}")
 
 
 def _some_blocks(classes: np.ndarray, span: int, seed: int, share: float) -> tuple[np.ndarray, str]:
@@ -254,7 +286,7 @@ def _some_blocks(classes: np.ndarray, span: int, seed: int, share: float) -> tup
     starts = np.linspace(len(rows) - length, 0, _MAX_BLOCKS).astype(np.intp).tolist()
     mismatches = np.array([mismatch(start) for start in starts])
     start = starts[np.argmax(mismatches <= mismatches.min() + _NEAR_MATCH)]  # the latest that will do
-    if mismatches.min() > _WORST_MATCH or is_class_sorted(classes):
+    if mismatches.min() > _WORST_MATCH or (is_class_sorted(classes) and classes.any()):
         return _last_of_each_class(rows, classes, share), f"the last {100 * share:.3g}% of each class, {why}"
     return (start <= rows) & (rows < start + length), f"one block from row {start + 1:,}, {why}"
 
@@ -341,10 +373,11 @@ def validation_folds(
         blocks, kind = _blocks_of_neighbours(classes, structure.span), "whole blocks of neighbouring rows"
     else:
         blocks, kind = _blocks_of_each_class(structure.row_order(len(classes), seed), classes), "each class"
+        kind = kind if classes.any() else "random rows"
     if structure.times is not None and not by_groups:
         parts = [(blocks < block, blocks == block) for block in range(_FIRST_BLOCKS, _FOLDS)]
         by = "" if structure.whole_groups else f" by {structure.name}"
-        kind = f"each class, later{by} than the rows learned from"
+        kind = f"{'each class,' if classes.any() else 'rows'} later{by} than the rows learned from"
     else:
         parts = [(blocks != block, blocks == block) for block in wanted]
     parts = [(train & structure.apart_from(test), test) for train, test in parts]
@@ -422,9 +455,13 @@ class TrainTestSplit(NamedTuple):
     test_structure: RowStructure = RowStructure()
 
 
-def split_train_test(rows: Samples, structure: RowStructure, seed: int) -> TrainTestSplit:
-    """Hold out a fifth of the rows, keeping dependent rows on the same side."""
-    split = split_labels(rows.y, structure, seed)
+def split_train_test(
+    rows: Samples, structure: RowStructure, seed: int, healthy: NDArray[np.bool_] | None = None
+) -> TrainTestSplit:
+    """Hold out a fifth of the rows, keeping dependent rows on the same side. Only `healthy` rows train."""
+    split = (
+        split_labels(rows.y, structure, seed) if healthy is None else split_healthy(healthy, structure, seed)
+    )
     train, test = (Samples(rows.X[own], rows.y[own]) for own in (split.train, split.test))
     return TrainTestSplit(
         train,
@@ -445,16 +482,17 @@ def with_test_set(
     notes: tuple[str, ...] = (),
 ) -> TrainTestSplit:
     """Pair training rows with test rows that the user gave, and say if they share a machine or person."""
-    own, other = structure.grouping, test_structure.grouping
-    if (
-        own
-        and other
-        and own.column
-        and own.column == other.column
-        and (both := {*own.names} & {*other.names})
-    ):
-        notes += (
-            f"Of the {len(other.names):,} test groups by {own.source}, training has {len(both):,} too. "
-            "So the accuracy says little of a new machine, person or recording.",
-        )
+    notes += shared_groups_note(structure.grouping, test_structure.grouping)
     return TrainTestSplit(train, test, description, notes, structure, test_structure)
+
+
+def shared_groups_note(own: Grouping | None, other: Grouping | None) -> tuple[str, ...]:
+    """Return a note if the training and the test rows name some of the same groups."""
+    if not (own and other and own.column and own.column == other.column):
+        return ()
+    both = {*own.names} & {*other.names}
+    note = (
+        f"Of the {len(other.names):,} test groups by {own.source}, training has {len(both):,} too. "
+        f"{_SAYS_LITTLE}"
+    )
+    return (note,) * bool(both)

@@ -52,6 +52,16 @@ _READING_NAME = re.compile(
 _UNIX_WORDS = {"time", "timestamp", "stamp", "date", "datetime", "epoch", "unix", "utc", "ts", "t", "at"}
 _UNIX_SECONDS = (6e8, 2.5e9)  # 1989 to 2049
 _UNIX_UNITS = (1, 1e3, 1e6, 1e9)
+_SECONDS_IN = {
+    "s": 1.0,
+    "sec": 1.0,
+    "seconds": 1.0,
+    "ms": 1e-3,
+    "millis": 1e-3,
+    "us": 1e-6,
+    "micros": 1e-6,
+    "ns": 1e-9,
+}
 _RECENT_SECONDS, _EXCEL_DAYS = (1.25e9, 2.2e9), (40_000, 51_000)  # 2009 to 2039
 _MIN_TICKS = 16  # distinct values in an average recording; a shorter cycle is a setting
 # The spread of a clock's rate, as a share of that of sorted random numbers. More ticks allow more.
@@ -231,6 +241,18 @@ def hints_at_clock(column: Column) -> bool:
             return True
     # A capital T alone is as often a temperature.
     return column.named and column.name != "T" and _CLOCK_NAME.fullmatch(name_words(column.name)) is not None
+
+
+def seconds_in_unit(column: Column) -> float | None:
+    """Return the seconds in one unit of a numeric clock, if its name or the size of a Unix time tells."""
+    words = name_words(f"{column.name} {column.unit}").split() if column.named else []
+    if named := [_SECONDS_IN[word] for word in words if word in _SECONDS_IN]:
+        return named[-1]
+    low, high = np.nanmin(column.numbers), np.nanmax(column.numbers)
+    fits = (
+        unit for unit in _UNIX_UNITS if _RECENT_SECONDS[0] * unit <= low <= high < _RECENT_SECONDS[1] * unit
+    )
+    return next((1 / unit for unit in fits), None)
 
 
 def _is_regular(values: Floats, ticks: Codes, recordings: Codes) -> bool:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from gatelearn.report.html.chart import Chart, accuracy_axis, legend, logarithmic, raster
+from gatelearn.report.html.errors import alarm_card, error_card, share_bars
 from gatelearn.report.html.markup import (
     Html,
     card,
@@ -25,8 +26,10 @@ from gatelearn.report.text import (
     METRICS,
     Record,
     class_warnings,
+    group_figures,
     group_title,
     interval_basis,
+    row_noun,
     size_unit,
     tested_classes,
     uncounted_gates,
@@ -37,9 +40,11 @@ _MAX_GROUPS = 30
 _MAX_HEADER_LETTERS = 22  # in all column headers together; beyond that they are rotated
 _SHADES = {"4": 0.5, "3": 0.2, "2": 0.05, "1": 0}  # each shade's lowest share of a true class
 
+Lines = list[tuple[str, str]]  # of a card: a name and a figure
 Counts = Sequence[Sequence[int]]  # [true class][predicted class]
 
 _MAX_LISTED = 12
+_TEST_SCORES = {"accuracy": "accuracy", "balanced": "balanced_accuracy", "recall": "recall"}  # by metric
 
 
 def headline(record: Record) -> Html:
@@ -47,19 +52,33 @@ def headline(record: Record) -> Html:
     devices, is_bundle = record.get("devices", {}), "links" in record
     sizes = [line for name, figures in devices.items() for line in _sizes(name, figures)]
     speeds = [line for name, figures in devices.items() for line in _speeds(name, figures)]
+    advice = " For times on a device, run ", tag("code", "gatelearn measure"), "."
+    if "gates" in record:
+        cards = _gate_cards(record, sizes, speeds, advice if is_bundle else None)
+    else:
+        cards = _code_cards(record, sizes, speeds)
+    scores = score_cards(record)
+    if is_bundle and not scores:
+        why = "No test rows were given. The checks below say how closely the circuit follows its model."
+        scores = [card("Accuracy", None, "not measured", note(why))]
+    return tag("div.cards", scores, cards)
+
+
+def _gate_cards(record: Record, sizes: Lines, speeds: Lines, advice: Any) -> list[Html]:
     clamps = uncounted_gates(record)
     size = card(
         "Size",
         f"{record['gates']:,}",
         "gate" if record["gates"] == 1 else "gates",
-        _lines(sizes),
+        _lines(sizes or _searched_sizes(record)),
         note(
             "Two-input ANDs" + " from the ports to the outputs" * ("core_gates" in record),
-            f", on {counted(record['input_bits'], 'input bit')}.",
+            ", with the features."
+            if "signal" in record
+            else f", on {counted(record['input_bits'], 'input bit')}.",
             f" Another {clamps:,} clamp the inputs to their ranges." if clamps else None,
         ),
     )
-    advice = " For times on a device, run ", tag("code", "gatelearn measure"), "."
     speed = card(
         "Speed",
         f"{record['depth']:,}",
@@ -67,15 +86,29 @@ def headline(record: Record) -> Html:
         _lines(speeds),
         note(
             "Depth is the longest path from an input to the answer.",
-            " A device's figure is for an average prediction." if speeds else None,
-            advice if is_bundle and not speeds else None,
+            " A device's figure is for an average prediction." if speeds else advice,
         ),
     )
-    accuracy = accuracy_card(record)
-    if is_bundle and not accuracy:
-        why = "No test rows were given. The checks below say how closely the circuit follows its model."
-        accuracy = card("Accuracy", None, "not measured", note(why))
-    return tag("div.cards", accuracy, size, speed)
+    return [size, speed]
+
+
+def _code_cards(record: Record, sizes: Lines, speeds: Lines) -> list[Html]:
+    """Make the cards of a circuit without gates, which has only the figures that were measured of its C."""
+    advice = note("Run ", tag("code", "gatelearn measure"), " for the figures on a device.")
+    return [
+        card(title, None, "as C" if lines else "not measured", _lines(lines) or advice)
+        for title, lines in (("Size", sizes or _searched_sizes(record)), ("Speed", speeds))
+    ]
+
+
+def _searched_sizes(record: Record) -> Lines:
+    """Return what the search measured for its budgets, besides gates."""
+    sizes = (record.get("search") or {}).get("sizes", {})
+    return [(size_unit({"unit": unit}), f"{size:,}") for unit, size in sizes.items() if unit != "gates"]
+
+
+def score_cards(record: Record) -> list[Html]:
+    return [own for own in (accuracy_card(record), error_card(record), alarm_card(record)) if own]
 
 
 def accuracy_card(record: Record) -> Html | None:
@@ -83,22 +116,18 @@ def accuracy_card(record: Record) -> Html | None:
         return None
     low, high = map(percent, record["interval"])
     shares = {"this circuit": record["accuracy"], "commonest class": record["baseline"]}
-    bars = (
-        tag("li.other" if at else "li", tag("span", name), tag("b", percent(share)), meter(share))
-        for at, (name, share) in enumerate(shares.items())
-    )
     balanced = record.get("balanced_accuracy")
     return card(
         "Accuracy",
         percent(record["accuracy"]),
         "",
-        tag("ul.lines", bars),
+        share_bars({name: (percent(share), share) for name, share in shares.items()}),
         tag("p.alarm", "No better than always giving the commonest class.")
         if record["accuracy"] <= record["baseline"]
         else None,
         (tag("p.alarm", sentence(text)) for _, text in class_warnings(record)),
         note(
-            f"On {counted(record['test_rows'], 'test row')}; 95% interval {low} to {high}.",
+            f"On {counted(record['test_rows'], 'test ' + row_noun(record))}; 95% interval {low} to {high}.",
             f" It {basis}." if (basis := interval_basis(record)) else None,
             None if balanced is None else f" Mean over {tested_classes(record)}: {percent(balanced)}.",
         ),
@@ -109,7 +138,7 @@ def _time(nanoseconds: float) -> str:
     return f"{nanoseconds:.3g} ns" if nanoseconds < 999 else f"{nanoseconds / 1000:,.1f} µs"
 
 
-def _lines(lines: list[tuple[str, str]]) -> Html | None:
+def _lines(lines: Lines) -> Html | None:
     items = [tag("li", tag("span", name), tag("b", text)) for name, text in lines]
     return tag("ul.lines", items) if items else None
 
@@ -142,7 +171,7 @@ def confusion(record: Record) -> Html | None:
         return None
     labels, counts = matrix["labels"], matrix["counts"]
     total, right = sum(map(sum, counts)), sum(row[at] for at, row in enumerate(counts))
-    summary = f"{right:,} of {counted(total, 'test row')} got the right answer."
+    summary = f"{right:,} of {counted(total, 'test ' + row_noun(record))} got the right answer."
     if len(labels) <= _MAX_IN_TABLE:
         return section("Confusion matrix", note(summary), _matrix(labels, counts))
     picture = _heat_map(counts) if len(labels) <= _MAX_IN_PICTURE else None
@@ -154,17 +183,26 @@ def confusion(record: Record) -> Html | None:
 def group_scores(record: Record) -> Html | None:
     if not (groups := record.get("test_groups")):
         return None
+    groups = groups[:_MAX_GROUPS]
+    figures = list(map(group_figures, groups))
+    titles = sorted({title for own in figures for title in own}, reverse=True)
     rows = (
         tag(
             "tr",
             tag("td", short(group_title(group))),
             tag("td.number", f"{group['test_rows']:,}"),
-            tag("td.number", percent(group["accuracy"]), meter(group["accuracy"])),
+            (
+                tag("td.number", percent(group["accuracy"]), meter(group["accuracy"]))
+                if title == "right"
+                else tag("td.number", own.get(title, "·"))
+                for title in titles
+            ),
         )
-        for group in groups[:_MAX_GROUPS]
+        for group, own in zip(groups, figures, strict=True)
     )
     summary = "The worst come first. Names are left out, as they may be people's."
-    return section("Test groups", note(summary), table(("group", "test rows", "right"), rows, (1, 2)))
+    headers = "group", f"test {row_noun(record)}s", *titles
+    return section("Test groups", note(summary), table(headers, rows, range(1, len(headers))))
 
 
 def _matrix(labels: Sequence[Any], counts: Counts) -> Html:
@@ -250,7 +288,7 @@ def search_html(search: Record, scores: Record | None = None) -> str:
             "",
             note(sentence(f"{METRICS[search['metric']]}, by {search['validation']}")),
         ),
-        accuracy_card(record),
+        score_cards(record),
     )
     return fragment(tag("div.cards", cards), map(note, record.get("notes", ())), pareto_section(record))
 
@@ -274,7 +312,7 @@ def _pareto_chart(record: Record) -> Html:
     search = record["search"]
     points, unit, budget = search["front"], size_unit(search), search["budget"]
     chosen = points[search["chosen"]]
-    tested = record.get("balanced_accuracy" if search["metric"] == "balanced" else "accuracy")
+    tested = record.get(_TEST_SCORES.get(search["metric"], ""))
     interval = record.get("interval", ()) if search["metric"] == "accuracy" else ()
     shares = [*(point["validation"] for point in points), *interval, *([] if tested is None else [tested])]
     sizes = [*(point["size"] for point in points), *[budget] * (budget is not None)]

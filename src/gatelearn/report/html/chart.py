@@ -16,7 +16,7 @@ from gatelearn.report.text import Record
 _MAX_TICKS = 6
 _SI_PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 
-_COLOURS, _BANDS = 10, 7
+COLOURS, _BANDS = 10, 7
 _MAX_FIXED_SHOWN, _MAX_CATEGORY_TICKS = 8, 5
 _SIDE, _MIN_ROOM = 48, 4  # in cells: the grid on which labels are placed, and the square that one needs
 _MAX_MARK_LENGTH = 3
@@ -164,7 +164,7 @@ def regions_section(record: Record) -> Html | None:
     picture = chart.render(
         "The circuit's answer over " + " and ".join(short(axis.title) for axis in axes),
         raster(found["cells"], {letter: f"region.{selector}" for letter, (selector, *_) in key.items()}),
-        _dots(found["density"]),
+        density_dots(found["density"]),
         (
             tag("text.mark", key[letter][1], x=f"{x:.1%}", y=f"{y:.1%}")
             for letter, (x, y) in _label_positions(found["cells"]).items()
@@ -196,7 +196,7 @@ def _key(record: Record, key: Sequence[Any]) -> dict[str, tuple[str, str, str]]:
         spans = (" to ".join(dict.fromkeys(map(number, ends))) for ends in key)
         entries = [(f"b{band}", "", span) for band, span in zip(bands, spans, strict=True)]
     else:
-        colours = key if len(record["labels"]) <= _COLOURS else range(len(key))
+        colours = key if len(record["labels"]) <= COLOURS else range(len(key))
         names = [answer(record, output) for output in key]
         are_marks = all(0 < len(name) <= _MAX_MARK_LENGTH for name in names)
         entries = [
@@ -206,12 +206,13 @@ def _key(record: Record, key: Sequence[Any]) -> dict[str, tuple[str, str, str]]:
     return {str(at): entry for at, entry in enumerate(entries)}
 
 
-def _dots(density: Sequence[str]) -> Iterator[Html]:
+def density_dots(density: Sequence[str], selector: str = "density") -> Iterator[Html]:
+    """Draw a histogram whose rows are texts, as a dot for each digit that grows with it."""
     for line, row in enumerate(density):
         for column, horizontal in enumerate(row):
             if horizontal != ".":
                 x, y = f"{(column + 0.5) / len(row):.1%}", f"{(line + 0.5) / len(density):.1%}"
-                yield tag("circle.density", cx=x, cy=y, r=f"{1.2 * int(horizontal):.1f}")
+                yield tag(f"circle.{selector}", cx=x, cy=y, r=f"{1.2 * int(horizontal):.1f}")
 
 
 def _label_positions(cells: Sequence[str]) -> dict[str, tuple[float, float]]:

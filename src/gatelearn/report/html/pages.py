@@ -11,6 +11,7 @@ from typing import Any
 from gatelearn.report.devices import device_rows, figure_rows
 from gatelearn.report.html.accuracy import confusion, group_scores, headline, pareto_section
 from gatelearn.report.html.chart import regions_section
+from gatelearn.report.html.errors import alarms_section, regression_section
 from gatelearn.report.html.markup import (
     Html,
     answer,
@@ -31,6 +32,7 @@ from gatelearn.report.html.markup import (
     table,
     tag,
 )
+from gatelearn.report.html.signals import timeline_section, window_features_section
 from gatelearn.report.html.sources import reproduction_page, sizing_page
 from gatelearn.report.text import Record, provenance_rows
 
@@ -62,6 +64,9 @@ _REQUIRED_KEYS = {
     "confusion": {"labels", "counts"},
     "search": {"front", "chosen"},
     "devices": set(),
+    "signal": {"window", "hop", "features"},
+    "windows": {"without_label"},
+    "timeline": {"true", "given"},
 }
 _TYPES = dict.fromkeys(("notes", "untested", "never_answered", "test_groups"), list) | {
     "train_rows": int,
@@ -71,8 +76,14 @@ _TYPES = dict.fromkeys(("notes", "untested", "never_answered", "test_groups"), l
 
 def bundle_page(report: Record) -> bytes:
     record = {name: fact for name, fact in report.items() if _has_expected_form(name, fact)}
-    target, count = record.get("columns", {}).get("target"), counted(len(record["features"]), "feature")
+    target = record.get("columns", {}).get("target")
+    count = (
+        counted(len(record["channels"]), "channel")
+        if "signal" in record
+        else counted(len(record["features"]), "feature")
+    )
     title = f"Predicting {short(target)} from {count}" if target else f"A circuit on {count}"
+    title = f"Finding anomalies in {count}" if record.get("task") == "anomaly" else title
     made = list(provenance_rows(record))
     return page(
         record,
@@ -81,9 +92,13 @@ def bundle_page(report: Record) -> bytes:
         _output_summary(record),
         headline(record),
         verdicts_section(record),
+        timeline_section(record),
         confusion(record),
+        regression_section(record),
+        alarms_section(record),
         group_scores(record),
-        inputs_section(record),
+        window_features_section(record),
+        channels_section(record) if "signal" in record else inputs_section(record),
         regions_section(record),
         rules_section(record),
         pareto_section(record),
@@ -228,7 +243,16 @@ def inputs_section(record: Record) -> Html:
     )
 
 
-def _input_row(feature: Record, share: float) -> Html:
+def channels_section(record: Record) -> Html:
+    """Show how the readings of a signal's channels become the values of a sample."""
+    rows = (_input_row(channel, None) for channel in record["channels"])
+    summary = (
+        "A sample has one value of each. A value outside its range counts as the nearer end of the range."
+    )
+    return section("Channels", note(summary), table(("channel", "readings", "value on the port"), rows))
+
+
+def _input_row(feature: Record, share: float | None) -> Html:
     readings, value = _encoding(feature)
     port_type, is_float = str(feature["wire"]), str(feature["wire"]) == "float32"
     span = "" if is_float else f", {feature['low']} to {feature['high']}"
@@ -247,7 +271,7 @@ def _input_row(feature: Record, share: float) -> Html:
             ),
             data_name="port",
         ),
-        tag("td.number", f"{share:.0%}", meter(share), data_name="influence"),
+        None if share is None else tag("td.number", f"{share:.0%}", meter(share), data_name="influence"),
     )
 
 
@@ -329,14 +353,17 @@ def usage_section(record: Record) -> Html:
         label = answer(record, output)
         prints_label = " It prints ", tag("code", label), "."
         prints_number = " It prints ", tag("code", output), ", which stands for ", tag("code", label), "."
-    setters = " A setter takes an integer in its field's unit, and saturates." * ("_set_in_" in found["c"])
-    c = _code_block(
+    setters = " A setter takes an integer in its field's unit, and saturates." * (
+        "_set_in_" in (found["c"] or "")
+    )
+    state = "no global state" if "signal" in record else "no state"
+    c = found["c"] and _code_block(
         "C",
         found["c"],
         prints_label and f"cc {name}_example.c {name}.c && ./a.out",
-        ("C99, with no heap and no state.", prints_label, setters),
+        (f"C99, with no heap and {state}.", prints_label, setters),
     )
-    verilog = _code_block(
+    verilog = found["verilog"] and _code_block(
         "Verilog",
         found["verilog"],
         prints_number and f"iverilog {name}_example.v {name}.v && vvp a.out",
