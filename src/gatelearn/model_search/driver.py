@@ -14,10 +14,8 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
@@ -25,16 +23,12 @@ from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.outputs import Labels, Scale
-from gatelearn.learners.task import Task, TaskKind
-from gatelearn.model_search.budget import Budget
-from gatelearn.model_search.families import FAMILIES, default_families, named_families
-from gatelearn.model_search.objectives import Classification, Objective, Regression
+from gatelearn.model_search.config import SearchConfig, recorded_budget
 from gatelearn.model_search.schedule import explore
 from gatelearn.model_search.synthesis import (
-    Attach,
     CandidateSynthesiser,
     SynthesisedCandidate,
+    is_far_smaller,
     synthesise_front,
 )
 from gatelearn.model_search.trials import Recipe, TrialRunner
@@ -43,7 +37,9 @@ from gatelearn.report.html.accuracy import search_html
 from gatelearn.runtime.progress import ProgressCallback
 from gatelearn.tables.splits import RowStructure, Samples, validation_folds
 
-_RECORD_VERSION = 2  # Raise this whenever a recipe stops giving the same circuit.
+__all__ = ["Point", "Search", "SearchConfig", "recorded_budget", "run_search"]
+
+_RECORD_VERSION = 3  # Raise this whenever a recipe stops giving the same circuit.
 _SHARE_TO_EXPLORE = 0.75  # of the time limit; the rest is for refitting and synthesis
 
 
@@ -85,6 +81,8 @@ class Search:
     @property
     def accuracy(self) -> float:
         """The accuracy on the test rows, which took no part in any choice."""
+        if "accuracy" not in self.scores:
+            raise AttributeError("only a classifier has an accuracy; see `scores` for this task's figures")
         return self.scores["accuracy"]
 
     @property
@@ -99,44 +97,14 @@ class Search:
         return search_html(self.record, self.scores)
 
     def __repr__(self) -> str:
-        tested = f", {self.accuracy:.1%} right" if self.scores else ""
-        return f"<Search: {self.best.model}, {self.gates:,} gates{tested}; {len(self.front)} on the front>"
-
-
-@dataclass(frozen=True)
-class SearchConfig:
-    """The user's choices, as `gatelearn.search` describes them."""
-
-    budget: Budget = field(default_factory=Budget)
-    seconds: float | None = None
-    balanced: bool = False
-    families: Sequence[str] | str | None = None
-    repeat: Mapping[str, Any] | None = None
-    seed: int = 0
-    style: Style = field(default_factory=Style)
-    n_jobs: int | None = -1
-    labels: Labels | None = None  # an earlier bundle's scale, or labels in order with all those of the rows
-    task: TaskKind | None = None  # None is "classify"; the readers of data decide before a search
-    normal: Any = None  # the label that is no alarm
-    costs: Mapping[Any, float] | None = None  # of missing a row of each label; the others cost 1
-    false_alarms: float | None = None
-    scores: bool = False
-    reject: float | None = None
-    step: float | None = None  # of a regressor's output
-    attach: Attach | None = None  # for a signal; every circuit is measured and returned with its stream
-
-    def __post_init__(self) -> None:
-        self.budget.check_style(self.style)
-        if self.task not in (None, *get_args(TaskKind)):
-            raise InputError(f"expected a task out of {', '.join(get_args(TaskKind))}, got {self.task!r}")
-        if self.families is not None:
-            named_families(self.families)
-        if not (self.seconds is None or (isinstance(self.seconds, Real) and 0 < self.seconds < math.inf)):
-            raise InputError(f"expected a time above 0 seconds, got {self.seconds!r}")
-        if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
-            raise InputError(f"expected random_state to be from 0 to 2**32 - 1, got {self.seed!r}")
-        if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
-            raise InputError(f"expected n_jobs to be a number of workers, or -1 for all, got {self.n_jobs!r}")
+        forms = {"rmse": "RMSE {:.4g}", "false_alarms": "{:.1%} false alarms", "accuracy": "{:.1%} right"}
+        tested = [
+            form.format(self.scores[name])
+            for name, form in forms.items()
+            if self.scores.get(name) is not None
+        ]
+        size = recorded_budget(self.record).describe(self.record["sizes"])
+        return f"<Search: {', '.join([self.best.model, size, *tested])}; {len(self.front)} on the front>"
 
 
 def run_search(
@@ -151,11 +119,6 @@ def run_search(
         return _repeat(box, rows, structure, config, config.repeat)
 
 
-def recorded_budget(record: Mapping[str, Any]) -> Budget:
-    """Return the budget that a recorded search was run with."""
-    return Budget.of(**record["limits"], on=record["devices"])
-
-
 def _search(
     box: Box, rows: Samples, structure: RowStructure, config: SearchConfig, progress: ProgressCallback
 ) -> Search:
@@ -164,7 +127,7 @@ def _search(
     budget = replace(budget, overhead=synthesiser.overhead())
     synthesiser, objective = replace(synthesiser, budget=budget), synthesiser.runner.objective
     deadline = None if seconds is None else start + _SHARE_TO_EXPLORE * seconds
-    families = _families(synthesiser.runner.task, config)
+    families = config.families_for(synthesiser.runner.task)
     explored = explore(synthesiser.runner, families, budget, deadline, config.n_jobs, progress)
     if not explored.candidates:
         raise InputError(
@@ -177,6 +140,7 @@ def _search(
         "version": _RECORD_VERSION,
         "task": synthesiser.runner.task.kind,
         "metric": objective.metric,
+        "options": config.options,
         "validation": synthesiser.runner.folds[0].description,
         "unit": budget.unit,
         "budget": budget.limit,
@@ -193,19 +157,9 @@ def _search(
             {"size": size, "validation": score, "model": model, **objective.figures(score)}
             for _, size, score, model in points
         ],
+        "notes": [*synthesiser.runner.notes(), *_smaller_circuit_note(front, choice, config)],
     }
     return _delivered(points, chosen, record, config.style)
-
-
-def _families(task: Task, config: SearchConfig) -> list[str]:
-    """Return the families to search, which must all know the kind of task."""
-    able = [name for name, family in FAMILIES.items() if task.kind in family.tasks]
-    if config.families is None:
-        usual = default_families(len(task.box), config.budget, timed=config.seconds is not None)
-        return [name for name in usual if name in able]
-    if unable := [name for name in named_families(config.families) if name not in able]:
-        raise InputError(f"expected families for --task {task.kind}, out of {', '.join(able)}; got {unable}")
-    return named_families(config.families)
 
 
 def _delivered(points: Sequence[Point], chosen: int, record: dict[str, Any], style: Style) -> Search:
@@ -228,14 +182,8 @@ def _repeat(
                 "its gates differently, so it cannot be repeated; to write the same circuit again, run "
                 "`gatelearn compile circuit.glz` on the file in its bundle, or else search again"
             )
-        budget, balanced = recorded_budget(record), record["metric"] == "balanced"
-        if config.budget not in (Budget(), budget) or config.balanced > balanced:
-            raise InputError(
-                "the recorded choice was made for another budget or metric; leave those out, or search again"
-            )
-        synthesiser = _make_synthesiser(
-            box, rows, structure, replace(config, balanced=balanced, budget=budget)
-        )
+        config = config.as_recorded(record)
+        synthesiser, budget = _make_synthesiser(box, rows, structure, config), config.budget
         entry, digest = record["front"][record["chosen"]], record["circuit"]
         model = synthesiser.learn(recipe)
     except (LookupError, TypeError) as error:
@@ -260,34 +208,32 @@ def _make_synthesiser(
     box: Box, rows: Samples, structure: RowStructure, config: SearchConfig
 ) -> CandidateSynthesiser:
     """Make the task, the objective and the folds that all trials share."""
-    pose = {"classify": _classification, "regress": _regression}[config.task or "classify"]
-    task, objective = pose(box, rows, config)
+    if config.task == "anomaly" and structure.times is not None:  # A detector looks for drift along its rows.
+        order = structure.row_order(len(rows.X), config.seed)
+        rows, structure = Samples(rows.X[order], rows.y[order]), structure.part(order)
+    task, objective = config.pose(box, rows)
     folds = validation_folds(task.classes, task.weights, structure, config.seed)
     return CandidateSynthesiser(
         TrialRunner(task, folds, objective), config.budget, config.style, config.attach
     )
 
 
-def _classification(box: Box, rows: Samples, config: SearchConfig) -> tuple[Task, Objective]:
-    """Number the classes and weight the rows."""
-    labels, classes, counts = np.unique(rows.y, return_inverse=True, return_counts=True)
-    if len(labels) < 2:
-        raise InputError(f"expected two or more classes to learn, got only {labels.tolist()}")
-    weights = (counts.mean() / counts)[classes] if config.balanced else np.ones(len(classes))
-    if isinstance(config.labels, np.ndarray):
-        numbers = {label: number for number, label in enumerate(config.labels.tolist())}
-        labels, classes = config.labels, np.array([numbers[label] for label in labels.tolist()])[classes]
-    task = Task(box, box.quantize(rows.X), classes.astype(np.int64), weights, len(labels), config.seed)
-    return task, Classification(labels, "balanced" if config.balanced else "accuracy")
-
-
-def _regression(box: Box, rows: Samples, config: SearchConfig) -> tuple[Task, Objective]:
-    y, earlier = rows.y.astype(np.float64), config.labels if isinstance(config.labels, Scale) else None
-    objective = Regression.of(y, config.step, earlier)
-    targets, classes = y / objective.scale.step, np.zeros(len(y), np.int64)
-    return Task(
-        box, box.quantize(rows.X), classes, np.ones(len(y)), 1, config.seed, "regress", targets
-    ), objective
+def _smaller_circuit_note(
+    front: Sequence[SynthesisedCandidate], choice: SynthesisedCandidate, config: SearchConfig
+) -> list[str]:
+    """Without a budget, point out a far smaller circuit that is only a little behind."""
+    near = [
+        each for each in front if is_far_smaller(each.size, each.candidate, choice.size, choice.candidate)
+    ]
+    if config.budget.limits or not near or not config.style.needs_gates:
+        return []
+    small, large = near[0].candidate.score, choice.candidate.score
+    behind = f"is {100 * (large - small):.1f} points behind"
+    if config.task == "regress":
+        behind = f"has {math.sqrt((1 - small) / max(1 - large, 1e-12)) - 1:.0%} more error"
+    size = near[0].size
+    budget = round(float(f"{1.1 * size:.2g}"))  # refitting may add a few gates
+    return [f"A circuit of {size:,} gates {behind}; --max-gates {budget} asks for that size."]
 
 
 def _point(synthesised: SynthesisedCandidate) -> Point:

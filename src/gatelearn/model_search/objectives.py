@@ -2,18 +2,19 @@
 
 An `Objective` gives each held-out row a loss, and a candidate's score is 1 less their weighted mean. So one
 schedule and one rule of choice serve every task. This module has the objectives of plain classes and of
-numbers. The others are in `operating_points` and `anomalies`.
+numbers. The others are in `operating_points` and `anomaly_scoring`.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
-from gatelearn.ir.box import Box
+from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit, word_level_circuit
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.provenance import Provenance
@@ -25,7 +26,7 @@ Losses = NDArray[Any]  # [row], as floats, or as booleans that say which rows ar
 _STEPS_PER_DEVIATION = 100  # at least, so that rounding adds under 0.3% of the target's deviation
 _STEPS_IF_EXACT = 20  # A grid that holds every target may be this coarse.
 _MAX_OUTPUT = 2**30
-# A point of accuracy is worth a tenth of the squared error, which is 5% of the RMSE.
+# A point of accuracy is worth a tenth of the cost, or of the squared error, which is 5% of the RMSE.
 _ERROR_PER_POINT, _NEGLIGIBLE_ERROR = 10, 1e-4
 
 
@@ -34,15 +35,25 @@ class Objective:
 
     metric: str  # the name of the score, in the record
     refits = True  # whether the choice is learned again on all the training rows
-    takes_rules = False  # whether rules for rare classes may be put in front of a model
-    shrinks = False  # whether a model's gates may be approximated, which keeps only its class
+    takes_rules: ClassVar[bool] = False  # whether rules for rare classes may be put in front of a model
+    shrinks: ClassVar[bool] = False  # whether a model's gates may be approximated, which keeps only its class
 
     def validation_rows(self, train: Task, held_out: Task) -> Task:
         """Return the rows on which a fold's models are scored."""
         return held_out
 
-    def tuned(self, model: CandidateModel, train: Task, held_out: Task) -> CandidateModel | None:
-        """Fit what must be fitted to rows that the model has not seen, or give None if it does not suit."""
+    def tuned(self, model: CandidateModel, train: Task, held_out: Task) -> CandidateModel:
+        """Add to a learner's model what the objective needs, such as a bias that is set on held-out rows."""
+        return model
+
+    def level(
+        self, models: Sequence[CandidateModel], outputs: Sequence[Outputs], folds: Sequence[Task]
+    ) -> float | None:
+        """Return a setting that is pooled over all folds, if there is one. A recipe keeps it."""
+        return None
+
+    def at_level(self, model: CandidateModel, level: float) -> CandidateModel:
+        """Return a tuned model with that setting."""
         return model
 
     def losses(self, outputs: Outputs, held_out: Task) -> Losses:
@@ -57,9 +68,41 @@ class Objective:
         """Return what the record says of a validation score, besides the score itself."""
         return {}
 
+    def notes(self, folds: Sequence[Task]) -> list[str]:
+        """Return what users should know of the validation rows."""
+        return []
+
     def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
         """Return a model's circuit, without gates."""
         raise NotImplementedError
+
+    def outputs(self, circuit: Circuit, points: Points) -> Outputs:
+        """Return what a circuit gives for a model's `predict` on training rows."""
+        return circuit.evaluate(points)
+
+
+def relative_tolerance(score: float) -> float:
+    """Return the `tolerance_scale` of a loss whose ratios matter, however small it is."""
+    return _ERROR_PER_POINT * (1 - score + _NEGLIGIBLE_ERROR)
+
+
+def highest_allowed(healthy: NDArray[Any], false_alarms: float) -> float:
+    """Return the score that a new healthy row exceeds with at most this probability, by conformal prediction.
+
+    With fewer held-out scores than `1 / false_alarms`, it is the highest, and the probability is greater.
+    """
+    above = max(1, math.floor(false_alarms * (len(healthy) + 1) + 1e-9))
+    return float(np.sort(healthy)[-min(above, len(healthy))])
+
+
+def too_few_for(healthy: int, false_alarms: float) -> list[str]:
+    """Return a note if so many held-out healthy rows cannot show that rate."""
+    if false_alarms * (healthy + 1) >= 1:
+        return []
+    return [
+        f"The threshold rests on {healthy:,} held-out normal rows, so expect {100 / (healthy + 1):.2g}% "
+        f"false alarms and not {100 * false_alarms:.2g}%; add rows."
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +111,14 @@ class Classification(Objective):
 
     labels: NDArray[Any]
     metric: str = "accuracy"
-    takes_rules = shrinks = True
+    takes_rules: ClassVar[bool] = True
+    shrinks: ClassVar[bool] = True
 
     def losses(self, outputs: Outputs, held_out: Task) -> Losses:
         return outputs != held_out.classes
+
+    def tolerance_scale(self, score: float) -> float:
+        return min(1, relative_tolerance(score)) if self.metric == "cost" else 1
 
     def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
         return word_level_circuit(box, self.labels, model.graph(box), provenance)
@@ -104,7 +151,7 @@ class Regression(Objective):
         return (np.square(outputs - held_out.targets) / self.variance).astype(np.float32)
 
     def tolerance_scale(self, score: float) -> float:
-        return _ERROR_PER_POINT * (1 - score + _NEGLIGIBLE_ERROR)
+        return relative_tolerance(score)
 
     def figures(self, score: float) -> dict[str, float]:
         return {"rmse": math.sqrt(max(0, 1 - score) * self.variance) * self.scale.step}

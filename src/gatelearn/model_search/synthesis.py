@@ -37,6 +37,7 @@ from gatelearn.runtime.progress import ProgressCallback
 _FRONT_POINTS = 8  # candidates that are synthesised for the front, besides the choice
 _MAX_ROWS_CHECKED = 4096
 _MAX_GATES_OPTIMISED = 3000  # A larger circuit is optimised only if it is the choice.
+_FEW_POINTS, _FAR_SMALLER, _LARGE_GATES = 0.035, 4, 1000
 _LAST_TRIES = 3  # the smallest candidates that are still measured once none is likely to fit
 _ESTIMATE_MARGIN = 0.9  # A family's next size may be this much below what its last measurement suggests.
 
@@ -75,7 +76,7 @@ class CandidateSynthesiser:
         if key not in self._size_paths:
             self._size_paths[key] = self.runner.learn(recipe)
         model = self._size_paths[key][min(recipe.rung, len(self._size_paths[key]) - 1)]
-        return self.runner.tuned(model) or model
+        return self.runner.tuned(model, recipe)
 
     def circuit(self, model: CandidateModel, thorough: bool) -> Circuit:
         """Return a model's circuit, checked against it on training rows.
@@ -89,7 +90,7 @@ class CandidateSynthesiser:
             if thorough or circuit.gates <= _MAX_GATES_OPTIMISED:
                 circuit = self.budget.optimise(circuit)
         points = task.points[:: 1 + len(task.points) // _MAX_ROWS_CHECKED]
-        if (circuit.evaluate(points) != model.predict(points)).any():
+        if (self.runner.objective.outputs(circuit, points) != model.predict(points)).any():
             raise ProofError(f"the gates of {model.summary} give other answers; please report this")
         circuit = self.attach(circuit) if self.attach else circuit
         return self.budget.squeeze(circuit) if thorough else circuit
@@ -196,6 +197,12 @@ def synthesise_front(
     kept = [choice, *filter(may_join_front, synthesised)]
     points = pareto_front(kept, lambda each: each.size, lambda each: each.candidate.score)
     return points, [each for each in points if may_replace(each)][-1]
+
+
+def is_far_smaller(size: float, small: ScoredCandidate, large_size: float, large: ScoredCandidate) -> bool:
+    """Return whether a model is so much smaller than a large one, and so near, that users should know."""
+    is_near = large.score - small.score <= _FEW_POINTS * large.tolerance_scale
+    return is_near and large_size >= max(_FAR_SMALLER * size, _LARGE_GATES)
 
 
 def _best_that_fits(

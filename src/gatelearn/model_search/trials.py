@@ -6,8 +6,11 @@ row, so that two candidates can be compared row by row, and a `Recipe` from whic
 """
 
 import math
+import os
+import platform
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from gatelearn.learners.task import CandidateModel, Task, Trial
 from gatelearn.model_search.families import WITH_RULES, size_path_of
@@ -44,6 +48,7 @@ class Recipe(NamedTuple):
     rung: int  # the model's index in the trial's size path
     all_rows: bool = False  # whether to learn from all training rows, and not those of the last fold
     thorough: bool = False  # whether the circuit gets the full optimisation
+    level: float | None = None  # what the objective pooled over the folds, such as a detector's threshold
 
 
 class ScoredCandidate(NamedTuple):
@@ -115,15 +120,17 @@ class TrialRunner:
     def run(
         self, trials: Sequence[tuple[str, Trial]], n_jobs: int | None, last_start: float
     ) -> list[ScoredCandidate]:
-        """Run (family, trial) pairs in threads, the longest first, and return a candidate for each model.
+        """Run (family, trial) pairs in threads or on a cluster, and return a candidate for each model.
 
-        A trial is dropped if one of its folds has not started by `last_start`, a value of `time.time()`.
+        A trial is dropped if one of its folds has not started by `last_start`, a value of `time.time()`. With
+        no such limit the longest trials go first, and otherwise they keep their order.
         """
-        trials = sorted(trials, key=lambda each: -each[1].seconds)
+        if last_start == math.inf:
+            trials = sorted(trials, key=lambda each: -each[1].seconds)
         fold_data = list(zip(self.fold_tasks, self._validation_tasks, strict=True))
         results = iter(
             Parallel(n_jobs, prefer="threads", batch_size=1)(
-                delayed(_run_fold)(family, trial.settings, *data, self.objective, last_start)
+                delayed(_run_fold)(family, trial.settings, *data, self.objective, last_start, _this_process())
                 for family, trial in trials
                 for data in fold_data
             )
@@ -144,9 +151,11 @@ class TrialRunner:
         size_path = size_path_of(settings["family"], task, settings["settings"])
         return [WithRules(each, rules) for each in size_path] if rules else size_path
 
-    def tuned(self, model: CandidateModel) -> CandidateModel | None:
-        """Tune a model that was learned again, as it was on the last fold."""
-        return self.objective.tuned(model, self.fold_tasks[-1], self._validation_tasks[-1])
+    def tuned(self, model: CandidateModel, recipe: Recipe) -> CandidateModel:
+        """Tune a model that was learned again, as that of the last fold was."""
+        train = self.task if recipe.all_rows else self.fold_tasks[-1]
+        model = self.objective.tuned(model, train, self._validation_tasks[-1])
+        return model if recipe.level is None else self.objective.at_level(model, recipe.level)
 
     def with_rules(self, candidates: Sequence[ScoredCandidate]) -> list[ScoredCandidate]:
         """Return new candidates that add rare-class rules to these, wherever the rules help."""
@@ -188,6 +197,10 @@ class TrialRunner:
                 improved.append(self._scored(recipe, model, ~correct, correct, varies, candidate.seconds))
         return improved
 
+    def notes(self) -> list[str]:
+        """Say if the held-out rows are too few for the objective."""
+        return self.objective.notes(self._validation_tasks)
+
     def keeps_classes(self, model: CandidateModel, classes: frozenset[int]) -> bool:
         """Return whether the model still finds each of the classes, on all the training rows."""
         if not classes:
@@ -208,7 +221,10 @@ class TrialRunner:
             correct = None
             if self.task.kind == "classify":
                 correct = np.concatenate(predictions) == self.task.classes[self._held_out]
-            recipe = Recipe(family, dict(trial.settings), index)
+            models = [fold.size_path[min(index, len(fold.size_path) - 1)] for fold in folds]
+            if (level := self.objective.level(models, predictions, self._validation_tasks)) is not None:
+                model = self.objective.at_level(model, level)
+            recipe = Recipe(family, dict(trial.settings), index, level=level)
             # A small fold, or one group, may hold only one class.
             varies = bool(
                 np.ptp(predictions[-1]) or (np.ptp(np.concatenate(predictions)) and self.varies(model))
@@ -247,12 +263,17 @@ def _run_fold(
     held_out: Task,
     objective: Objective,
     last_start: float,
+    process: tuple[str, int],
 ) -> _FoldResult | None:
     if time.time() > last_start:
         return None
-    size_path = size_path_of(family, train, settings)
-    tuned = [objective.tuned(model, train, held_out) for model in size_path]
-    if None in tuned:
-        return None
-    size_path = list(filter(None, tuned))
-    return _FoldResult(size_path, [model.predict(held_out.points) for model in size_path])
+    # Single-threaded BLAS gives the same sums everywhere. In the search's own process that is set already.
+    with nullcontext() if process == _this_process() else threadpool_limits(1):
+        size_path = [
+            objective.tuned(model, train, held_out) for model in size_path_of(family, train, settings)
+        ]
+        return _FoldResult(size_path, [model.predict(held_out.points) for model in size_path])
+
+
+def _this_process() -> tuple[str, int]:
+    return platform.node(), os.getpid()

@@ -1,0 +1,247 @@
+"""Give a searched classifier an operating point: scores in log-odds, a limit on false alarms, and "unsure".
+
+All three are fitted to rows that the model has not seen, so the model that is delivered is the last fold's.
+The scores are read off the model's graph, whatever its family. Their unit is found by temperature scaling
+(Guo et al. 2017). An *alarm* is any answer but the normal class, and it is made rarer or commoner by a bias
+on that class's score.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.errors import InputError
+from gatelearn.ir.box import Box, Points
+from gatelearn.ir.circuit import Circuit, word_level_circuit
+from gatelearn.ir.graph import Graph, GraphBuilder, Op, selects_under
+from gatelearn.ir.interpreter import Interpreter
+from gatelearn.ir.outputs import UNSURE, scores_of, with_reject
+from gatelearn.ir.provenance import Provenance
+from gatelearn.learners.task import CandidateModel, Task
+from gatelearn.model_search.objectives import Classification, Losses, Outputs, highest_allowed, too_few_for
+
+ScoreTable = NDArray[np.int64]  # [row, class]
+
+_LEAF_STEPS = 4  # of a tree's scores, for a factor of e in the odds
+_MAX_LEAF_ROWS, _MAX_SCALING_CELLS = 20_000, 20_000
+_BISECTIONS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredModel:
+    """A classifier as a graph that ends in a vector of class scores, with its operating point."""
+
+    model: CandidateModel
+    box: Box
+    scores: Graph
+    unit: float = 1.0  # the log-odds that a score of 1 is worth
+    biases: tuple[int, ...] = ()  # [class]
+    lead: int = 0  # a smaller one is unsure
+    growth: float = 1.0  # of the model's size, where scores had to be added
+
+    @property
+    def gates(self) -> int:
+        return round(self.growth * self.model.gates)
+
+    @property
+    def flash(self) -> int | None:
+        return (flash := getattr(self.model, "flash", None)) and round(self.growth * flash)
+
+    @property
+    def summary(self) -> str:
+        return self.model.summary
+
+    def class_scores(self, points: Points) -> ScoreTable:
+        return Interpreter(self.scores)(points) + (self.biases or 0)
+
+    def predict(self, points: Points) -> Outputs:
+        scores = self.class_scores(points)
+        second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+        return np.where(best - second < self.lead, scores.shape[1], scores.argmax(axis=1))
+
+    def graph(self, box: Box) -> Graph:
+        builder = GraphBuilder(box)
+        nodes = builder.embed_all(self.scores[:-1], list(map(builder.input, range(len(box)))))
+        pairs = zip(self.scores[-1].args, self.biases, strict=True)
+        graph = builder.finish(builder.argmax([builder.sum([(1, nodes[at])], bias) for at, bias in pairs]))
+        return with_reject(graph, box, self.lead, len(self.biases)) if self.lead else graph
+
+
+@dataclass(frozen=True, eq=False)
+class OperatingPoint(Classification):
+    """The weighted accuracy of a classifier with scores, or with the metric "recall" that on faults alone.
+
+    An unsure answer loses what an answer at the lead `reject` is expected to, which is Chow's rule.
+    """
+
+    normal: int = 0  # the class that is no alarm
+    false_alarms: float | None = None
+    gives_scores: bool = False
+    reject: float | None = None
+    refits = takes_rules = shrinks = False
+
+    def __post_init__(self) -> None:
+        if self.reject is not None and UNSURE in self.labels.tolist():
+            raise InputError(
+                f"reject adds the answer {UNSURE!r}, which is a label already; rename that class"
+            )
+
+    def validation_rows(self, train: Task, held_out: Task) -> Task:
+        if self.metric != "recall":
+            return held_out
+        # The threshold settles what the normal rows lose, so they only break ties.
+        return replace(
+            held_out, weights=held_out.weights * np.where(held_out.classes == self.normal, 1e-3, 1)
+        )
+
+    def tuned(self, model: CandidateModel, train: Task, held_out: Task) -> CandidateModel:
+        scored = _with_scores(model, train)
+        scores = scored.class_scores(held_out.points)
+        biases = [0] * train.n_classes
+        if self.false_alarms is not None:
+            biases[self.normal] = self._bias(scores, held_out, self.false_alarms)
+        scored = replace(scored, unit=_log_odds_unit(scores, held_out.classes, train), biases=tuple(biases))
+        if self.reject is None or (len(biases) == 2 and scored.graph(train.box)[-1].op is Op.CONSTANT):
+            return scored
+        return replace(scored, lead=math.ceil(self.reject / scored.unit - 1e-9))
+
+    def losses(self, outputs: Outputs, held_out: Task) -> Losses:
+        if self.reject is None:
+            return outputs != held_out.classes
+        doubt = 1 / (1 + math.exp(min(self.reject, 30)))
+        return np.where(outputs == len(self.labels), doubt, outputs != held_out.classes).astype(np.float32)
+
+    def notes(self, folds: Sequence[Task]) -> list[str]:
+        healthy = int((folds[-1].classes == self.normal).sum())
+        return [] if self.false_alarms is None else too_few_for(healthy, self.false_alarms)
+
+    def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
+        assert isinstance(model, ScoredModel)
+        graph, labels = model.graph(box), self.labels
+        if (scores := scores_of(graph, model.unit)) is None or graph[-1].low == graph[-1].high:
+            raise InputError(
+                "no model was found that gives more than one answer at this operating point; "
+                "lower --reject, or allow more --false-alarms"
+            )
+        if self.reject is not None:
+            labels = np.array([*labels.tolist(), UNSURE], object)
+        provenance = replace(provenance, scores=self.gives_scores, reject=self.reject)
+        return word_level_circuit(box, labels, graph, provenance, scores if self.gives_scores else None)
+
+    def _bias(self, scores: ScoreTable, held_out: Task, false_alarms: float) -> int:
+        """Return the bias of the normal class that loses least, of those that keep to the rate."""
+        leads, suspects = _alarm_leads(scores, self.normal)
+        is_normal = held_out.classes == self.normal
+        # A row raises an alarm if its lead is over the bias, or equal to it and its class comes first.
+        leads = leads + (suspects < self.normal)
+        least = int(highest_allowed(leads[is_normal], false_alarms)) if is_normal.any() else 0
+        if self.metric == "recall":
+            return least
+        biases, places = np.unique(np.append(leads, least).clip(min=least), return_inverse=True)
+        gains = held_out.weights * ((suspects == held_out.classes) * 1.0 - is_normal)
+        best = int(np.cumsum(np.bincount(places[:-1], gains, len(biases))).argmin())
+        # Every bias up to the next lead is as good, and the middle is safest.
+        return int(biases[best] + biases[min(best + 1, len(biases) - 1)]) // 2
+
+
+def alarm_scores(circuit: Circuit, X: Any, normal: Any) -> tuple[NDArray[np.int64], int]:
+    """Return each row's integer alarm score, and the least one that is an alarm, as the C has them.
+
+    For classes, the score is the lead of the best other class over `normal`. A tie may be an alarm too.
+    """
+    scores = circuit.evaluate_scores(circuit.box.quantize(X))
+    if circuit.top_feature is not None:
+        return scores[:, 0], circuit.graph[-1].values[0]
+    normal_class = np.asarray(circuit.labels).tolist().index(normal)
+    if scores.shape[1] == 1:
+        scores = np.insert(scores, 0, 0, axis=1)
+    return _alarm_leads(scores, normal_class)[0], int(normal_class < scores.shape[1] - 1)
+
+
+def _alarm_leads(scores: ScoreTable, normal: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    """Return the lead of the best class other than the normal one, and that class."""
+    others = np.delete(scores, normal, axis=1)
+    suspects = others.argmax(axis=1)
+    return others.max(axis=1) - scores[:, normal], suspects + (suspects >= normal)
+
+
+def _with_scores(model: CandidateModel, train: Task) -> ScoredModel:
+    """Take the scores that a model's graph compares. A model without any gets them from its training rows."""
+    graph, builder = model.graph(train.box), GraphBuilder(train.box)
+    nodes = builder.embed_all(graph, list(map(builder.input, range(len(train.box)))))
+    last = graph[-1]
+    if last.op is Op.ARGMAX and len(last.args) == train.n_classes:
+        return ScoredModel(model, train.box, builder.finish_all([nodes[at] for at in last.args]))
+    if last.op is Op.AT_LEAST and train.n_classes == 2:
+        lead = builder.sum([(1, nodes[last.args[0]])], 1 - last.values[0])
+        return ScoredModel(model, train.box, builder.finish_all([builder.constant(0), lead]))
+    scores = _leaf_scores(graph, builder, nodes, train)
+    return ScoredModel(model, train.box, builder.finish_all(scores), growth=0.8 + 0.6 * (train.n_classes - 1))
+
+
+def _leaf_scores(graph: Graph, builder: GraphBuilder, nodes: list[int], train: Task) -> list[int]:
+    """Put in each leaf of a tree or decision diagram the log-odds of the training rows that reach it.
+
+    A leaf that is no constant, such as the whole graph of another kind of model, has them for each answer.
+    """
+    root, n_classes = len(graph) - 1, train.n_classes
+    selects, leaves = selects_under(graph, root)
+    train = train.part(np.arange(0, len(train.points), 1 + len(train.points) // _MAX_LEAF_ROWS))
+    watched = sorted({*leaves, *(graph[at].args[0] for at in selects)})
+    values = dict(zip(watched, Interpreter(graph, watched)(train.points).T, strict=True))
+    totals = np.bincount(train.classes, train.weights, n_classes) + 1e-3
+    prior = totals / totals.sum() * n_classes / 2
+
+    def leaf(at: int, rows: NDArray[np.intp]) -> list[int]:
+        low, answers = graph[at].low, graph[at].high - graph[at].low + 1
+        cells = (values[at][rows] - low) * n_classes + train.classes[rows]
+        counts = np.bincount(cells, train.weights[rows], answers * n_classes).reshape(answers, n_classes)
+        odds = np.log(counts + prior)
+        odds -= odds[:, :1] if n_classes == 2 else odds.max(axis=1, keepdims=True)
+        return [builder.lookup(nodes[at], column, low) for column in np.rint(_LEAF_STEPS * odds).T.tolist()]
+
+    if not selects:
+        return leaf(root, np.arange(len(train.points)))
+    arrivals = {at: [np.zeros(0, np.intp)] for at in selects} | {root: [np.arange(len(train.points))]}
+    sides: dict[int, list[list[int] | None]] = {}
+    for at in selects:
+        condition, *branches = graph[at].args
+        rows, sides[at] = np.concatenate(arrivals.pop(at)), []
+        for branch, own in zip(
+            branches, (rows[values[condition][rows] == bit] for bit in (1, 0)), strict=True
+        ):
+            if branch in arrivals:
+                arrivals[branch].append(own)
+            sides[at].append(None if branch in arrivals else leaf(branch, own))
+    scores: dict[int, list[int]] = {}
+    for at in reversed(selects):
+        condition, *branches = graph[at].args
+        both = (side or scores[branch] for side, branch in zip(sides[at], branches, strict=True))
+        scores[at] = [builder.select(nodes[condition], *pair) for pair in zip(*both, strict=True)]
+    return scores[root]
+
+
+def _log_odds_unit(scores: ScoreTable, classes: NDArray[np.int64], train: Task) -> float:
+    """Return the factor at which a softmax of the scores fits the classes best, to three digits.
+
+    Rows are weighted as in training. Labels are smoothed by one row's worth, so that the factor is finite.
+    """
+    every = 1 + scores.size // _MAX_SCALING_CELLS
+    gaps, classes = (scores - scores.max(axis=1, keepdims=True))[::every].astype(np.float64), classes[::every]
+    sizes = np.bincount(train.classes, minlength=train.n_classes)
+    weights = ((np.bincount(train.classes, train.weights, train.n_classes) + 1e-9) / sizes.clip(min=1))[
+        classes
+    ]
+    smoothing = 1 / (len(gaps) + 2)
+    target = weights @ ((1 - smoothing) * gaps[np.arange(len(gaps)), classes] + smoothing * gaps.mean(axis=1))
+    # The mean gap that the softmax expects rises with the factor, so bisection finds it.
+    low, high = np.log(np.array([1e-2, 1e3]) / (1 - gaps.mean()))
+    for _ in range(_BISECTIONS):
+        odds = np.exp(math.exp(middle := (low + high) / 2) * gaps)
+        expected = weights @ ((odds * gaps).sum(axis=1) / odds.sum(axis=1))
+        low, high = (middle, high) if expected < target else (low, middle)
+    return float(f"{math.exp(high):.3g}")
