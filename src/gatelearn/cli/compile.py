@@ -45,7 +45,7 @@ def compile(
     bits: options.Bits = None,
     like: options.Like = None,
     new_interface: options.NewInterface = False,
-    step: Annotated[float | None, Option(help="What a regressor's answers are rounded to.")] = None,
+    step: options.Step = None,
     onnx_output: Annotated[
         Literal["scores", "logit", "labels", "number"] | None,
         Option(help="What an ONNX model's output means, where its graph does not say."),

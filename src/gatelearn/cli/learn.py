@@ -44,9 +44,15 @@ def build(
     max_gates: options.MaxGates = None,
     max_luts: options.MaxLuts = None,
     max_flash: options.MaxFlash = None,
+    max_ram: options.MaxRam = None,
+    max_instructions: options.MaxInstructions = None,
     on: options.BudgetDevice = None,
     time: options.Time = None,
+    cluster: options.Cluster = None,
     balanced: options.Balanced = False,
+    costs: options.Costs = None,
+    false_alarms: options.FalseAlarms = None,
+    step: options.Step = None,
     repeat: options.Repeat = None,
     families: Annotated[list[str] | None, Option("--family", metavar="NAME", help=_FAMILY)] = None,
     model: Annotated[str | None, Option(metavar="KIND", help=_MODEL)] = None,
@@ -78,7 +84,8 @@ def build(
         from gatelearn.api.interface import Interface
         from gatelearn.api.signals import Windowing
         from gatelearn.model_search.budget import Budget
-        from gatelearn.model_search.driver import SearchConfig
+        from gatelearn.model_search.config import SearchConfig
+        from gatelearn.runtime.cluster import on_cluster
         from gatelearn.tables.examples import TableSource
         from gatelearn.tables.labels import TargetOptions
         from gatelearn.tables.layout import ReadOptions
@@ -101,25 +108,27 @@ def build(
             recording,
         )
         style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only)
-        budget = Budget.of(max_gates, max_luts, max_flash, on)
+        budget = Budget.of(max_gates, max_luts, max_flash, on, ram=max_ram, instructions=max_instructions)
         recorded = api.recorded_search(repeat) if repeat else None
-        config = SearchConfig(budget, time, balanced, families or None, recorded, seed, style)
+        objective = _given(costs=options.parse_costs(costs), false_alarms=false_alarms, step=step)
+        config = SearchConfig(budget, time, balanced, families or None, recorded, seed, style, **objective)
         machine = _given(n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
         method = api.choose_method(api.SingleModel(model, machine, tolerance, scores, reject), config)
         interface = Interface.find(like, new_interface, output, repeat)
-        report = api.build(
-            source,
-            output,
-            method,
-            windowing=Windowing(options.parse_window(window), hop, smooth),
-            test=test or (),
-            interface=interface,
-            effort=effort,
-            keep_model=keep_model,
-            seed=seed,
-            style=style,
-            progress=progress,
-        )
+        with on_cluster(cluster):
+            report = api.build(
+                source,
+                output,
+                method,
+                windowing=Windowing(options.parse_window(window), hop, smooth),
+                test=test or (),
+                interface=interface,
+                effort=effort,
+                keep_model=keep_model,
+                seed=seed,
+                style=style,
+                progress=progress,
+            )
     show_bundle(report, as_json, output)
 
 

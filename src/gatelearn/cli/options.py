@@ -20,6 +20,13 @@ def parse_bytes(text: str) -> int:
     return int(found[1] or 1024 * float(found[2]))
 
 
+def parse_rate(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise BadParameter(f"expected a share such as 0.01 or 1%, got {text!r}") from None
+
+
 Tables = Annotated[
     list[Path],
     Argument(
@@ -105,9 +112,27 @@ MaxFlash = Annotated[
     int | None,
     Option(parser=parse_bytes, metavar="BYTES", help="The most accurate C within this flash; 2k is 2048."),
 ]
-BudgetDevice = Annotated[
-    str | None, Option(metavar="DEVICE", help="Whose LUTs or flash count. Default: xilinx7 or cortex-m0.")
+MaxRam = Annotated[
+    int | None, Option(parser=parse_bytes, metavar="BYTES", help="Keep the C's state and stack within this.")
 ]
+MaxInstructions = Annotated[
+    int | None, Option(min=0, metavar="N", help="At most N for any row, or on average for a signal's sample.")
+]
+BudgetDevice = Annotated[
+    list[str] | None,
+    Option(
+        metavar="DEVICE", help="The budgets' FPGA or microcontroller, or each. Default: xilinx7, cortex-m0."
+    ),
+]
+Costs = Annotated[
+    list[str] | None,
+    Option("--cost", metavar="LABEL=N", help="Missing this label costs N, and others 1. May be repeated."),
+]
+FalseAlarms = Annotated[
+    float | None,
+    Option(parser=parse_rate, metavar="RATE", help="The share of normal rows that may alarm: 0.01 or 1%."),
+]
+Step = Annotated[float | None, Option(help="What a regressor's answers are rounded to.")]
 Time = Annotated[
     float | None, Option(metavar="SECONDS", help="Search this long. Default: a few seconds' work.")
 ]
@@ -162,6 +187,18 @@ def parse_window(text: str | None) -> int | Literal["auto"] | None:
     if text != "auto":
         raise InputError(f"expected --window as a number of samples, such as 128, or auto; got {text!r}")
     return "auto"
+
+
+def parse_costs(texts: list[str] | None) -> dict[str, float] | None:
+    """Parse each --cost. A label may hold equals signs too."""
+    costs = {}
+    for text in texts or ():
+        try:
+            label, cost = text.rsplit("=", 1)
+            costs[label] = float(cost)
+        except ValueError:
+            raise InputError(f"expected --cost LABEL=N, such as fault=20, got {text!r}") from None
+    return costs or None
 
 
 def parse_inputs(texts: list[str] | None) -> "Ports":
