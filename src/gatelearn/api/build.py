@@ -27,13 +27,13 @@ from gatelearn.ir.circuit import Circuit, with_stream
 from gatelearn.ir.outputs import Labels
 from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.stream import features_read, word
-from gatelearn.model_search.driver import Search, SearchConfig, recorded_budget, run_search
+from gatelearn.model_search.config import SearchConfig, recorded_budget
+from gatelearn.model_search.driver import Search, run_search
 from gatelearn.model_search.families import FAMILIES
 from gatelearn.opt.effort import optimise_for_seconds
 from gatelearn.runtime.progress import ProgressCallback, no_progress
 from gatelearn.signals.reading import is_audio
 from gatelearn.signals.recordings import Recordings
-from gatelearn.tables.cells import Table
 from gatelearn.tables.examples import (
     Examples,
     TableSource,
@@ -113,21 +113,15 @@ def build(
             "with --no-target, --target and --normal describe the labels of --test; give that too"
         )
     progress("reading")
-    job, windowing = _Job(method, test, interface, effort, seed, style, progress), windowing or Windowing()
-    table = None
-    if not is_audio(source.paths):
-        table, source = read_training_table(source, interface.layout if interface else None)
-    if interface and (stream := interface.circuit.stream) and _has_channels(table, interface):
-        windowing, recording = windowing.like(stream), interface.layout and interface.layout.recording
-        source = replace(source, recording=source.recording or recording if table else None)
-        built = _from_signal(table, source, windowing, job)
-    elif table is None or windowing != Windowing() or source.recording:
-        built = _from_signal(table, source, windowing, job)
-    else:
-        built = _from_table(table, source, job)
-    del table  # its cells take much memory
+    job = _Job(method, test, interface, effort, seed, style, progress)
+    examples, recordings, windowing = _read(source, windowing or Windowing(), interface)
+    built = (
+        _from_table(examples, job)
+        if recordings is None
+        else _from_signal(examples, recordings, windowing, job)
+    )
 
-    examples, (circuit, learned, model), split, scores, recordings = built
+    examples, (circuit, learned, model), split, scores, tested = built
     if interface and examples.labels is not None and (difference := interface.difference(circuit)):
         raise interface.misfit(difference)
     examples = examples._replace(notes=(*examples.notes, *split.notes))
@@ -142,21 +136,42 @@ def build(
         layout=layout,
         facts=facts,
         rows=rows,
-        recordings=recordings,
+        recordings=tested,
         keep_model=keep_model,
         **asdict(style),
     )
     return name_groups(report, split.test_structure)
 
 
-def _has_channels(table: Table | None, interface: Interface) -> bool:
-    """Whether the data may be new recordings for an earlier stream."""
-    return table is None or len(columns_named(table, interface.box.names)[0]) == len(interface.box)
+def _read(
+    source: TableSource, windowing: Windowing, interface: Interface | None
+) -> tuple[Examples, Recordings | None, Windowing]:
+    """Read rows or recordings, on an earlier interface. Those for an earlier stream keep its windows."""
+    table, earlier = None, interface.layout if interface else None
+    if not is_audio(source.paths):
+        table, source = read_training_table(source, earlier)
+    stream = interface.circuit.stream if interface else None
+    if stream and (
+        table is None or len(columns_named(table, stream.channels.names)[0]) == len(stream.channels)
+    ):
+        windowing = windowing.like(stream)
+        source = (
+            replace(source, recording=source.recording or earlier.recording) if table and earlier else source
+        )
+    elif table and windowing == Windowing() and not source.recording:
+        examples = examples_in(table, source)
+        return interface.apply(examples, source) if interface else examples, None, windowing
+
+    windowing.check()
+    examples, clips = signals.read_signal(table, source)
+    examples = interface.apply(examples, source, windowing) if interface else examples
+    examples, recordings = signals.training_recordings(examples, table, clips)
+    if interface and examples.labels is not None:
+        interface.check_rate(recordings.rate)
+    return examples, recordings, windowing
 
 
-def _from_table(table: Table, source: TableSource, job: _Job) -> _Built:
-    examples = examples_in(table, source)
-    examples = job.interface.apply(examples, source) if job.interface else examples
+def _from_table(examples: Examples, job: _Job) -> _Built:
     split = read_test_part(examples, job.test) if job.test else hold_out(examples, job.seed)
     method, criteria = _posed(job.method, examples)
     if isinstance(method, SearchConfig):
@@ -169,19 +184,13 @@ def _from_table(table: Table, source: TableSource, job: _Job) -> _Built:
     return _Built(examples._replace(notes=(*examples.notes, *hint)), learned, split, scores)
 
 
-def _from_signal(table: Table | None, source: TableSource, windowing: Windowing, job: _Job) -> _Built:
+def _from_signal(examples: Examples, recordings: Recordings, windowing: Windowing, job: _Job) -> _Built:
     from gatelearn.model_search.feature_selection import search_signal
 
-    windowing.check()
     signal_style(job.style)  # it refuses what a stream cannot have
-    examples, clips = signals.read_signal(table, source)
-    examples = job.interface.apply(examples, source, windowing) if job.interface else examples
-    examples, recordings = signals.training_recordings(examples, table, clips)
-    if job.interface and examples.labels is not None:
-        job.interface.check_rate(recordings.rate)
     layout, test = examples.dataset.layout, None
     if job.test:
-        raw = signals.read_scored_signal(job.test, layout, recordings.labels, source)
+        raw = signals.read_scored_signal(job.test, layout, recordings.labels, examples.source)
         examples = examples._replace(notes=tuple(dict.fromkeys((*examples.notes, *raw.notes))))
         test = raw.quantised(examples.box, recordings.continuous)
     healthy, name = layout.normal if layout.task == "anomaly" else None, ", ".join(p.name for p in job.test)

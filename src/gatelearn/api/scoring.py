@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.explanation import histogram_texts
 from gatelearn.ir.outputs import UNSURE, Scale, plain_labels
+from gatelearn.model_search.operating_points import alarm_scores
 from gatelearn.tables.dependence import Codes, Floats, autocorrelation_time, centred, factorized
 from gatelearn.tables.labels import NORMAL, TaskName
 from gatelearn.tables.splits import RowStructure, TrainTestSplit
@@ -186,15 +187,10 @@ def _score_anomalies(
     }
 
 
-def _alarm_scores(circuit: Circuit, X: NDArray[Any], normal: str) -> Floats | None:
+def _alarm_scores(circuit: Circuit, X: NDArray[Any], normal: str) -> NDArray[Any] | None:
     """Return by how much the best other class leads the normal one, if the circuit gives scores."""
-    names = list(map(str, np.asarray(circuit.labels).tolist()))
-    if circuit.scores is None or normal not in names:
-        return None
-    scores, at = circuit.decision_function(X), names.index(normal)
-    if scores.ndim == 1:
-        return -scores if at else scores
-    return np.delete(scores, at, axis=1).max(axis=1) - scores[:, at]
+    labels = {str(label): label for label in np.asarray(circuit.labels).tolist()}
+    return alarm_scores(circuit, X, labels[normal])[0] if circuit.scores and normal in labels else None
 
 
 def _score_alarms(raised: Mask, scores: Floats | None, split: TrainTestSplit, normal: str) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
 from gatelearn.ir.rows import as_rows, column_names, dense, is_one_recording
 from gatelearn.model_search.budget import Budget
-from gatelearn.model_search.driver import Search, SearchConfig, run_search
+from gatelearn.model_search.config import SearchConfig
+from gatelearn.model_search.driver import Search, run_search
 from gatelearn.runtime.progress import ProgressCallback, no_progress, reports_compiles
 from gatelearn.signals.reading import array_recordings, fit_channels
 from gatelearn.signals.segmentation import RawRecordings
@@ -74,7 +75,8 @@ def search(
     false_alarms : the share of normal rows that may raise an alarm.
     scores, reject, step : give the class scores; answer "unsure" below this lead; round a quantity to this.
     max_gates, max_luts, max_flash, max_ram, max_instructions : the budgets, which may be combined: the
-        module's ANDs, the Verilog's LUTs, the C's bytes, and its mean instructions for a row or a sample.
+        module's ANDs, the Verilog's LUTs, the C's bytes of flash and of RAM with the stack, and its
+        instructions, for the slowest row or on average for a sample.
     on : the devices that those are counted for; by default "xilinx7" (six inputs) and "cortex-m0".
     only : "c" or "hdl", if only that will be exported.
     time : seconds to search. Without it the work is fixed, and the same call gives the same circuit.
@@ -133,13 +135,16 @@ def posed(
     config: SearchConfig, task: TaskName, normal: str | None, y: NDArray[Any]
 ) -> tuple[SearchConfig, Criteria]:
     """Return the configuration for a task on the targets `y`, and what its circuit is scored by."""
-    config, costs = replace(config, task=task, normal=normal), config.costs
-    if task == "classify" and (normal is not None or costs or config.false_alarms is not None):
+    config = replace(config, task=task, normal=normal)
+    recorded = config.repeat.get("options") if isinstance(config.repeat, Mapping) else None
+    options = recorded if isinstance(recorded, Mapping) else config.options
+    normal = options.get("normal", normal)
+    if task == "classify" and (normal is not None or options.keys() & {"costs", "false_alarms"}):
         labels, counts = np.unique(y, return_counts=True)
         by_text = {str(label): label for label in labels.tolist()}
         normal = normal or list(by_text)[counts.argmax()]
-        config = replace(config, normal=by_text[normal])
-    return config, Criteria(task, normal, costs and {str(label): cost for label, cost in costs.items()})
+        config = replace(config, normal=by_text.get(normal, normal))
+    return config, Criteria(task, normal, options.get("costs"))
 
 
 def _holds_examples(X: Any) -> bool:

@@ -42,6 +42,7 @@ from gatelearn.signals.recordings import (
 )
 from gatelearn.signals.segmentation import RawRecordings
 from gatelearn.tables.cells import Table, counted, join_words
+from gatelearn.tables.columns import Dataset
 from gatelearn.tables.examples import (
     Examples,
     TableSource,
@@ -107,12 +108,13 @@ def read_signal(table: Table | None, source: TableSource) -> tuple[Examples, Raw
 def training_recordings(
     examples: Examples, table: Table | None, clips: RawRecordings | None
 ) -> tuple[Examples, Recordings]:
-    """Cut and quantise the recordings, now that their channels are settled."""
+    """Cut and quantise the recordings, now that their channels are settled. The examples lose their rows."""
     dataset, layout = examples.dataset, examples.dataset.layout
     if clips is None:
         assert table is not None
         clips = table_recordings(table, layout, training_mask(table, layout), dataset.y)
-    dataset = replace(dataset, layout=replace(layout, rate=clips.rate, period=clips.period))
+    layout = replace(layout, rate=clips.rate, period=clips.period)
+    dataset = Dataset(np.zeros(0), clips.some_labels(), layout, None, None, dataset.left_out, ())
     recordings = clips.quantised(examples.box, layout.task == "regress")
     return examples._replace(dataset=dataset, notes=(*examples.notes, *clips.notes)), recordings
 

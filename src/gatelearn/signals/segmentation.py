@@ -75,7 +75,10 @@ def segment(
     keys: Sequence[Grouping],
     clocks: Sequence[Clock] = (),
 ) -> RawRecordings:
-    """Cut rows into recordings. `keys` name them, the coarsest first, and the first clock is the main one."""
+    """Cut rows into recordings. `keys` name them, the coarsest first, and the first clock is the main one.
+
+    Missing `readings` are filled in place.
+    """
     owner = np.zeros(len(readings), np.intp)
     for key in keys:
         owner = factorized(owner * len(key.first_rows) + key.ids)
@@ -108,7 +111,8 @@ def segment(
         pieces[rows] = np.cumsum(restarts | (np.diff(owner[rows], prepend=-1) != 0))
         groupings.append(replace(Grouping.of(pieces, "restarts of the clock"), latest_first=not keys))
 
-    readings, kept, starts, own = _without_gaps(readings[rows], starts)
+    is_in_order = bool((np.diff(rows) > 0).all())
+    readings, kept, starts, own = _without_gaps(readings if is_in_order else readings[rows], starts)
     rows, first = rows[kept], np.flatnonzero(starts)
     groupings = [replace(each, ids=each.ids[rows[first]]) for each in groupings]
     timing = rate, None if rate else period

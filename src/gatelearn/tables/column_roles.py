@@ -118,6 +118,7 @@ def classify_columns(
 
     chosen = {*kept, *ignored}
     factors = [] if is_timed else _swept_factors(columns, X, classes, continuous)
+    factors = [at for at in factors if not (continuous and np.array_equal(X[:, at], y))]
     kept = {*kept, *(columns[at] for at in factors if columns[at] not in chosen)}
     found.notes += [
         f"Took column {quoted(columns[at].name)} for a swept setting, as labels change gradually along it. "

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 TABLE_SUFFIX = re.compile(
     r"\.(csv|tsv|tab|txt|log|dat|data|tra|tes|arff|xls[xmb]?|ods|parquet|npz)(\.gz)?$", re.IGNORECASE
 )
+_CELLS_AT_ONCE = 2**22  # DuckDB holds a copy of what it converts
+_PADDING = " \t\u00a0"
 _MANY_ROWS, _FEW_CELLS = 20_000, 64
 _NOT_DATA = re.compile(r"[.~]|__MACOSX|(readme|licen[cs]e|notes)\.", re.IGNORECASE)
 
@@ -123,13 +125,16 @@ def _read_file(
     if content.startswith(b"PAR1") and b"\0" in content:  # a header may start so too
         return read_parquet(content, file)
     text, notes = decoded(content, file)
+    del content  # a long log is held in several forms, and each goes as soon as the next is made
     if is_arff(text):
         records, label = arff_records(text, file)
         table = _read_delimited(records, layout, ReadOptions(header=True), Notation())
         table = replace(table, columns=tuple(sorted(table.columns, key=lambda column: column.name == label)))
     else:
         hint = options.decimal or (known.decimal if known.separator != "," else None)
-        table = _read_delimited(read_records(text, file, hint), layout, options, known)
+        records = read_records(text, file, hint)
+        del text
+        table = _read_delimited(records, layout, options, known)
     return replace(table, notes=(*notes, *table.notes))
 
 
@@ -188,8 +193,13 @@ def _read_delimited(records: Records, layout: Layout | None, options: ReadOption
     body = "\n".join([*texts, ""])
     database = _load(body, records, head.width, len(lines))
     notation, mark_notes = find_notation(body, records.separator, options.decimal, known, records.file)
-    casts = (f"{number_sql(f'c{at}', notation.decimal)} AS c{at}" for at in range(head.width))
-    numbers = database.execute(f"SELECT {', '.join(casts)} FROM cells").fetchnumpy()
+    del body, texts
+    numbers: dict[str, np.ndarray] = {}
+    batch = max(1, _CELLS_AT_ONCE // max(1, len(lines)))
+    for first in range(0, head.width, batch):
+        own = range(first, min(first + batch, head.width))
+        casts = (f"{number_sql(f'c{at}', notation.decimal)} AS c{at}" for at in own)
+        numbers |= database.execute(f"SELECT {', '.join(casts)} FROM cells").fetchnumpy()
     cells = partial(_cells, database, n_rows=len(lines))
     columns = [
         Column(name, bool(name), records.file, lines, numbers[f"c{at}"], partial(cells, at), unit)
@@ -233,13 +243,14 @@ def _load(body: str, records: Records, width: int, n_rows: int) -> "DuckDBPyConn
 
 
 def _cells(database: "DuckDBPyConnection", position: int, n_rows: int) -> np.ndarray:
-    query = f"SELECT trim(coalesce(c{position}, ''), ' \t\u00a0') AS cell FROM cells"
+    cell = f"coalesce(c{position}, '')"
     # Labels repeat, and a string for each row would take more time and memory than all the numbers.
-    distinct = f"SELECT DISTINCT cell FROM ({query}) LIMIT {_FEW_CELLS + 1}"
+    distinct = f"SELECT DISTINCT {cell} AS cell FROM cells LIMIT {_FEW_CELLS + 1}"
     if n_rows < _MANY_ROWS or len(few := database.execute(distinct).fetchnumpy()["cell"]) > _FEW_CELLS:
-        return np.asarray(database.execute(query).fetchnumpy()["cell"], dtype=object)
-    places = database.execute(f"SELECT list_position(?, cell) - 1 AS place FROM ({query})", [few.tolist()])
-    return np.asarray(few, dtype=object)[places.fetchnumpy()["place"]]
+        trimmed = database.execute(f"SELECT trim({cell}, '{_PADDING}') AS cell FROM cells")
+        return np.asarray(trimmed.fetchnumpy()["cell"], dtype=object)
+    places = database.execute(f"SELECT list_position(?, {cell}) - 1 AS place FROM cells", [few.tolist()])
+    return np.array([text.strip(_PADDING) for text in few], object)[places.fetchnumpy()["place"]]
 
 
 def _is_blank(column: Column) -> bool:
