@@ -40,7 +40,7 @@ _TOP = "gatelearn__bench"  # no bundle's name has two underscores in a row
 # The inputs are shifted in, and the outputs are kept without being read, so three pins are always enough.
 _BENCH = """module {top} (input wire clk, input wire serial, output wire alive);
   reg [{inputs}:0] given;
-  reg [{outputs}:0] held;
+  (* keep *) reg [{outputs}:0] held;
   wire [{outputs}:0] result;
   (* keep *) always @(posedge clk) given <= {{given, serial}};
   (* keep *) always @(posedge clk) held <= result;

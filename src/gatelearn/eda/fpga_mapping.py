@@ -93,7 +93,8 @@ def map_to(
     script = _fewest_luts_script(flow.lut_inputs) if fewest_luts else flow.script
     if not script and sum(source.count(b"\n") for source in sources.values()) > _LARGE_DESIGN_LINES:
         script = _LARGE_DESIGN_SCRIPT
-    chained = _CARRY_CHAIN_COMMANDS.get(family) if carry_chains else None
+    if chained := _CARRY_CHAIN_COMMANDS.get(family) if carry_chains else None:
+        script = _LARGE_DESIGN_SCRIPT  # the others lose the carry cells
     steps = [
         f"read_verilog {' '.join(sources)}",
         f"hierarchy -check -top {top}",

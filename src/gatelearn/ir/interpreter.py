@@ -195,8 +195,7 @@ def _stream_program(stream: Stream) -> _Program:
 
     def add_stage(every: int, graph: Graph) -> None:
         jump = assembler.begin(every, (stream.window or 0) % every)
-        nodes = writes(graph)
-        assembler.assign(list(nodes), assembler.add(graph, list(nodes.values())))
+        assembler.assign(graph)
         assembler.end(jump)
 
     for every, graph in stream.stages[: 1 + len(stream.updates)]:
@@ -248,13 +247,17 @@ class _Assembler:
         self._data: list[int] = []
         self._free: list[int] = []
 
-    def add(self, graph: Graph, outputs: Sequence[int]) -> list[int]:
-        """Add the instructions that compute some nodes, and return their slots."""
+    def add(self, graph: Graph, outputs: Sequence[int], registers: Sequence[int] = ()) -> list[int]:
+        """Add the instructions that compute some nodes, and return their slots.
+
+        An output goes straight to its place in `registers`, if that one's old value has no reader left.
+        """
         self._free = list(range(self._registers, self._slots))
-        readers = Counter(outputs)
+        readers, homes = Counter(outputs), dict(zip(outputs, registers, strict=False))
         for index in reversed(range(len(graph))):
             if readers[index]:
                 readers.update(graph[index].args)
+        inputs = {graph[index].values[0]: index for index in readers if graph[index].op is Op.INPUT}
         slots: dict[int, int] = {}
         for index in sorted(readers):
             node = graph[index]
@@ -263,12 +266,20 @@ class _Assembler:
                 readers[arg] -= 1
                 if not readers[arg] and slots[arg] >= self._registers:
                     self._free.append(slots[arg])
+            if index in homes and node.op is not Op.INPUT and not readers[inputs.get(homes[index], -1)]:
+                self._free.append(slots[index])
+                slots[index] = homes[index]
+                self._code[-1] = (self._code[-1][0], homes[index], *self._code[-1][2:])
         return [slots[at] for at in outputs]
 
-    def assign(self, registers: Sequence[int], slots: Sequence[int]) -> None:
-        """Copy slots to registers, all at once, as one's new value may be another's old one."""
-        kept = [self._emit(_COPY, slot) if slot < self._registers else slot for slot in slots]
-        self._code += [(_COPY, target, slot, 0, 0) for target, slot in zip(registers, kept, strict=True)]
+    def assign(self, graph: Graph) -> None:
+        """Add a graph that gives the registers their new values, all at once."""
+        nodes = writes(graph)
+        slots = self.add(graph, list(nodes.values()), list(nodes))
+        moves = {register: slot for register, slot in zip(nodes, slots, strict=True) if slot != register}
+        # The last register goes first, which is the order that a delay line needs.
+        saved = {at: self._emit(_COPY, slot) for at, slot in moves.items() if slot in moves and slot > at}
+        self._code += [(_COPY, at, saved.get(at, moves[at]), 0, 0) for at in sorted(moves, reverse=True)]
 
     def write(self, slots: Sequence[int]) -> None:
         self._code += [(_WRITE, 0, slot, int(at == len(slots) - 1), at) for at, slot in enumerate(slots)]

@@ -265,7 +265,7 @@ def _signal_step(gates: AigBuilder, now: _Words, circuit: Circuit, pipeline: Pip
     loads = dict(zip(chain(*names), values, strict=True))
     loads |= {
         "pending": front.state.pending,
-        "inputs": mux_word(gates, advance, front.codes, now["inputs.q"]),
+        "inputs": mux_word(gates, front.answers, front.codes, now["inputs.q"]),
     }
     return step | _clocked(now, loads) | {"s_ready": [front.ready]}
 
