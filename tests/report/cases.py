@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,11 +11,16 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import gatelearn as gl
 from gatelearn.api.export import description, page_facts
+from gatelearn.api.scoring import Criteria
+from gatelearn.api.signals import score_signal
 from gatelearn.backends import Style
 from gatelearn.ir.circuit import circuit_from_graph
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.simulation import random_points
+from gatelearn.signals.reading import array_recordings
+from gatelearn.signals.recordings import RecordingSplit
+from tests import stream_samples
 
 SCRIPT = "<script>window.ran = 1</script>"
 IMAGE = '"><img src=nothing.png onerror="window.ran = 1">'
@@ -158,6 +164,19 @@ def awkward_report():
 def wide_report():
     circuit = wide()
     return report_of(circuit, rows_in(circuit.box), confusion=confusion(circuit.labels.tolist()), **SCORES)
+
+
+def signal_report(numbers=False):
+    """With a time line and groups, and the plot of a regressor or the curve of alarms."""
+    circuit = stream_samples.small_circuit(scores=not numbers, numbers=numbers)
+    signals = stream_samples.recordings([400] * 3)
+    y = np.sin(np.arange(1200) / 40) * 99 if numbers else np.array([*AWKWARD, ""])[np.arange(1200) // 50 % 5]
+    circuit = circuit if numbers else replace(circuit, labels=np.array(AWKWARD[:3]))
+    test = array_recordings(signals, y).quantised(circuit.ports, numbers)
+    criteria = Criteria("regress") if numbers else Criteria("classify", SCRIPT, {IMAGE: 5})
+    facts, rows, _ = score_signal(circuit, RecordingSplit(test, test, "all"), criteria, [test])
+    shares = {} if numbers else dict.fromkeys(("top_features", "recall_by_label"), dict.fromkeys(AWKWARD, 1))
+    return report_of(circuit, rows.train.X, **facts, **shares)
 
 
 def text_of(page):

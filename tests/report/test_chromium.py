@@ -15,6 +15,8 @@ REPORTS = {
     "awkward": cases.awkward_report,
     "wide": cases.wide_report,
     "number": lambda: cases.report_of(*cases.regressor(), confusion=cases.confusion(range(12))),
+    "signal": cases.signal_report,
+    "soft sensor": lambda: cases.signal_report(numbers=True),
     "study": lambda: cases.sizing().record | {"files": {}, "notes": cases.AWKWARD},
     "reproduction": cases.reproduction,
     "chip": lambda: cases.CHIP,
