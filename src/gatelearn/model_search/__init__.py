@@ -1,6 +1,7 @@
-"""Search the learners for the most accurate circuit that fits a budget.
+"""Search the learners for the best circuit that fits a budget.
 
-`driver` runs a search. `schedule` picks trials from the `families`, `trials` cross-validates them,
-`synthesis` turns the best candidates into optimised circuits, and `pareto` finds the Pareto front of size
-against score and chooses a point on it.
+`driver` runs a search, as its `config` asks. `schedule` picks trials from the `families`, and `trials`
+cross-validates them by one of the `objectives`. `synthesis` turns the best candidates into circuits and
+measures them against the `budget`, and `pareto` finds the Pareto front of size against score and chooses a
+point on it.
 """

@@ -28,6 +28,7 @@ from gatelearn.opt.effort import optimise_for_steps
 
 Unit = Literal["flash", "luts", "gates", "instructions", "ram"]
 Sizes = Mapping[Unit, int]
+Estimates = Mapping[Unit, float]
 
 # The first of these that has a limit is the one in which a Pareto front is drawn.
 _UNIT_NAMES: dict[Unit, str] = {
@@ -43,8 +44,15 @@ _TOO_LARGE = 10**9  # the size in each unit of a program that the part cannot ho
 
 _GATES_PER_LUT = {4: 2.5, 6: 4.0}  # by the number of LUT inputs
 _GATES_PER_BYTE, _MAX_GATES_PER_BYTE = 4, 10
-# The lowest ratio of a measured size to its estimate. A tree runs little of its code.
-_MIN_SIZE_RATIO: dict[Unit, float] = {"gates": 0.6, "luts": 0.5, "flash": 0.5, "instructions": 0.02, "ram": 0}
+_MIN_INSTRUCTIONS_PER_BYTE = 0.02  # A tree runs little of its code.
+# The lowest ratio of a measured size to its estimate.
+_MIN_SIZE_RATIO: dict[Unit, float] = {
+    "gates": 0.6,
+    "luts": 0.5,
+    "flash": 0.65,
+    "instructions": 0.4,
+    "ram": 0.3,
+}
 _LUT_TARGET = 0.96  # Learners aim at this share of a LUT budget, as counts run a little over estimates.
 # A circuit of up to so many gates, and up to this ratio over its budget, gets so many annealing steps.
 _MAX_SQUEEZED_GATES, _NEAR_MISS, _SQUEEZE_STEPS = 2000, 1.15, 200_000
@@ -176,28 +184,34 @@ class Budget:
             for at, (unit, size) in enumerate(sizes.items())
         )
 
-    def estimate(self, model: CandidateModel, unit: Unit | None = None) -> float:
-        """Estimate a model's size without synthesis or overhead, by default in the leading unit."""
-        unit = unit or self.unit
-        if unit == "gates":
-            return model.gates
-        if unit == "luts":
-            luts = getattr(model, "luts", None) if self.lut_inputs == 6 else None
-            return model.gates / _GATES_PER_LUT[self.lut_inputs] if luts is None else luts
-        size = getattr(model, unit, None) or getattr(model, "flash", None)
-        return model.gates / _GATES_PER_BYTE if size is None else size
+    def estimates(self, model: CandidateModel) -> Estimates:
+        """Return a model's sizes by its own quick estimates, without overhead. Only gates must be given."""
+        luts = getattr(model, "luts", None) if self.lut_inputs == 6 else None
+        flash = getattr(model, "flash", None) if self.counts_c else None
+        flash = model.gates / _GATES_PER_BYTE if flash is None else flash
+        return {
+            "gates": model.gates,
+            "luts": model.gates / _GATES_PER_LUT[self.lut_inputs or 6] if luts is None else luts,
+            "flash": flash,
+            "instructions": getattr(model, "instructions", None) or _MIN_INSTRUCTIONS_PER_BYTE * flash,
+            "ram": 0,
+        }
+
+    def estimate(self, model: CandidateModel) -> float:
+        """Return a model's own estimate in the leading unit."""
+        return self.estimates(model)[self.unit]
 
     @property
     def min_size_ratios(self) -> dict[Unit, float]:
         """For each limit, the lowest likely ratio of a model's measured size to its estimate."""
         return {unit: _MIN_SIZE_RATIO[unit] for unit in self.limits}
 
-    def may_fit(self, model: CandidateModel, ratios: Mapping[Unit, float] | None = None) -> bool:
-        """Return whether a model fits, if its sizes are these multiples of their estimates, or the lowest."""
-        return all(
-            ratio * self.estimate(model, unit) <= (self.room(unit) or 0)
-            for unit, ratio in (ratios or self.min_size_ratios).items()
-        )
+    def has_room(self, estimates: Estimates, ratios: Estimates) -> bool:
+        """Return whether a model fits, if its sizes are these multiples of its estimates."""
+        return all(ratio * estimates[unit] <= (self.room(unit) or 0) for unit, ratio in ratios.items())
+
+    def may_fit(self, model: CandidateModel) -> bool:
+        return self.has_room(self.estimates(model), self.min_size_ratios)
 
     def excess(self, sizes: Sizes) -> dict[Unit, int]:
         """Return those of the measured sizes that are over their limits."""
@@ -215,6 +229,10 @@ class Budget:
             return circuit
         return optimise_for_steps(circuit, _SQUEEZE_STEPS)
 
+    def fit(self, circuit: Circuit, style: Style) -> tuple[Circuit, Sizes]:
+        """Return the circuit in the form that suits the limits, and its sizes."""
+        return circuit, self.measure(circuit, style)
+
     def measure(self, circuit: Circuit, style: Style) -> dict[Unit, int]:
         """Measure what `export` would write in that style, in the leading unit and all that have limits."""
         sizes: dict[Unit, int] = {}
@@ -227,10 +245,6 @@ class Budget:
         if self.counts_c:
             sizes |= self._measure_c(circuit, style)
         return {unit: sizes[unit] for unit in dict.fromkeys([self.unit, *self.units])}
-
-    def size(self, circuit: Circuit, style: Style) -> int:
-        """Measure a circuit in the leading unit."""
-        return self.measure(circuit, style)[self.unit]
 
     def _measure_c(self, circuit: Circuit, style: Style) -> dict[Unit, int]:
         texts = {".c": write_source(circuit, style), ".h": write_header(circuit, style)}

@@ -1,8 +1,8 @@
 """Run a search, from training rows to a Pareto front of circuits and the choice of one of them.
 
-1. The rows are quantised to the box and split into validation folds.
+1. `SearchConfig.pose` makes a task and an objective of the rows, which are split into validation folds.
 2. `schedule.explore` runs trials of the learner families, and scores every candidate model on the folds.
-3. `synthesis.synthesise_front` turns the best candidates into circuits, measures them and chooses one.
+3. `synthesis` chooses a candidate that fits, and turns it and a few others into measured circuits.
 
 The result's record holds the chosen model's recipe and a digest of its circuit. Given that record, a search
 skips steps 2 and 3, learns only that model, and checks that it gets the same circuit.
@@ -27,8 +27,11 @@ from gatelearn.model_search.config import SearchConfig, recorded_budget
 from gatelearn.model_search.schedule import explore
 from gatelearn.model_search.synthesis import (
     CandidateSynthesiser,
+    Clock,
     SynthesisedCandidate,
+    choose,
     is_far_smaller,
+    shortlist,
     synthesise_front,
 )
 from gatelearn.model_search.trials import Recipe, TrialRunner
@@ -40,7 +43,8 @@ from gatelearn.tables.splits import RowStructure, Samples, validation_folds
 __all__ = ["Point", "Search", "SearchConfig", "recorded_budget", "run_search"]
 
 _RECORD_VERSION = 3  # Raise this whenever a recipe stops giving the same circuit.
-_SHARE_TO_EXPLORE = 0.75  # of the time limit; the rest is for refitting and synthesis
+# Of the time limit: when the last trial must end, and the last synthesis.
+_SHARE_TO_EXPLORE, _SHARE_TO_FINISH = 0.75, 1.1
 
 
 class Point(NamedTuple):
@@ -122,52 +126,61 @@ def run_search(
 def _search(
     box: Box, rows: Samples, structure: RowStructure, config: SearchConfig, progress: ProgressCallback
 ) -> Search:
-    start, budget, seconds = time.time(), config.budget, config.seconds
+    start, seconds = time.time(), config.seconds
     synthesiser = _make_synthesiser(box, rows, structure, config)
-    budget = replace(budget, overhead=synthesiser.overhead())
-    synthesiser, objective = replace(synthesiser, budget=budget), synthesiser.runner.objective
+    runner, families = synthesiser.runner, config.families_for(synthesiser.runner.task)
+    budget = replace(config.budget, overhead=synthesiser.overhead())
+    synthesiser = replace(synthesiser, budget=budget)
     deadline = None if seconds is None else start + _SHARE_TO_EXPLORE * seconds
-    families = config.families_for(synthesiser.runner.task)
-    explored = explore(synthesiser.runner, families, budget, deadline, config.n_jobs, progress)
+    explored = explore(runner, families, budget, deadline, config.n_jobs, progress)
     if not explored.candidates:
         raise InputError(
             f"{', '.join(families)} found nothing to learn from in these rows; try other families"
         )
-    end = start + (seconds or math.inf)
-    front, choice = synthesise_front(explored.candidates, synthesiser, end, config.n_jobs, progress)
-    chosen, points = next(at for at, each in enumerate(front) if each is choice), tuple(map(_point, front))
+
+    progress("optimising")
+    clock = Clock(start + _SHARE_TO_FINISH * (seconds or math.inf))
+    candidates, untimed = (shortlist(each, budget) for each in (explored.candidates, []))
+    choice = choose(candidates, untimed, synthesiser, clock)
+    circuit = _with_gates_for(choice.circuit, config.style, clock)
+    front, best = synthesise_front(candidates, choice, synthesiser, clock, config.n_jobs)
+    circuit = circuit if best is choice else _with_gates_for(best.circuit, config.style, clock)
+    chosen = next(at for at, each in enumerate(front) if each is best)
+    points = tuple(_point(each._replace(circuit=circuit) if each is best else each) for each in front)
+
+    notes = [*runner.notes(), *_smaller_circuit_note(front, best, config)]
+    notes += ["These sizes are estimates; `gatelearn measure` counts them."] * synthesiser.only_estimates
     record = {
         "version": _RECORD_VERSION,
-        "task": synthesiser.runner.task.kind,
-        "metric": objective.metric,
+        "task": runner.task.kind,
+        "metric": runner.objective.metric,
         "options": config.options,
-        "validation": synthesiser.runner.folds[0].description,
-        "unit": budget.unit,
+        "validation": runner.folds[0].description,
+        "unit": (unit := next(iter(best.sizes))),
         "budget": budget.limit,
-        "device": budget.device_of(budget.unit),
+        "device": budget.device_of(unit),
         "limits": dict(budget.limits),
         "devices": budget.devices,
-        "sizes": dict(choice.sizes),
+        "sizes": dict(best.sizes),
         "tried": len(explored.candidates),
         "ended_by_clock": explored.ended_by_clock,
-        "recipe": choice.candidate.recipe._asdict(),
-        "circuit": _digest(choice.circuit),
+        "recipe": best.candidate.recipe._asdict(),
+        "circuit": _digest(best.circuit),
         "chosen": chosen,
         "front": [
-            {"size": size, "validation": score, "model": model, **objective.figures(score)}
+            {"size": size, "validation": score, "model": model, **runner.objective.figures(score)}
             for _, size, score, model in points
         ],
-        "notes": [*synthesiser.runner.notes(), *_smaller_circuit_note(front, choice, config)],
+        "notes": notes,
     }
-    return _delivered(points, chosen, record, config.style)
+    return Search(points, points[chosen], record)
 
 
-def _delivered(points: Sequence[Point], chosen: int, record: dict[str, Any], style: Style) -> Search:
-    """Give the choice its gates, if it was measured only as C and the files need them."""
-    best = points[chosen]
-    if style.needs_gates and not best.circuit.has_gates:
-        best = best._replace(circuit=optimise_circuit(best.circuit))
-    return Search((*points[:chosen], best, *points[chosen + 1 :]), best, record)
+def _with_gates_for(circuit: Circuit, style: Style, clock: Clock) -> Circuit:
+    """Give optimised gates to a circuit that was measured only as C. If time is up, `export` does that."""
+    return (
+        optimise_circuit(circuit) if style.needs_gates and not circuit.has_gates and clock.has(0) else circuit
+    )
 
 
 def _repeat(
@@ -190,18 +203,20 @@ def _repeat(
         raise InputError(
             f"expected the record of a search to repeat, as it was written ({error!r})"
         ) from error
-    if _digest(circuit := synthesiser.circuit(model, recipe.thorough)) != digest:
+    circuit, sizes = synthesiser.circuit(model, recipe.thorough)
+    if _digest(circuit) != digest:
         raise InputError(
             "the recorded choice gave another circuit; repeat it with the same rows, columns and seed, "
             "and the same versions, or search again"
         )
-    if excess := budget.excess(sizes := synthesiser.measure(model, circuit)):
+    if excess := budget.excess(sizes):
         raise InputError(
             f"with these output options the recorded choice takes {budget.describe(excess)}, over its budget "
             f"of {budget.describe(budget.limits)}; give the options that it was built with, or search again"
         )
-    best = Point(circuit, sizes[budget.unit], entry["validation"], entry["model"])
-    return _delivered([best], 0, dict(record), config.style)
+    circuit = _with_gates_for(circuit, config.style, Clock())
+    best = Point(circuit, next(iter(sizes.values())), entry["validation"], entry["model"])
+    return Search((best,), best, dict(record))
 
 
 def _make_synthesiser(

@@ -177,7 +177,8 @@ def _with_scores(model: CandidateModel, train: Task) -> ScoredModel:
     if last.op is Op.ARGMAX and len(last.args) == train.n_classes:
         return ScoredModel(model, train.box, builder.finish_all([nodes[at] for at in last.args]))
     if last.op is Op.AT_LEAST and train.n_classes == 2:
-        lead = builder.sum([(1, nodes[last.args[0]])], 1 - last.values[0])
+        # The boundary lies halfway between two whole numbers, and that must be a log-odds of 0.
+        lead = builder.weighted([(2, nodes[last.args[0]])], 1 - 2 * last.values[0])
         return ScoredModel(model, train.box, builder.finish_all([builder.constant(0), lead]))
     scores = _leaf_scores(graph, builder, nodes, train)
     return ScoredModel(model, train.box, builder.finish_all(scores), growth=0.8 + 0.6 * (train.n_classes - 1))

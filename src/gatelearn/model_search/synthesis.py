@@ -1,11 +1,14 @@
 """Synthesise a search's best candidates, measure them, and choose the circuit to deliver.
 
 Synthesis is too slow for hundreds of candidates, so they are ranked by estimated size, with the rules of
-`model_search.pareto`. A few points spread along the estimated Pareto front are synthesised to show the
-trade-off. The choice is refitted on all training rows and optimised thoroughly. If it then misses the budget,
-its family's estimates are corrected and the next best is tried.
+`model_search.pareto`. The choice is refitted on all training rows and optimised thoroughly. If it then misses
+the budget, its family's estimates are corrected and the next best is tried. A few other points, spread along
+the estimated Pareto front, are synthesised to show the trade-off.
+
+Where only the C is limited, a candidate's estimate comes from the C writer, and it gets no gates.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,13 +17,14 @@ from typing import NamedTuple
 from joblib import cpu_count, effective_n_jobs
 
 from gatelearn.backends import Style
+from gatelearn.backends.c.source import estimate as estimate_c
 from gatelearn.errors import InputError, ProofError
 from gatelearn.ir.circuit import LEARNED, Circuit, with_gates, word_level_circuit
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.task import CandidateModel
-from gatelearn.model_search.budget import Budget, Sizes
+from gatelearn.model_search.budget import Budget, Estimates, Sizes, Unit
 from gatelearn.model_search.pareto import (
     ABOUT_AS_SMALL,
     WITHIN_BUDGET,
@@ -32,21 +36,35 @@ from gatelearn.model_search.pareto import (
 )
 from gatelearn.model_search.trials import Recipe, ScoredCandidate, TrialRunner
 from gatelearn.runtime.processes import map_in_threads
-from gatelearn.runtime.progress import ProgressCallback
 
 _FRONT_POINTS = 8  # candidates that are synthesised for the front, besides the choice
 _MAX_ROWS_CHECKED = 4096
 _MAX_GATES_OPTIMISED = 3000  # A larger circuit is optimised only if it is the choice.
 _FEW_POINTS, _FAR_SMALLER, _LARGE_GATES = 0.035, 4, 1000
 _LAST_TRIES = 3  # the smallest candidates that are still measured once none is likely to fit
-_ESTIMATE_MARGIN = 0.9  # A family's next size may be this much below what its last measurement suggests.
+_ESTIMATE_MARGIN = 0.93  # A family's next size may be this much below what its last measurement suggests.
+_HURRIED_RATIO = 1.2  # Once the time is up, a size is expected to be at least this multiple of its estimate.
+_MAX_FLASH_RATIO = 4  # The C of a model that is so many times too large is not worth estimating.
+# What synthesis takes on one core: for any circuit, and for each gate that is lowered, and also optimised.
+_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE = 0.25, 2e-5, 2e-4
 
 # Puts in front of a classifier the part of a signal's stream that it reads.
 Attach = Callable[[Circuit], Circuit]
 
 
+class Clock(NamedTuple):
+    """When a search must end, as a value of `time.time()`, and the ratio of real to estimated seconds."""
+
+    deadline: float = math.inf
+    pace: float = 1.0
+
+    def has(self, seconds: float) -> bool:
+        """Return whether work of so many estimated seconds would end in time."""
+        return time.time() + self.pace * seconds < self.deadline
+
+
 class SynthesisedCandidate(NamedTuple):
-    """A candidate with its optimised circuit."""
+    """A candidate with its circuit."""
 
     candidate: ScoredCandidate  # with the recipe and the model that gave this circuit
     circuit: Circuit
@@ -66,34 +84,50 @@ class CandidateSynthesiser:
     style: Style
     attach: Attach | None = None
     _size_paths: dict[str, Sequence[CandidateModel]] = field(default_factory=dict)
+    _estimates: dict[int, tuple[CandidateModel, Estimates]] = field(default_factory=dict)
+
+    def estimates(self, model: CandidateModel) -> Estimates:
+        """Return a model's own estimates, with those of the C writer in their place if the C is limited."""
+        if id(model) not in self._estimates:  # The entry keeps the model, and so its id.
+            own, room = self.budget.estimates(model), self.budget.max_flash
+            if self.budget.counts_c and (room is None or own["flash"] <= _MAX_FLASH_RATIO * room):
+                own = {**own, **self._estimate_c(self._word_level(model))}
+            self._estimates[id(model)] = model, own
+        return self._estimates[id(model)][1]
 
     def estimate(self, candidate: ScoredCandidate) -> float:
-        return self.budget.estimate(candidate.model)
+        """Estimate a candidate's size in the budget's leading unit."""
+        return self.estimates(candidate.model)[self.budget.unit]
 
     def learn(self, recipe: Recipe) -> CandidateModel:
         """Learn a recipe's model again. Its whole size path is cached, for other recipes of that trial."""
-        key = repr((recipe.family, recipe.settings, recipe.all_rows))
-        if key not in self._size_paths:
+        if (key := _trial_of(recipe)) not in self._size_paths:
             self._size_paths[key] = self.runner.learn(recipe)
-        model = self._size_paths[key][min(recipe.rung, len(self._size_paths[key]) - 1)]
-        return self.runner.tuned(model, recipe)
+        size_path = self._size_paths[key]
+        return self.runner.tuned(size_path[min(recipe.rung, len(size_path) - 1)], recipe)
 
-    def circuit(self, model: CandidateModel, thorough: bool) -> Circuit:
-        """Return a model's circuit, checked against it on training rows.
+    def circuit(self, model: CandidateModel, thorough: bool) -> tuple[Circuit, Sizes]:
+        """Return a model's circuit, checked against it on training rows, and its sizes.
 
         It has optimised gates if the budget counts them, or if its C is written from them.
         """
-        task = self.runner.task
-        circuit = self.runner.objective.circuit(model, task.box, self._provenance)
+        task, circuit = self.runner.task, self._word_level(model)
         if self._makes_gates:
             circuit = with_gates(circuit)
             if thorough or circuit.gates <= _MAX_GATES_OPTIMISED:
                 circuit = self.budget.optimise(circuit)
         points = task.points[:: 1 + len(task.points) // _MAX_ROWS_CHECKED]
         if (self.runner.objective.outputs(circuit, points) != model.predict(points)).any():
-            raise ProofError(f"the gates of {model.summary} give other answers; please report this")
+            raise ProofError(f"the circuit of {model.summary} gives other answers; please report this")
         circuit = self.attach(circuit) if self.attach else circuit
-        return self.budget.squeeze(circuit) if thorough else circuit
+        if self.only_estimates:
+            return circuit, {"flash": round(self._estimate_c(circuit)["flash"])}
+        return self.budget.fit(self.budget.squeeze(circuit) if thorough else circuit, self.style)
+
+    @property
+    def only_estimates(self) -> bool:
+        """Whether sizes are those of the C writer's estimate, as there are neither gates nor a budget."""
+        return not (self.budget.limits or self.style.needs_gates)
 
     def overhead(self) -> Sizes:
         """Measure what the smallest model takes: the setters, and for a signal all its features.
@@ -109,6 +143,37 @@ class CandidateSynthesiser:
         circuit = word_level_circuit(box, Scale(0, 1), graph, self._provenance)
         return self.budget.measure(self.attach(circuit) if self.attach else circuit, self.style)
 
+    def seconds(self, model: CandidateModel, thorough: bool) -> float:
+        """Estimate the time of `circuit`."""
+        optimises = self._makes_gates and (thorough or model.gates <= _MAX_GATES_OPTIMISED)
+        return _SECONDS_PER_CIRCUIT + model.gates * (_SECONDS_TO_LOWER + optimises * _SECONDS_TO_OPTIMISE)
+
+    def synthesise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
+        """Synthesise and measure a candidate's model as it is."""
+        return SynthesisedCandidate(candidate, *self.circuit(candidate.model, candidate.recipe.thorough))
+
+    def finalise(self, candidate: ScoredCandidate, clock: Clock) -> SynthesisedCandidate:
+        """Refit a candidate on all training rows, and synthesise it thoroughly, as far as there is time.
+
+        The last fold's model is kept if the refitted one is constant or loses a class.
+        """
+        recipe = candidate.recipe._replace(all_rows=True)
+        refitting = 0 if _trial_of(recipe) in self._size_paths else candidate.seconds
+        if self.runner.objective.refits and clock.has(refitting + self.seconds(candidate.model, False)):
+            model = self.learn(recipe)
+            still_varies = not candidate.varies or self.runner.varies(model)
+            if still_varies and self.runner.keeps_classes(model, candidate.finds):
+                candidate = candidate._replace(recipe=recipe, model=model)
+        thorough = clock.has(self.seconds(candidate.model, True))
+        return self.synthesise(candidate._replace(recipe=candidate.recipe._replace(thorough=thorough)))
+
+    def _word_level(self, model: CandidateModel) -> Circuit:
+        return self.runner.objective.circuit(model, self.runner.task.box, self._provenance)
+
+    def _estimate_c(self, circuit: Circuit) -> dict[Unit, float]:
+        cost = estimate_c(circuit.graph, circuit.box, self.budget.microcontroller, self.style.optimize)
+        return {"flash": cost.flash, "ram": cost.ram, "instructions": cost.instructions}
+
     @property
     def _makes_gates(self) -> bool:
         style = self.style
@@ -119,117 +184,71 @@ class CandidateSynthesiser:
         lut_inputs = self.budget.lut_inputs or None
         return Provenance(route=LEARNED, lut_inputs=lut_inputs, only=self.style.side_compiled)
 
-    def synthesise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
-        """Synthesise and measure a candidate as it was learned on the last fold."""
-        circuit = self.circuit(candidate.model, candidate.recipe.thorough)
-        return SynthesisedCandidate(candidate, circuit, self.measure(candidate.model, circuit))
 
-    def measure(self, model: CandidateModel, circuit: Circuit) -> Sizes:
-        """Measure a model's circuit. With no budget and no gates to write, its estimate stands in."""
-        if self.budget.limits or self.style.needs_gates:
-            return self.budget.measure(circuit, self.style)
-        return {"gates": model.gates}
-
-    def finalise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
-        """Refit a candidate on all training rows, and synthesise it thoroughly.
-
-        The last fold's model is kept if the refitted one is constant or loses a class.
-        """
-        if self.runner.objective.refits:
-            model = self.learn(recipe := candidate.recipe._replace(all_rows=True))
-            still_varies = not candidate.varies or self.runner.varies(model)
-            if still_varies and self.runner.keeps_classes(model, candidate.finds):
-                candidate = candidate._replace(recipe=recipe, model=model)
-        return self.synthesise(candidate._replace(recipe=candidate.recipe._replace(thorough=True)))
+def _trial_of(recipe: Recipe) -> str:
+    return repr((recipe.family, recipe.settings, recipe.all_rows))
 
 
-def synthesise_front(
+def choose(
     candidates: Sequence[ScoredCandidate],
+    untimed: Sequence[ScoredCandidate],
     synthesiser: CandidateSynthesiser,
-    deadline: float,
-    n_jobs: int | None,
-    progress: ProgressCallback,
-) -> tuple[list[SynthesisedCandidate], SynthesisedCandidate]:
-    """Return the Pareto front by measured size, and the point chosen on it.
+    clock: Clock,
+) -> SynthesisedCandidate:
+    """Return the best candidate that fits the budget, or without one the smallest that is about as good.
 
-    After `deadline`, a value of `time.time()`, only the choice is still synthesised.
+    `untimed` are the candidates that a search without a time limit would have had. The choice among those is
+    not given up for a smaller model that scores less.
     """
-    budget, estimate = synthesiser.budget, synthesiser.estimate
-    # A model that predicts one class for every row is no classifier, however small it is.
-    candidates = [each for each in candidates if each.varies] or candidates
-
-    def synthesise_in_time(candidate: ScoredCandidate) -> SynthesisedCandidate | None:
-        return synthesiser.synthesise(candidate) if time.time() < deadline else None
-
-    progress("optimising")
-    estimated_front = pareto_front(candidates, estimate, lambda each: each.score)
-    # The other points come first, because refitting the choice may take all the time that is left.
-    synthesised = filter(
-        None,
-        map_in_threads(
-            synthesise_in_time,
-            spread_by_size(estimated_front, estimate, _FRONT_POINTS)[::-1],
-            min(effective_n_jobs(n_jobs), cpu_count()),  # a cluster does not synthesise
-        ),
-    )
-    if not budget.limits:
-        choice = synthesiser.finalise(
-            smallest_as_good(candidates, estimate, synthesiser.runner.score_weights, WITHOUT_BUDGET)
-        )
-    else:
-        choice = _best_that_fits(candidates, synthesiser)
-
-    # Once measured, another point may be about as small as the choice and score more, and then replaces it.
-    # Larger points that fit the budget are left out, since their lead was just judged to be chance.
-    def may_replace(other: SynthesisedCandidate) -> bool:
-        return other.size <= ABOUT_AS_SMALL * choice.size and not budget.excess(other.sizes)
-
-    def may_join_front(other: SynthesisedCandidate) -> bool:
-        """Leave out the choice's own candidate, and any that would hide the choice but cannot replace it."""
-        if other.candidate.losses is choice.candidate.losses:
-            return False
-        if other.size <= choice.size and other.candidate.score < choice.candidate.score:
-            return True
-        if may_replace(other):
-            return other.candidate.finds >= choice.candidate.finds
-        return other.size > choice.size and (not budget.limits or bool(budget.excess(other.sizes)))
-
-    kept = [choice, *filter(may_join_front, synthesised)]
-    points = pareto_front(kept, lambda each: each.size, lambda each: each.candidate.score)
-    return points, [each for each in points if may_replace(each)][-1]
-
-
-def is_far_smaller(size: float, small: ScoredCandidate, large_size: float, large: ScoredCandidate) -> bool:
-    """Return whether a model is so much smaller than a large one, and so near, that users should know."""
-    is_near = large.score - small.score <= _FEW_POINTS * large.tolerance_scale
-    return is_near and large_size >= max(_FAR_SMALLER * size, _LARGE_GATES)
+    if synthesiser.budget.limits:
+        return _best_that_fits(candidates, untimed, synthesiser, clock)
+    weights, estimate = synthesiser.runner.score_weights, synthesiser.estimate
+    picks = [
+        smallest_as_good(each, estimate, weights, WITHOUT_BUDGET) for each in (candidates, untimed) if each
+    ]
+    return synthesiser.finalise(max(picks, key=lambda each: each.score), clock)
 
 
 def _best_that_fits(
-    candidates: Sequence[ScoredCandidate], synthesiser: CandidateSynthesiser
+    candidates: Sequence[ScoredCandidate],
+    untimed: Sequence[ScoredCandidate],
+    synthesiser: CandidateSynthesiser,
+    clock: Clock,
 ) -> SynthesisedCandidate:
     """Synthesise the best candidates that are likely to fit, one by one, until one does."""
-    budget, estimate = synthesiser.budget, synthesiser.estimate
-    size_ratios = {each.recipe.family: budget.min_size_ratios for each in candidates}
-    remaining = family_fronts(candidates, estimate)
-    misses, last_tries = [], _LAST_TRIES
+    budget, estimate, weights = synthesiser.budget, synthesiser.estimate, synthesiser.runner.score_weights
+    least = budget.min_size_ratios
+    if synthesiser.attach and "instructions" in least:  # The samples of a hop share the classifier's.
+        least["instructions"] = 0
+    size_ratios = {each.recipe.family: dict(least) for each in candidates}
+    were_untimed = {id(each) for each in untimed}
+    remaining, misses, last_tries = list(candidates), [], _LAST_TRIES
+
+    def is_likely(candidate: ScoredCandidate) -> bool:
+        ratios = size_ratios[candidate.recipe.family]
+        if misses and not clock.has(0):
+            ratios = {unit: ratio and max(ratio, _HURRIED_RATIO) for unit, ratio in ratios.items()}
+        return budget.has_room(synthesiser.estimates(candidate.model), ratios)
+
     while remaining:
-        likely = [each for each in remaining if budget.may_fit(each.model, size_ratios[each.recipe.family])]
+        likely = list(filter(is_likely, remaining))
         if not likely and (last_tries := last_tries - 1) < 0:
             break
-        pick = smallest_as_good(
+        pools = (
             likely or [min(remaining, key=estimate)],
-            estimate,
-            synthesiser.runner.score_weights,
-            WITHIN_BUDGET,
+            [each for each in likely if id(each) in were_untimed],
         )
-        synthesised = synthesiser.finalise(pick)
+        picks = (smallest_as_good(pool, estimate, weights, WITHIN_BUDGET) for pool in pools if pool)
+        synthesised = synthesiser.finalise(pick := max(picks, key=lambda each: each.score), clock)
         if not (excess := budget.excess(synthesised.sizes)):
             return synthesised
+        ratios = size_ratios[pick.recipe.family]
         for unit, size in excess.items():
-            estimated = max(1, budget.estimate(synthesised.candidate.model, unit))
-            own = size - budget.overhead.get(unit, 0)
-            size_ratios[pick.recipe.family][unit] = _ESTIMATE_MARGIN * own / estimated
+            # The refitted model may be larger than the one that was estimated, and its neighbours' as well.
+            estimated = max(1, synthesiser.estimates(pick.model)[unit])
+            measured = (size - budget.overhead.get(unit, 0)) / estimated
+            # Each further miss asks for a smaller model, or a family would be tried size by size.
+            ratios[unit] = max(_ESTIMATE_MARGIN * measured, ratios[unit] / _ESTIMATE_MARGIN)
         misses.append(excess)
         remaining = [each for each in remaining if each is not pick]
     nearest = min(
@@ -239,3 +258,66 @@ def _best_that_fits(
         f"nothing fits {budget.describe(budget.limits)}; the smallest model found takes "
         f"{budget.describe(nearest)}. Raise the budget, or give the search more time"
     )
+
+
+def shortlist(candidates: Sequence[ScoredCandidate], budget: Budget) -> list[ScoredCandidate]:
+    """Keep the candidates that vary. Under a budget, they must be on their family's front in some unit."""
+    # A model that gives one answer for every row is no classifier, however small it is.
+    candidates = [each for each in candidates if each.varies] or list(candidates)
+    if not budget.limits:
+        return candidates
+
+    def fronts(unit: Unit) -> list[ScoredCandidate]:
+        return family_fronts(candidates, lambda each: budget.estimates(each.model)[unit])
+
+    return list({id(each): each for unit in budget.units for each in fronts(unit)}.values())
+
+
+def synthesise_front(
+    candidates: Sequence[ScoredCandidate],
+    choice: SynthesisedCandidate,
+    synthesiser: CandidateSynthesiser,
+    clock: Clock,
+    n_jobs: int | None,
+) -> tuple[list[SynthesisedCandidate], SynthesisedCandidate]:
+    """Return the Pareto front by measured size, and the point chosen on it. Late points are left out."""
+    budget, estimate = synthesiser.budget, synthesiser.estimate
+    estimated_front = pareto_front(candidates, estimate, lambda each: each.score)
+    # A far smaller model that is nearly as good comes first, as users are told of it.
+    own = choice.candidate
+    hinted = [each for each in estimated_front if is_far_smaller(estimate(each), each, estimate(own), own)]
+    spread = spread_by_size(estimated_front, estimate, _FRONT_POINTS - bool(hinted))
+    wanted = {id(each): each for each in (*hinted[:1], *spread) if each.losses is not own.losses}
+
+    def synthesise_in_time(candidate: ScoredCandidate) -> SynthesisedCandidate | None:
+        return (
+            synthesiser.synthesise(candidate)
+            if clock.has(synthesiser.seconds(candidate.model, False))
+            else None
+        )
+
+    threads = min(effective_n_jobs(n_jobs), cpu_count())  # A cluster does not synthesise.
+    others = filter(None, map_in_threads(synthesise_in_time, list(wanted.values()), threads))
+
+    # Once measured, another point may be about as small as the choice and score more, and then replaces it.
+    # Larger points that fit the budget are left out, since their lead was just judged to be chance.
+    def may_replace(other: SynthesisedCandidate) -> bool:
+        return other.size <= ABOUT_AS_SMALL * choice.size and not budget.excess(other.sizes)
+
+    def may_join_front(other: SynthesisedCandidate) -> bool:
+        """Leave out any that would hide the choice but cannot replace it."""
+        if other.size < choice.size and other.candidate.score < own.score:
+            return True
+        if may_replace(other):
+            return other.candidate.finds >= own.finds
+        return other.size > choice.size and (not budget.limits or bool(budget.excess(other.sizes)))
+
+    kept = [choice, *filter(may_join_front, others)]
+    points = pareto_front(kept, lambda each: each.size, lambda each: each.candidate.score)
+    return points, [each for each in points if may_replace(each)][-1]
+
+
+def is_far_smaller(size: float, small: ScoredCandidate, large_size: float, large: ScoredCandidate) -> bool:
+    """Return whether a model is so much smaller than a large one, and so near, that users should know."""
+    is_near = large.score - small.score <= _FEW_POINTS * large.tolerance_scale
+    return is_near and large_size >= max(_FAR_SMALLER * size, _LARGE_GATES)
