@@ -25,6 +25,7 @@ RANDOM = np.random.default_rng(0)
 A, B = RANDOM.integers(0, 100, (2, 400))
 LEVEL = (A / 10 + RANDOM.normal(0, 0.2, 400)).round(2)
 STATE = np.where(A + RANDOM.integers(-19, 20, 400) > 75, "worn", "ok")
+QUICK = ("--only", "c", "--family", "dense")
 BOX = gl.Box([(0, 99), (0, 99)], names=["a", "b"])
 
 
@@ -83,7 +84,8 @@ def test_evaluate_names_unknown_labels_far_readings_and_each_group(tmp_path):
     [
         (LEVEL, {}, "regress"),
         (LEVEL, {"keep": ["y"]}, "classify"),
-        (B % 30, {}, "classify"),
+        (np.arange(400) % 60, {}, "classify"),
+        (A + B, {}, "regress"),
         (STATE, {}, "classify"),
     ],
 )
@@ -132,13 +134,13 @@ def test_a_regressor_is_built_evaluated_and_rebuilt_on_its_step(tmp_path):
     marked, out = np.where(np.arange(400) % 10, LEVEL, -200), tmp_path / "out"
     train = table(tmp_path, a=A[:300], b=B[:300], y=marked[:300])
     test = table(tmp_path, "test.csv", a=A[300:], b=B[300:], y=marked[300:])
-    built = run("build", train, "--test", test, "--missing", "-200", "--only", "c", "-o", out)
+    built = run("build", train, "--test", test, "--missing", "-200", *QUICK, "-o", out)
     again = run("evaluate", out, test)
     assert (built["train_rows"], built["test_rows"]) == (270, 90)
     assert built["rmse"] == again["rmse"] < built["baseline_rmse"] / 5
     assert "Answers against true values" in (out / "report.html").read_text()
     whole = table(tmp_path, a=A, b=B, y=A // 10)
-    rebuilt = run("build", whole, "--only", "c", "-o", out)
+    rebuilt = run("build", whole, *QUICK, "-o", out)
     assert rebuilt["task"] == "regress" and rebuilt["interface_hash"] == built["interface_hash"]
 
 

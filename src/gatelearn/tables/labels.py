@@ -26,7 +26,8 @@ from gatelearn.tables.cells import (
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _OTHER_TARGET = "If the labels are in another column, name it with --target."
-_MANY_CLASSES = 20
+_MANY_CLASSES, _MANY_READINGS = 20, 50  # distinct values
+_TAIL_SHARE = 0.1  # of a quantity's values, which occur only once or twice
 _NORMAL_WORDS = ("normal", "healthy", "ok", "good", "false")
 
 TaskName = Literal["classify", "regress", "anomaly"]
@@ -250,7 +251,10 @@ def _is_quantity(column: Column) -> bool:
     """Whether the column is numbers, of too many values for classes. A stray word is left for the reader."""
     numbers = column.numbers[np.isfinite(column.numbers)]
     is_numeric = len(numbers) > 10 * np.count_nonzero(column.is_text)
-    return bool(is_numeric) and _are_too_many(numbers, len(np.unique(numbers)), len(numbers))
+    counts = np.unique(numbers, return_counts=True)[1]
+    # Whole readings thin out towards the ends of their range, and numbered classes have rows to learn from.
+    has_tails = len(counts) > _MANY_READINGS and np.mean(counts <= 2) >= _TAIL_SHARE
+    return bool(is_numeric and (has_tails or _are_too_many(numbers, len(counts), len(numbers))))
 
 
 def _are_too_many(numbers: np.ndarray, n_values: int, n_rows: int) -> bool:

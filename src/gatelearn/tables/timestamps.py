@@ -237,7 +237,7 @@ def hints_at_clock(column: Column) -> bool:
         low, high = values.min(), values.max()
         if any(_RECENT_SECONDS[0] * unit <= low and high < _RECENT_SECONDS[1] * unit for unit in _UNIX_UNITS):
             return True
-        if _EXCEL_DAYS[0] <= low and high < min(_EXCEL_DAYS[1], low + 3660) and (values % 1).any():
+        if _are_excel_days(low, high, values):
             return True
     # A capital T alone is as often a temperature.
     return column.named and column.name != "T" and _CLOCK_NAME.fullmatch(name_words(column.name)) is not None
@@ -249,10 +249,16 @@ def seconds_in_unit(column: Column) -> float | None:
     if named := [_SECONDS_IN[word] for word in words if word in _SECONDS_IN]:
         return named[-1]
     low, high = np.nanmin(column.numbers), np.nanmax(column.numbers)
+    if _are_excel_days(low, high, column.numbers):
+        return DAY
     fits = (
         unit for unit in _UNIX_UNITS if _RECENT_SECONDS[0] * unit <= low <= high < _RECENT_SECONDS[1] * unit
     )
     return next((1 / unit for unit in fits), None)
+
+
+def _are_excel_days(low: float, high: float, values: Floats) -> bool:
+    return bool(_EXCEL_DAYS[0] <= low and high < min(_EXCEL_DAYS[1], low + 3660) and (values % 1 > 0).any())
 
 
 def _is_regular(values: Floats, ticks: Codes, recordings: Codes) -> bool:
