@@ -118,6 +118,8 @@ def _with_gates_for(circuit: Circuit, style: Style) -> Circuit:
     """Give the circuit the optimised gates that the files need, or none if they need none."""
     if not style.needs_gates:
         return without_gates(circuit)
+    if circuit.stream and circuit.machine.fold:  # its stream has other gates than these
+        return with_gates(circuit)
     if not circuit.has_gates:
         circuit = with_gates(circuit) if circuit.provenance.lut_inputs else optimise_circuit(circuit)
     return reduce_depth(circuit) if style.optimize == "speed" else circuit

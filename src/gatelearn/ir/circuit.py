@@ -36,7 +36,7 @@ from gatelearn.ir.reachability import check_ranges
 from gatelearn.ir.rows import as_recordings, dense
 from gatelearn.ir.simulation import simulate
 from gatelearn.ir.stream import Stream, features_read, with_inputs, word
-from gatelearn.ir.stream_logic import stream_module
+from gatelearn.ir.stream_logic import Machine, machine_of, stream_module
 
 LEARNED = "learned"  # the route of a circuit whose graph is its model
 
@@ -99,9 +99,15 @@ class Circuit:
         return whole_module(self.stage, self.parts, self.box)
 
     @cached_property
+    def machine(self) -> Machine:
+        """The plan of a signal's hardware."""
+        assert self.stream is not None
+        return machine_of(self.stream, self.box, self.labels, self.graph, self.scores, lambda: self.aig)
+
+    @cached_property
     def hardware(self) -> Aig:
         """All logic that ships: the module, or for a signal all that lies between ports and registers."""
-        return stream_module(self.stream, self.box, self.labels, self.aig) if self.stream else self.module
+        return stream_module(self.machine, self.labels) if self.stream else self.module
 
     @property
     def gates(self) -> int:
