@@ -27,7 +27,15 @@ from gatelearn.model_search.budget import Budget, Sizes
 from gatelearn.model_search.config import SearchConfig
 from gatelearn.model_search.driver import Search, run_search
 from gatelearn.runtime.progress import ProgressCallback
-from gatelearn.signals.choice import NEGLIGIBLE, FeaturePool, Task, candidates_for, features_of, scaled
+from gatelearn.signals.choice import (
+    NEGLIGIBLE,
+    FeaturePool,
+    Task,
+    candidates_for,
+    features_of,
+    kept_ranges,
+    scaled,
+)
 from gatelearn.signals.costs import UNITS, Allowance
 from gatelearn.signals.recordings import UNLABELLED, Recordings, Windows
 from gatelearn.tables.splits import Samples
@@ -146,7 +154,8 @@ def _repeat(
 
 def _fitted(stream: Stream, windows: Windows, task: Task, smoothing: int) -> tuple[Stream, NDArray[np.int64]]:
     """Return the stream as it ships, and its features of the windows."""
-    stream = replace(scaled(stream, features_of(stream, windows), task), smoothing=smoothing)
+    ranges = kept_ranges(features_of(stream, windows), task)
+    stream = replace(scaled(stream, ranges, task), smoothing=smoothing)
     return stream, features_of(stream, windows)
 
 

@@ -19,7 +19,7 @@ from gatelearn.ir.interpreter import run_stream
 from gatelearn.ir.stream import Stream
 from gatelearn.signals.aggregation import Timing
 from gatelearn.signals.costs import Allowance
-from gatelearn.signals.features import Candidates, candidate_features
+from gatelearn.signals.features import Candidates, candidate_features, quantiles_of
 from gatelearn.signals.recordings import Windows
 from gatelearn.signals.selection import Problem, Step, forward_selection, standardised
 from gatelearn.tables.splits import shuffled, validation_folds
@@ -57,7 +57,8 @@ def timing_of(windows: Windows) -> Timing:
 def candidates_for(windows: Windows) -> Candidates:
     """Return all the features that suit these windows. Raise InputError if there is no window."""
     recordings, _ = windows.recordings, windows.structure
-    return candidate_features(recordings.channels, recordings.samples, timing_of(windows), recordings.rate)
+    quantiles = quantiles_of(recordings.samples)
+    return candidate_features(recordings.channels, quantiles, timing_of(windows), recordings.rate)
 
 
 class FeaturePool:
@@ -111,7 +112,9 @@ class FeaturePool:
 
     def scaled(self, chosen: Sequence[int]) -> Stream:
         """Return the stream of some features, scaled by the windows of the pool."""
-        return scaled(self.stream.selected(chosen), self._values[:, chosen], self.task)
+        return scaled(
+            self.stream.selected(chosen), kept_ranges(self._values[:, chosen], self.task), self.task
+        )
 
     def worth_having(self, allowance: Allowance, deadline: float = math.inf) -> int:
         """Return how many features pay for themselves: the fewest that validate about as well as any."""
@@ -151,15 +154,19 @@ def features_of(stream: Stream, windows: Windows) -> NDArray[np.int64]:
     return run_stream(stream, windows.recordings.arrays()).features[windows.index]
 
 
-def scaled(stream: Stream, values: NDArray[np.integer[Any]], task: Task) -> Stream:
-    """Return the stream with each wide feature shifted and clamped to a few bits around its `values`."""
+def kept_ranges(values: NDArray[np.integer[Any]], task: Task) -> list[tuple[int, int]]:
+    """Return the range that scaling keeps of each column."""
+    return [_kept_range(column, task) for column in values.T]
+
+
+def scaled(stream: Stream, ranges: Sequence[Sequence[int]], task: Task) -> Stream:
+    """Return the stream with each wide feature shifted and clamped to a few bits that span its range."""
     graph, bits = GraphBuilder(stream.state_box), _SCALING[task][0]
     nodes = graph.embed_all(stream.features[:-1], list(map(graph.input, range(len(stream.registers)))))
     outputs = []
-    for at, column in zip(stream.features[-1].args, values.T, strict=True):
+    for at, (low, high) in zip(stream.features[-1].args, ranges, strict=True):
         node, (floor, ceiling) = nodes[at], graph.bounds(nodes[at])
         if _is_wide(floor, ceiling, task):
-            low, high = _kept_range(column, task)
             places = max(0, (high - low).bit_length() - bits)
             offset = ((low + high) // 2 >> places) - (1 << bits - 1)
             node = graph.weighted([(1, graph.shift(node, places))], -offset)

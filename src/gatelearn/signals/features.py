@@ -32,7 +32,7 @@ _MAX_PAIRED_LEVELS = 4
 _MAX_RICH_CHANNELS = 32  # with more, each has only its statistics and energies
 _MIN_BANK_LENGTH = 256  # a shorter window tells no more bands apart than the pyramid does
 _SPLIT_BANDS = 4  # the lowest of each level of the bank, so that it has four bands to the octave
-_QUANTILE_SAMPLES = 1 << 16
+_QUANTILE_SAMPLES, _GOLDEN_RATIO = 1 << 16, (5**0.5 - 1) / 2
 
 
 class _Level(NamedTuple):
@@ -52,17 +52,18 @@ class Candidates(NamedTuple):
     energies: list[int]
 
 
-def candidate_features(
-    channels: Box, samples: NDArray[np.integer[Any]], timing: Timing, rate: float | None = None
-) -> Candidates:
-    """Return all the features that suit a timing.
+def quantiles_of(samples: NDArray[np.integer[Any]]) -> list[list[int]]:
+    """Return each channel's first decile, quartiles and last decile, all that the library learns."""
+    if len(samples) > _QUANTILE_SAMPLES:  # a fixed stride could keep step with a periodic signal
+        samples = samples[(np.arange(_QUANTILE_SAMPLES) * _GOLDEN_RATIO % 1 * len(samples)).astype(np.intp)]
+    return np.quantile(samples, [0.1, 0.25, 0.5, 0.75, 0.9], axis=0, method="lower").T.tolist()
 
-    `samples`, of shape (samples, channels), are the training recordings. Only their quantiles are used.
-    """
-    box = Box(map(_widened, channels))
-    some = samples[:: 1 + len(samples) // _QUANTILE_SAMPLES]
-    quantiles = np.quantile(some, [0.1, 0.25, 0.5, 0.75, 0.9], axis=0, method="lower").T.tolist()
-    library = _Library(box, timing, rate)
+
+def candidate_features(
+    channels: Box, quantiles: Sequence[Sequence[int]], timing: Timing, rate: float | None = None
+) -> Candidates:
+    """Return all the features that suit a timing, for channels with these `quantiles_of`."""
+    library = _Library(Box(map(_widened, channels)), timing, rate)
     for at, own in enumerate(quantiles):
         library.add_channel(at, own)
     library.add_relations()
