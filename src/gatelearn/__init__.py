@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gatelearn.errors import GatelearnError as GatelearnError
     from gatelearn.frontends.cascade_classifier import CascadeClassifier as CascadeClassifier
     from gatelearn.frontends.truth_table import encode as encode
+    from gatelearn.frontends.window_features import WindowFeatures as WindowFeatures
     from gatelearn.io.glz import load as load
     from gatelearn.io.glz import save as save
     from gatelearn.io.tsetlin import import_machine as import_machine
@@ -61,6 +62,7 @@ _HOMES = {
     "TsetlinClassifier": "tsetlin.classifier",
     "TsetlinRegressor": "tsetlin.regressor",
     "Verdict": "verification.verdict",
+    "WindowFeatures": "frontends.window_features",
     "cascade": "api.cascade",
     "compile": "api.compile",
     "compile_table": "api.compile_table",

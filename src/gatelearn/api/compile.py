@@ -23,8 +23,9 @@ from gatelearn.frontends.plan import ParsesText, Plan, Unsupported
 from gatelearn.frontends.reference import Reference
 from gatelearn.frontends.registry import Planner
 from gatelearn.frontends.tsetlin import own_box
+from gatelearn.frontends.window_features import split_pipeline
 from gatelearn.ir.box import Box, Points, Ports
-from gatelearn.ir.circuit import Circuit, renumbered, with_gates, without_gates
+from gatelearn.ir.circuit import Circuit, renumbered, with_gates, with_stream, without_gates
 from gatelearn.ir.layers import multiplications
 from gatelearn.ir.outputs import vector_size
 from gatelearn.ir.rows import MISSING, ZERO_IS_MISSING
@@ -90,6 +91,11 @@ def compile(
     _check_arguments(box, tolerance, reject)
     if not Style(only=only).needs_gates and effort:
         raise InputError("effort searches for fewer gates, and C alone has none; drop one of the two")
+    if signal := split_pipeline(model):
+        if box is not None:
+            raise InputError("expected no box with WindowFeatures; give it the channels, as channels=")
+        # The box holds every value that the stream can give, so clamping to it changes no answer.
+        model, box, data, clamp = signal.model, signal.head.stream_.box, signal.rows(data), True
     model, reference = _prepare_model(model, data, step, missing, onnx_output)
     box = box or own_box(model)
     adapter, rows_changed = _adapt_to_box(model, box, data, reference, step)
@@ -105,7 +111,7 @@ def compile(
         circuit = _measure_margin(circuit, planner)
     if reference is not None:
         circuit = _check_on_rows(circuit, planner, reference, adapter.box, rows_changed)
-    return circuit
+    return with_stream(circuit, signal.head.stream_) if signal else circuit
 
 
 def box_around(

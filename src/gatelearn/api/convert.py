@@ -90,12 +90,15 @@ def convert(
         raise InputError(
             f"--missing {marks[0]} is neither XGBoost's own setting nor a mark in a table; give --data too"
         )
-    if box is None:
+    from gatelearn.frontends.window_features import split_pipeline  # it loads scikit-learn
+
+    if box is None and not split_pipeline(model):
         raise InputError(
             "expected --data or --box, to know the inputs that the circuit must cover; "
             "give the training table as --data, or ranges such as --box temp=-40:125,rpm=0:900"
         )
-    classes = interface.shared_labels(box, getattr(model, "classes_", ())) if interface else []
+    known = getattr(model, "classes_", ())
+    classes = interface.shared_labels(box or interface.circuit.box, known) if interface else []
     settings["only"] = style.side_compiled
     circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **settings)
     if circuit.provenance.only != settings["only"]:

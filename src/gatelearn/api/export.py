@@ -33,6 +33,7 @@ from gatelearn.ir.explanation import explain_circuit, output_meaning, sample_poi
 from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.outputs import Scale
+from gatelearn.ir.rows import is_one_recording
 from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.opt.abc_flows import optimise_circuit
@@ -192,6 +193,8 @@ def _model_files(
 
 def page_facts(circuit: Circuit, style: Style, model: Any, rows: Any) -> dict[str, Any]:
     """Return the report's `page` entry: the circuit's explanation, and usage examples at a typical point."""
+    if circuit.stream and rows is not None and not is_one_recording(rows):  # examples, and not their features
+        rows = circuit._points(rows)
     points = sample_points(circuit.box, circuit.evaluate, rows, circuit.provenance.data_range)
     graph = circuit.graph if model is None else _readable_graph(circuit, model)
     explanation = explain_circuit(circuit.box, circuit.labels, graph, circuit.evaluate, points)
@@ -204,7 +207,11 @@ def _readable_graph(circuit: Circuit, model: Any) -> Graph:
     from gatelearn.frontends import routes
     from gatelearn.frontends.plan import Translation, Unsupported
     from gatelearn.frontends.registry import plan_for
+    from gatelearn.frontends.window_features import split_pipeline
     from gatelearn.verification.model import as_compiled
+
+    if split_pipeline(model):
+        return circuit.graph
 
     final = model[-1] if hasattr(model, "steps") else model
     if circuit.route == routes.BDD and (hasattr(final, "tree_") or hasattr(type(final), "clauses_")):
