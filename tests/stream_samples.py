@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 import gatelearn as gl
-from gatelearn.ir.circuit import circuit_from_graph, with_stream
+from gatelearn.ir.circuit import circuit_from_graph, with_stream, word_level_circuit
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.interpreter import run_stream
@@ -163,10 +163,24 @@ def random_circuit(seed):
     return with_stream(circuit_from_graph(stream.box, Scale.of(rule), rule), stream)
 
 
+def heavy_circuit(stream):
+    """Its sums are worth folding. They read one feature shifted, and its answer also reads one directly."""
+    rows = run_stream(stream, recordings(range(60, 90))).features
+    g, generator, sums = GraphBuilder(stream.box), np.random.default_rng(0), []
+    terms = [g.shift(g.input(at), at == 1) for at in range(len(stream.box))]
+    middle = np.median(rows, axis=0).astype(int) >> (np.arange(len(terms)) == 1)
+    for weights in generator.integers(-999, 999, (6, len(terms))):
+        sums.append(g.sum(zip(weights.tolist(), terms, strict=True), -int(weights @ middle)))
+    rule = g.finish(g.argmax([*sums, g.sum([(999, g.input(3))])]))
+    return with_stream(
+        word_level_circuit(stream.box, np.arange(7), rule, scores=scores_of(rule, 1.0)), stream
+    )
+
+
 SHAPES = {
     "smoothed": lambda: small_circuit(small_stream(smoothing=3), scores=True),
     "odd periods": lambda: small_circuit(small_stream(13, 6, 3, smoothing=4), numbers=True),
-    "clips": lambda: small_circuit(small_stream(None, 8, 4)),
+    "clips": lambda: heavy_circuit(small_stream(None, 8, 4)),
     "every operation": lambda: random_circuit(1),
 }
 

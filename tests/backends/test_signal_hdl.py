@@ -9,9 +9,10 @@ from gatelearn.backends.hdl.signal import signal_style, write_module, write_test
 from gatelearn.errors import InputError
 from gatelearn.ir.signal_runs import stress_signals
 from gatelearn.verification.hdl import check_stream
+from gatelearn.verification.signal import fold_holds
 from gatelearn.verification.verdict import Finding
 from tests.backends.test_hdl import needs
-from tests.stream_samples import SHAPES, shaped_circuit
+from tests.stream_samples import SHAPES, heavy_circuit, shaped_circuit, small_stream
 
 STYLE = Style(pipeline=1)
 
@@ -57,6 +58,15 @@ def test_the_testbench_can_fail(old, new, tmp_path):
     module = write_module(circuit := shaped_circuit("smoothed"), STYLE)
     run = simulate(tmp_path, circuit, module.replace(old, new))
     assert "FAIL" in run.stdout and run.returncode == 1
+
+
+def test_heavy_sums_are_folded_and_a_wrong_fold_is_found():
+    circuit = heavy_circuit(small_stream())
+    machine = circuit.machine
+    assert machine.fold and fold_holds(circuit) and not shaped_circuit("smoothed").machine.fold
+    assert circuit.gates < circuit.core_gates
+    vars(circuit)["machine"] = machine._replace(fold=machine.fold._replace(steps=machine.fold.steps - 1))
+    assert not fold_holds(circuit)
 
 
 def test_a_signal_always_gets_a_stream_and_only_in_verilog():

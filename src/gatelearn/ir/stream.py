@@ -20,6 +20,7 @@ from gatelearn.ir.outputs import Labels, Scale, output_bits, vector_size
 
 MAX_SMOOTHING = 15  # a vote compares each pair of answers
 MAX_WINDOW = 2**31 - 1
+CLASSIFIER_OPS = (Op.ARGMAX, Op.GATES, Op.VECTOR, Op.LAYER, Op.ELEMENT)  # which no stream has inside
 
 
 class Register(NamedTuple):
@@ -323,7 +324,7 @@ def _check_fit(graph: Graph, box: Box, outputs: int) -> None:
     if graph[-1].op is not Op.VECTOR or len(graph[-1].args) != outputs:
         raise ValueError(f"expected a graph of {outputs} outputs, from finish_all")
     for node in graph[:-1]:
-        if node.op in (Op.ARGMAX, Op.GATES, Op.VECTOR, Op.LAYER, Op.ELEMENT):
+        if node.op in CLASSIFIER_OPS:
             raise ValueError(f"a stream's graphs have no {node.op} node")
         if not -(2**63) < node.low <= node.high < 2**63:
             raise ValueError(

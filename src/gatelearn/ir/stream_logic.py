@@ -1,25 +1,28 @@
 """Lower a stream to the gates of one clock cycle: what its Verilog is proved equal to, and what is counted.
 
 A sample is taken in one cycle, which runs the step. It marks as *pending* the slower work that it makes due,
-and each such *task* then takes a cycle of its own. So every graph reads the registers directly.
+and each such *task* then takes a cycle of its own. So every graph reads the registers directly. The
+classifier's first sums may be such tasks too, as `folding` makes them.
 
 Words are in two's complement here, unlike in `lowering`, and each node is computed modulo its width from
 whatever bits its arguments hold. The gates and the Verilog then agree at every node and in every state,
 reachable or not, which keeps their proof local. `reachability` shows that no reachable value wraps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from gatelearn.ir import arithmetic
 from gatelearn.ir.aig import FALSE, TRUE, Aig, AigBuilder
 from gatelearn.ir.arithmetic import Word, constant_word, mux_word
 from gatelearn.ir.box import Box
-from gatelearn.ir.graph import Graph, Node, Op
+from gatelearn.ir.folding import Fold, fold_sums
+from gatelearn.ir.graph import Graph, Node, Op, gates_of
 from gatelearn.ir.input_stage import clamp_aig
-from gatelearn.ir.lowering import split_word
-from gatelearn.ir.outputs import Labels, Scale, output_bits
-from gatelearn.ir.stream import Register, Stream, Update, smoothing_graph, smoothing_registers, writes
+from gatelearn.ir.lowering import lower, split_word
+from gatelearn.ir.outputs import Labels, Scale, Scores, output_bits
+from gatelearn.ir.stream import Register, Stream, smoothing_graph, smoothing_registers, writes
 
 
 def width_of(holder: Node | Register) -> int:
@@ -27,11 +30,51 @@ def width_of(holder: Node | Register) -> int:
     return output_bits(Scale(holder.low, holder.high))
 
 
-def tasks_of(stream: Stream) -> list[Update | None]:
-    """List the slower work in the order in which it runs. None stands for reading the features."""
-    tasks: list[Update | None] = [*stream.stages[1:]]
-    tasks.insert(len(tasks) if stream.is_clip else len(stream.updates), None)
-    return tasks
+class Task(NamedTuple):
+    """Work that takes `clocks` cycles of its own, in each of which `graph` writes registers."""
+
+    every: int | None  # samples; None if it is due whenever an answer is
+    graph: Graph | None  # None hands the features to the classifier
+    clocks: int = 1
+
+
+class Machine(NamedTuple):
+    """A stream and its classifier as hardware. `features` gives the inputs of `core`, on `box`."""
+
+    stream: Stream
+    registers: tuple[Register, ...]
+    tasks: list[Task]  # in the order in which they run
+    features: Graph
+    box: Box
+    core: Aig
+    fold: Fold | None
+
+    @property
+    def clocks(self) -> list[range]:
+        """The bits of `pending` that each task has, one for each of its clocks."""
+        stops = accumulate(task.clocks for task in self.tasks)
+        return [range(stop - task.clocks, stop) for task, stop in zip(self.tasks, stops, strict=True)]
+
+    @property
+    def handover(self) -> int:
+        """The bit of `pending` that hands the features to the classifier."""
+        return next(own[0] for own, task in zip(self.clocks, self.tasks, strict=True) if not task.graph)
+
+
+def machine_of(
+    stream: Stream, box: Box, labels: Labels, graph: Graph, scores: Scores | None, core: Callable[[], Aig]
+) -> Machine:
+    """Plan the hardware of a classifier behind its stream. Its gates, `core`, serve unless it is folded."""
+    tasks, at = (
+        [Task(*stage) for stage in stream.stages[1:]],
+        len(stream.stages if stream.is_clip else stream.updates),
+    )
+    if not (fold := fold_sums(stream, box, graph, scores)):
+        tasks.insert(at, Task(None, None))
+        return Machine(stream, stream.registers, tasks, stream.features, box, core(), None)
+    tasks[at:at] = Task(None, fold.load), Task(None, fold.step, fold.steps), Task(None, None)
+    rest = lower(fold.graph, fold.box, output_bits(labels), fold.scores)
+    return Machine(stream, fold.registers, tasks, fold.features, fold.box, rest, fold)
 
 
 class FrontState(NamedTuple):
@@ -39,7 +82,7 @@ class FrontState(NamedTuple):
 
     registers: list[Word]
     counters: list[Word]  # those of `Stream.counters`, and then of `Stream.waiting`
-    pending: Word  # a bit for each task
+    pending: Word  # a bit for each clock of each task
 
 
 class FrontInputs(NamedTuple):
@@ -61,13 +104,13 @@ class FrontStep(NamedTuple):
     codes: Word  # the core's inputs
 
 
-def front_step(gates: AigBuilder, stream: Stream, box: Box, now: FrontState, given: FrontInputs) -> FrontStep:
-    """Build one cycle of the logic from a stream's samples to the features in `box`."""
-    tasks, idle, runs = tasks_of(stream), TRUE, []
-    for task, is_pending in zip(tasks, now.pending, strict=True):
-        runs.append(gates.and_(gates.and_(idle, is_pending), TRUE if task else given.room))
+def front_step(gates: AigBuilder, machine: Machine, now: FrontState, given: FrontInputs) -> FrontStep:
+    """Build one cycle of the logic from the samples to the inputs of the core."""
+    stream, handover, idle, runs = machine.stream, machine.handover, TRUE, []
+    for at, is_pending in enumerate(now.pending):
+        runs.append(gates.and_(gates.and_(idle, is_pending), given.room if at == handover else TRUE))
         idle = gates.and_(idle, is_pending ^ 1)
-    ready, answers = gates.and_(idle, given.reset ^ 1), runs[tasks.index(None)]
+    ready, answers = gates.and_(idle, given.reset ^ 1), runs[handover]
     taken = gates.and_(ready, given.offered)
     restart = gates.or_(given.reset, answers if stream.is_clip else FALSE)
 
@@ -79,22 +122,25 @@ def front_step(gates: AigBuilder, stream: Stream, box: Box, now: FrontState, giv
         for code, channel in zip(codes, stream.channels, strict=True)
     ]
     registers = list(now.registers)
-    enabled = [(run, task.graph) for run, task in zip(runs, tasks, strict=True) if task]
-    for run, graph in [(taken, stream.step), *enabled]:
-        values = lower_words(gates, graph, [*now.registers, *sample])
+    enabled = [(taken, stream.step, [*now.registers[: len(stream.registers)], *sample])]
+    for task, clocks in zip(machine.tasks, machine.clocks, strict=True):
+        if task.graph:
+            enabled.append((gates.all_of(runs[at] ^ 1 for at in clocks) ^ 1, task.graph, now.registers))
+    for run, graph, inputs in enabled:
+        values = lower_words(gates, graph, inputs)
         for at, node in writes(graph).items():
             registers[at] = mux_word(gates, run, values[node].cut(len(registers[at])), registers[at])
 
-    counters, due = _count(gates, stream, now.counters, given.last)
+    counters, due = _count(gates, machine, now.counters, given.last)
     counters = [mux_word(gates, taken, new, old) for new, old in zip(counters, now.counters, strict=True)]
     left = [gates.and_(is_pending, run ^ 1) for is_pending, run in zip(now.pending, runs, strict=True)]
     state = FrontState(
-        _with_reset(gates, restart, registers, stream.registers),
+        _with_reset(gates, restart, registers, machine.registers),
         _with_reset(gates, restart, counters, [*stream.counters.values(), *stream.waiting]),
         [gates.and_(bit, given.reset ^ 1) for bit in mux_word(gates, taken, due, left)],
     )
-    values = lower_words(gates, stream.features, now.registers)
-    features = zip(stream.features[-1].args, box, strict=True)
+    values = lower_words(gates, machine.features, now.registers)
+    features = zip(machine.features[-1].args, machine.box, strict=True)
     code = [bit for at, own in features for bit in _plus(gates, values[at].cut(own.bits), -own.low, own.bits)]
     return FrontStep(state, ready, answers, code)
 
@@ -110,19 +156,20 @@ def smoothing_step(
     return [answer, *_with_reset(gates, reset, moved, registers)]
 
 
-def stream_module(stream: Stream, box: Box, labels: Labels, core: Aig) -> Aig:
+def stream_module(machine: Machine, labels: Labels) -> Aig:
     """Return the logic of a signal's module, from its ports and registers to its outputs and next state."""
+    stream, core = machine.stream, machine.core
     groups = [
-        list(map(width_of, stream.registers)),
+        list(map(width_of, machine.registers)),
         list(map(width_of, [*stream.counters.values(), *stream.waiting])),
         list(map(width_of, smoothing_registers(labels, stream.smoothing))),
-        [len(tasks_of(stream)), int(stream.channels.each("wire.bits").sum()), 5, core.n_inputs],
+        [machine.clocks[-1].stop, int(stream.channels.each("wire.bits").sum()), 5, core.n_inputs],
     ]
     gates = AigBuilder(sum(map(sum, groups)))
     bits = split_word(gates.inputs, list(map(sum, groups)))
     registers, counters, earlier, (pending, sample, (*control, moves), codes) = map(split_word, bits, groups)
     given = FrontInputs(sample, *control)
-    step = front_step(gates, stream, box, FrontState(registers, counters, pending), given)
+    step = front_step(gates, machine, FrontState(registers, counters, pending), given)
     words = [*step.state.registers, *step.state.counters, step.state.pending, [step.ready, step.answers]]
     words += [step.codes, outputs := gates.embed(core, codes)]
     if earlier:
@@ -201,6 +248,8 @@ def _operation(gates: AigBuilder, graph: Graph, node: Node, args: list[_Value]) 
         case Op.BIT:
             count = node.values[0] + 1
             return _plus(gates, args[0].cut(count), -graph[node.args[0]].low, count)[-1:]
+        case Op.GATES:
+            return gates.embed(gates_of(node), [arg.word[0] for arg in args])
         case Op.LOOKUP:  # a key outside its range finds the last entry
             key, found = graph[node.args[0]], constant_word(node.values[-1], width)
             for value, entry in zip(range(key.low, key.high), node.values, strict=False):
@@ -231,8 +280,9 @@ def _with_reset(
     ]
 
 
-def _count(gates: AigBuilder, stream: Stream, now: list[Word], last: int) -> tuple[list[Word], Word]:
+def _count(gates: AigBuilder, machine: Machine, now: list[Word], last: int) -> tuple[list[Word], Word]:
     """Return the counters after one more sample, and whether that sample makes each task due."""
+    stream = machine.stream
     phases = dict(zip(stream.counters, now, strict=False))
 
     def ends(period: int) -> int:
@@ -249,4 +299,5 @@ def _count(gates: AigBuilder, stream: Stream, now: list[Word], last: int) -> tup
         fewer = _plus(gates, hops, -1, len(hops))
         counters.append(mux_word(gates, gates.and_(is_answered, is_full ^ 1), fewer, hops))
         is_answered = gates.and_(is_answered, is_full)
-    return counters, [ends(task.every) if task else is_answered for task in tasks_of(stream)]
+    due = [[ends(task.every) if task.every else is_answered] * task.clocks for task in machine.tasks]
+    return counters, [bit for word in due for bit in word]

@@ -36,9 +36,10 @@ from gatelearn.ir.lowering import split_word
 from gatelearn.ir.outputs import from_bits
 from gatelearn.ir.signal_runs import stream_of
 from gatelearn.ir.simulation import simulate
-from gatelearn.ir.stream import Register, smoothing_registers
-from gatelearn.ir.stream_logic import FrontInputs, FrontState, front_step, smoothing_step, tasks_of, width_of
+from gatelearn.ir.stream import Register, smoothing_registers, state_box
+from gatelearn.ir.stream_logic import FrontInputs, FrontState, front_step, smoothing_step, width_of
 from gatelearn.verification.equivalence import EquivalenceResult, check_equivalence
+from gatelearn.verification.signal import fold_holds
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
 
 _Words = Mapping[str, Word]  # by the name of a port, or of a register's pin
@@ -177,6 +178,8 @@ def _check_stream(circuit: Circuit, source: bytes, style: Style) -> Verdict:
     whole = padded(pipelined_logic(circuit), stream.input_bits)
     if check_equivalence(whole, join_stages(stream.stages)).finding is not Finding.EQUIVALENT:
         raise ProofError("the pipeline's stages do not add up to the circuit; please report this")
+    if circuit.stream and not fold_holds(circuit):
+        raise ProofError("the folded sums are not the classifier's; please report this")
 
     def words(bits: list[int]) -> dict[str, Word]:
         widths = {name: pins.bits for name, pins in ports.items() if pins.direction == "input"}
@@ -202,7 +205,7 @@ def _registers(circuit: Circuit, stream: Pipeline) -> dict[str, int]:
     registers = {f"held{number}": len(stage.outputs) for number, stage in enumerate(stream.stages, 1)}
     registers["full"] = len(stream.stages) + bool(circuit.stream)
     if circuit.stream:
-        registers |= {"inputs": stream.input_bits, "pending": len(tasks_of(circuit.stream))}
+        registers |= {"inputs": stream.input_bits, "pending": circuit.machine.clocks[-1].stop}
         registers |= {own.name: width_of(own) for group in _signal_registers(circuit) for own in group}
     if stream.beat_bits and stream.beats > 1:
         registers |= {"beat": stream.counter_bits, "earlier": stream.input_bits - stream.beat_bits}
@@ -255,7 +258,7 @@ def _signal_step(gates: AigBuilder, now: _Words, circuit: Circuit, pipeline: Pip
     registers, counters, earlier = ([now[f"{name}.q"] for name in group] for group in names)
     sample = [bit for port in input_ports(stream.channels) for bit in now[port.name]]
     given = FrontInputs(sample, reset, now["s_valid"][0], now.get("s_last", [FALSE])[0], advance)
-    front = front_step(gates, stream, circuit.box, FrontState(registers, counters, now["pending.q"]), given)
+    front = front_step(gates, circuit.machine, FrontState(registers, counters, now["pending.q"]), given)
     step = _pipeline_step(gates, now, circuit, pipeline, front.answers, now["inputs.q"])
     if earlier:
         answer, moves = output_ports(circuit)[0].name, gates.and_(*step["m_valid"], *now["m_ready"])
@@ -272,8 +275,8 @@ def _signal_step(gates: AigBuilder, now: _Words, circuit: Circuit, pipeline: Pip
 
 def _signal_registers(circuit: Circuit) -> list[list[Register]]:
     """List a signal's registers as the module names them: the stream's, its counters and smoothing's."""
-    stream = stream_of(circuit)
-    names = zip(port_names(stream.state_box, "reg"), stream.registers, strict=True)
+    stream, registers = circuit.machine[:2]
+    names = zip(port_names(state_box(registers), "reg"), registers, strict=True)
     return [
         [register._replace(name=name) for name, register in names],
         [*stream.counters.values(), *stream.waiting],

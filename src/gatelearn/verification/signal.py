@@ -2,7 +2,7 @@
 
 The signals are full-scale square waves and noise, and any recordings at hand. The moment, the features and
 the answer of each window are compared. Where the compiler has sanitizers, an overflow or an access out of
-bounds is a fault too.
+bounds is a fault too. `fold_holds` checks the one rewrite of the classifier that a stream's Verilog may have.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,11 +14,16 @@ import numpy as np
 from gatelearn.backends import Style
 from gatelearn.backends.c.stream import write_harness
 from gatelearn.eda.tools import c_compiler, run, workspace
+from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.interpreter import Interpreter, evaluate
 from gatelearn.ir.signal_runs import Signal, SignalRun, run_signals, stream_of, stress_signals
+from gatelearn.ir.simulation import random_points
+from gatelearn.ir.stream import state_box
 from gatelearn.verification.verdict import Finding, Verdict
 
 _STRESS_SAMPLES = 2**17
+_FOLD_STATES = 4096
 _MAX_RECORDED_CELLS = 2**25
 _COMPILE_SECONDS, _RUN_SECONDS = 900.0, 300.0
 # The second needs no run-time library, which a small toolchain lacks.
@@ -83,6 +88,45 @@ def check_stream_c(
     kinds = "recordings, square waves and noise" if recorded else "square waves and noise"
     sanitizer = ", under the sanitizer" if flags else ""
     return Verdict(Finding.TESTED, f"run on {count:,} samples of {kinds}{sanitizer}", count)
+
+
+def fold_holds(circuit: Circuit) -> bool:
+    """Check that a folded classifier is the circuit's own. It is so by construction, and this tests it.
+
+    The steps are linear in the operands' bits, so each bit is tried alone, besides none and all of them. The
+    whole is then run from random states.
+    """
+    if not (fold := circuit.machine.fold):
+        return True
+    stream, graph, generator = stream_of(circuit), circuit.graph, np.random.default_rng(0)
+    step, box = Interpreter(fold.step), state_box(fold.registers)
+    codes = slice(len(stream.registers), len(stream.registers) + len(fold.operands))
+
+    def after_steps(states: Points) -> Points:
+        for _ in range(fold.steps):
+            states = step(states)
+        return evaluate(fold.features, states)
+
+    loaded = evaluate(fold.load, states := random_points(box, _FOLD_STATES, generator))
+    features = evaluate(stream.features, states)
+    outputs = Interpreter(fold.graph, fold.scores.nodes) if fold.scores else None
+    inputs = after_steps(loaded)
+    if not np.array_equal(evaluate(fold.graph, inputs), circuit.evaluate(features)) or (
+        outputs and not np.array_equal(outputs(inputs), circuit.evaluate_scores(features))
+    ):
+        return False
+
+    highest, units = box.each("high")[codes], np.eye(len(fold.operands), dtype=np.int64)
+    tried = np.vstack([0 * highest, highest, *((units << place) & highest for place in range(fold.steps))])
+    states = np.tile(loaded[0], (len(tried), 1))
+    states[:, codes] = tried
+    operands = dict(zip(fold.operands, (tried + [graph[at].low for at in fold.operands]).T, strict=True))
+    return all(
+        np.array_equal(found, offset + np.dot(weights, [operands[arg] for arg in args]))
+        for found, (_, args, (offset, *weights), *_) in zip(
+            after_steps(states).T, map(graph.__getitem__, fold.sums), strict=False
+        )
+    )
 
 
 def _write_signals(path: Path, signals: Sequence[Signal]) -> None:

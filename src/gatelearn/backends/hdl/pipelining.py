@@ -153,7 +153,7 @@ class Pipeline(NamedTuple):
 
 def pipelined_logic(circuit: Circuit) -> Aig:
     """Return what a pipeline is cut from. A signal's features need no clamps, so there it is the core."""
-    return circuit.aig if circuit.stream else circuit.module
+    return circuit.machine.core if circuit.stream else circuit.module
 
 
 def is_streamed(style: Style) -> bool:

@@ -6,24 +6,29 @@ follows as a pipeline of gates. `ir.stream_logic` says what happens in each cloc
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from textwrap import fill
 from typing import NamedTuple
 
 import numpy as np
 
 from gatelearn.backends import Style
 from gatelearn.backends.hdl.pipelining import Pipeline
-from gatelearn.backends.hdl.syntax import VERILOG, input_ports, output_ports, packed
+from gatelearn.backends.hdl.syntax import VERILOG, as_expressions, input_ports, output_ports, packed
 from gatelearn.backends.text import port_names, render
 from gatelearn.errors import InputError
 from gatelearn.ir.arithmetic import signed_digits
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op
+from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op, gates_of
 from gatelearn.ir.signal_runs import Signal, run_signals, stream_of, stress_signals
-from gatelearn.ir.stream import Register, smoothing_graph, smoothing_registers, word, writes
-from gatelearn.ir.stream_logic import tasks_of, width_of
+from gatelearn.ir.stream import Register, smoothing_graph, smoothing_registers, state_box, word, writes
+from gatelearn.ir.stream_logic import width_of
 
-_TESTBENCH_SAMPLES = 2048  # unless that gives too few answers
+_TESTBENCH_SAMPLES = 2048
+_FOLD_TITLES = (
+    "The features, as the terms of the classifier's sums",
+    "The sums are added one bit of each term a clock, the lowest first",
+)
 
 
 class _Net(NamedTuple):
@@ -151,6 +156,12 @@ class _Wires:
                 code = _Net(f"{net.name}_code", node.values[0] + 1, False)
                 self.wire(code, self.plus(args[0], -graph[node.args[0]].low, code.bits))
                 return cut(code, 1, code.bits - 1)
+            case Op.GATES:
+                bits = _Net(f"{net.name}_in", len(args), False)
+                vector = cut(self.wire(bits, _joined([cut(arg, 1) for arg in args])), bits.bits)
+                logic = as_expressions(gates_of(node), VERILOG, vector, f"{net.name}_g")
+                self._lines += [f"wire {name} = {expression};" for name, expression in logic.wires]
+                return _joined(logic.outputs)
             case Op.LOOKUP:
                 key, keys = args[0], range(graph[node.args[0]].low, graph[node.args[0]].high)
                 entries = (
@@ -185,6 +196,11 @@ def _sum(terms: list[tuple[int, str]], space: str = " ") -> str:
     return text.removeprefix("+ ")
 
 
+def _joined(bits: list[str]) -> str:
+    """Write the vector of these bits, of which the first is the lowest."""
+    return "{\n" + fill(", ".join(reversed(bits)), 108, initial_indent="    ", subsequent_indent="    ") + "}"
+
+
 def _offset(constant: int, width: int) -> str:
     return f" {'+' if constant > 0 else '-'} {_literal(abs(constant), width)}" if constant % 2**width else ""
 
@@ -211,9 +227,9 @@ def signal_style(style: Style) -> Style:
 def write_module(circuit: Circuit, style: Style) -> str:
     """Write `NAME_stream`: the stream's registers, the classifier's pipeline and any smoothing."""
     stream, wires, labels = stream_of(circuit), _Wires(), circuit.labels
-    tasks = tasks_of(stream)
-    names = port_names(stream.state_box, "reg")
-    registers = [wires.declared(net) for net in map(_Net.of, names, stream.registers)]
+    machine = circuit.machine
+    names = port_names(state_box(machine.registers), "reg")
+    registers = [wires.declared(net) for net in map(_Net.of, names, machine.registers)]
     ports = [wires.declared(_Net(*port[:3])) for port in input_ports(stream.channels)]
 
     def block(title: str, enable: str, stem: str, graph: Graph, inputs: Sequence[_Net]) -> _Block:
@@ -225,14 +241,19 @@ def write_module(circuit: Circuit, style: Style) -> str:
     for name, net, own in zip(port_names(stream.channels, "sample"), nearest, stream.channels, strict=True):
         point = _Net.of(name, Register(name, own.low, own.high))
         sample.append(net if net[1:] == point[1:] else wires.wire(point, wires.cut(net, point.bits)))
-    blocks = [block("Each sample", "taken", "step", stream.step, [*registers, *sample])]
-    for at, task in enumerate(tasks):
-        if task:
-            title = f"Once in {task.every:,} samples"
-            blocks.append(block(title, f"runs[{at}]", f"task{at}", task.graph, registers))
+    blocks = [
+        block("Each sample", "taken", "step", stream.step, [*registers[: len(stream.registers)], *sample])
+    ]
+    for (every, graph, count), (first, *_) in zip(machine.tasks, machine.clocks, strict=True):
+        title = f"Once in {every:,} samples" if every else _FOLD_TITLES[count > 1]
+        enable = f"|runs[{first + count - 1}:{first}]" if count > 1 else f"runs[{first}]"
+        blocks += [block(title, enable, f"task{first}", graph, registers)] if graph else []
 
-    features = zip(wires.add("feature", stream.features, registers), circuit.box, stream.outputs, strict=True)
-    codes = [(own.bits, wires.plus(net, -own.low, own.bits), output) for net, own, output in features]
+    features = zip(wires.add("feature", machine.features, registers), machine.box, strict=True)
+    meanings = dict(stream.outputs)
+    codes = [
+        (wires.plus(net, -own.low, own.bits), meanings.get(own.name) or own.name) for net, own in features
+    ]
     feature_lines, pipeline = wires.take_lines(), Pipeline.of(circuit, style)
 
     smoothing, earlier = None, smoothing_registers(labels, stream.smoothing)
@@ -261,9 +282,9 @@ def write_module(circuit: Circuit, style: Style) -> str:
         name=style.name,
         inputs=input_ports(stream.channels),
         outputs=output_ports(circuit),
-        registers=declarations([*names, *(each.name for each in counters)], [*stream.registers, *counters]),
+        registers=declarations([*names, *(each.name for each in counters)], [*machine.registers, *counters]),
         earlier=declarations([each.name for each in earlier], earlier),
-        tasks=tasks,
+        machine=machine,
         blocks=blocks,
         feature_lines=feature_lines,
         codes=codes,
@@ -303,6 +324,6 @@ def write_testbench(circuit: Circuit, style: Style, recordings: Sequence[Signal]
         samples=samples,
         expected=packed(outputs, np.column_stack([run.answers, *scores])),
         ends=(np.cumsum([0, *map(len, signals)])[run.recording] + run.end).tolist(),
-        patience=32 * (len(tasks_of(stream)) + (style.pipeline or 1) + 2),
+        patience=32 * (circuit.machine.clocks[-1].stop + (style.pipeline or 1) + 2),
         is_made_up=recordings is None,
     )
