@@ -183,6 +183,12 @@ def test_examples_may_be_an_array_or_a_list_with_labels_for_each_or_for_each_sam
         array_recordings(X, ["a", "b"])
 
 
+def test_a_file_of_whole_examples_is_not_taken_for_samples(tmp_path):
+    np.savez(tmp_path / "a.npz", X=NOISE.reshape(100, 40, 2), y=states(100))
+    with pytest.raises(InputError, match="found whole examples"):
+        read(tmp_path / "a.npz")
+
+
 TONE = np.rint(20000 * np.sin(np.arange(1000) / 9)).astype(np.int16)
 ENCODINGS = {"PCM_U8": 256, "PCM_16": 0, "PCM_24": 0, "PCM_32": 0, "FLOAT": 0, "DOUBLE": 0}
 ENCODINGS |= {"ULAW": 600, "ALAW": 600, "IMA_ADPCM": 600, "MS_ADPCM": 600}

@@ -18,8 +18,7 @@ from gatelearn.errors import InputError
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.interpreter import run_stream
-from gatelearn.ir.outputs import plain_labels
-from gatelearn.ir.signal_runs import run_signals, stream_of
+from gatelearn.ir.signal_runs import SignalRun, run_signals, stream_of
 from gatelearn.ir.stream import MAX_SMOOTHING, MAX_WINDOW, Stream
 from gatelearn.signals.reading import (
     clip_labels,
@@ -51,6 +50,7 @@ from gatelearn.tables.examples import (
     rows_to_fit,
     with_named_columns,
 )
+from gatelearn.tables.labels import NORMAL
 from gatelearn.tables.layout import Layout
 from gatelearn.tables.splits import RowStructure, Samples, TrainTestSplit, shared_groups_note
 
@@ -200,13 +200,11 @@ def score_signal(
         "short_recordings": sum(int((each.lengths < (stream.window or 0)).sum()) for each in read),
     }
     if stream.window is not None:
-        facts["timeline"] = _timeline(windows, run.recording, run.end, answers)
+        facts["timeline"] = _timeline(windows, run, answers, criteria)
     return ScoredSignal(facts, rows, windows.recordings)
 
 
-def _timeline(
-    windows: Windows, owner: NDArray[Any], end: NDArray[Any], answers: NDArray[Any]
-) -> dict[str, Any]:
+def _timeline(windows: Windows, run: SignalRun, answers: NDArray[Any], criteria: Criteria) -> dict[str, Any]:
     """Return the true and the given labels along the tested part of the most varied test recording.
 
     Each is read at evenly spaced times, and an answer stands for the hop that it ends. There are no samples.
@@ -217,9 +215,12 @@ def _timeline(
     own, origin = windows.recording == chosen, recordings.bounds[chosen]
     first, last = int(windows.start[own][0] - origin), int(windows.stop[own][-1] - origin)
     times = np.linspace(first, last - 1, min(last - first, _TIMELINE_CELLS)).astype(np.intp)
-    codes = recordings.codes[origin + times].tolist()
-    true = [None if code == UNLABELLED else recordings.labels[code].item() for code in codes]
-    given = answers[owner == chosen][np.searchsorted(end[owner == chosen], times, "right")].tolist()
+    names = recordings.labels
+    if criteria.task == "anomaly":
+        names = np.where(names == criteria.normal, NORMAL, "anomaly")
+    codes, is_own = recordings.codes[origin + times].tolist(), run.recording == chosen
+    true = [None if code == UNLABELLED else names[code].item() for code in codes]
+    given = answers[is_own][np.searchsorted(run.end[is_own], times, "right")].tolist()
     if recordings.continuous:
         true = [value and float(f"{value:.4g}") for value in true]
         return {"from": first, "to": last, "true": true, "given": given}
@@ -227,7 +228,7 @@ def _timeline(
     true, given = (
         [label if label is None else labels.index(str(label)) for label in side] for side in (true, given)
     )
-    return {"from": first, "to": last, "labels": plain_labels(labels), "true": true, "given": given}
+    return {"from": first, "to": last, "labels": labels, "true": true, "given": given}
 
 
 def signal_hint(y: NDArray[Any], structure: RowStructure, facts: dict[str, Any]) -> tuple[str, ...]:

@@ -49,6 +49,11 @@ def is_audio(paths: Sequence[Path]) -> bool:
 
 def signal_columns(table: Table, source: TableSource) -> Dataset:
     """Choose the channels of a training table, and the columns that cut it into recordings."""
+    if table.is_flattened:
+        raise InputError(
+            f"Expected one sample in each row of {table.file}, found whole examples. Save the samples as "
+            "(time, channels), or pass (examples, time, channels) to gatelearn.search in Python."
+        )
     recording = None
     if source.recording is not None and not (
         source.recording == _EACH_FILE and _EACH_FILE not in table.names

@@ -225,7 +225,11 @@ def read_npz(content: bytes, file: str, wanted: list[str], training: bool) -> Ta
         arrays[last] = labels.argmax(axis=1)
         notes.append(f"Read {quoted(last)} as one-hot labels, numbered from 0.")
     columns = [column for name, array in arrays.items() for column in _columns(name, array, names, file)]
-    return Table(file, tuple(columns), all(column.named for column in columns), tuple(notes))
+    has_header, is_flattened = (
+        all(column.named for column in columns),
+        any(a.ndim > 2 for a in arrays.values()),
+    )
+    return Table(file, tuple(columns), has_header, tuple(notes), is_flattened=is_flattened)
 
 
 def _read_arrays(

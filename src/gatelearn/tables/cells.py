@@ -208,6 +208,7 @@ class Table:
     notation: Notation = Notation()
     files: tuple[str, ...] = ()  # the files with rows, if there are several
     recordings: np.ndarray | None = None  # each row's index in `files`, if there are several
+    is_flattened: bool = False  # each row was an array of several dimensions
 
     @property
     def names(self) -> tuple[str, ...]:
