@@ -7,7 +7,7 @@ programs that call its C and Verilog. The report keeps those, so that the page c
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -101,7 +101,7 @@ def export(
             {
                 **facts,
                 **description(saved),
-                "style": asdict(style),
+                "style": style.record(),
                 **summary(verdicts, circuit.margin),
                 "page": page,
             },

@@ -5,12 +5,13 @@ all take. `--help` imports it, so this file must import nothing that is slow to 
 """
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from gatelearn.errors import InputError
 
-_OPTIONS_OF = {"c": ("constant_time", "batch", "arduino"), "hdl": ("pipeline", "beat_bits", "vhdl")}
+MICROCONTROLLERS = ("cortex-m0", "cortex-m4", "rv32", "avr")
+_OPTIONS_OF = {"c": ("constant_time", "batch", "arduino", "cc"), "hdl": ("pipeline", "beat_bits", "vhdl")}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Style:
     beat_bits: int | None = None  # the stream takes its input over several beats of this width
     vhdl: bool = False
     only: Literal["c", "hdl"] | None = None  # the one side to write and check
+    device: str | None = None  # the microcontroller on which the forms of the C are measured
+    cc: str | None = None  # the command of the cross compiler that measures
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9]){0,23}", self.name):
@@ -37,6 +40,8 @@ class Style:
         for option, value in (("pipeline", self.pipeline), ("beat_bits", self.beat_bits)):
             if value is not None and not (isinstance(value, int) and 1 <= value <= 4096):
                 raise InputError(f"expected {option} to be a whole number from 1 to 4096, got {value!r}")
+        if self.device not in (None, *MICROCONTROLLERS):
+            raise InputError(f"expected a device out of {', '.join(MICROCONTROLLERS)}, got {self.device!r}")
         if self.only not in (None, *_OPTIONS_OF):
             raise InputError(f'expected only to be "c" or "hdl", got {self.only!r}')
         for side, options in _OPTIONS_OF.items():
@@ -45,6 +50,10 @@ class Style:
                     f"--{given[0].replace('_', '-')} shapes files that --only {self.only} leaves out; "
                     "drop one of the two"
                 )
+
+    def record(self) -> dict[str, Any]:
+        """Return the choices for the report. A bundle names no program, as opening it must run none."""
+        return {name: value for name, value in asdict(self).items() if name != "cc"}
 
     def writes(self, side: str) -> bool:
         """Whether the bundle has the files of "c" or of "hdl"."""

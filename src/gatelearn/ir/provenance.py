@@ -40,6 +40,10 @@ class Provenance:
     lut_inputs: int | None = None  # size is counted in LUTs of so many inputs, and not in gates
     only: str | None = None  # "c" or "hdl": the one side that it was made for, and that `export` writes
 
+    # What `verify` needs, to write the same C again.
+    c_form: dict[str, str] | None = None  # the `form` that measured best for a `device` and an `optimize`
+    about: dict[str, str] | None = None  # the lines of the C's heading, by their titles
+
     # How the model was called. A range is a lowest and a highest point, and there is one for each feature.
     step: float | None = None  # what a regressor's answers are rounded to
     form: dict[str, Any] | None = None  # the fields of the model adapter's `InputFormat`

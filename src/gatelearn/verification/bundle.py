@@ -94,7 +94,7 @@ def open_circuit(folder: Path) -> tuple[Circuit, Style]:
             f"expected a circuit in {folder / bundle.CIRCUIT}, got a model; build the bundle again"
         )
     try:
-        return circuit, Style(**bundle.read_report(folder)["style"])
+        return circuit, Style(**bundle.read_report(folder)["style"] | {"cc": None})
     except (LookupError, TypeError):
         raise InputError(
             f"expected {folder / bundle.REPORT} as gatelearn wrote it; build the bundle again"
