@@ -34,7 +34,7 @@ from gatelearn.opt.effort import smallest_circuit
 from gatelearn.runtime.progress import ProgressCallback, no_progress, reports_compiles
 from gatelearn.verification.model import fault_in_rows
 from gatelearn.wrappers.boosters import is_xgboost, with_predict
-from gatelearn.wrappers.onnx_model import OnnxModel, with_stated_output
+from gatelearn.wrappers.network_model import NetworkModel, step_for, with_stated_output
 
 MAX_MULTIPLICATIONS_LOWERED = 50_000  # by default; more take minutes, and millions of gates
 _MAX_POINTS_SIMULATED = 2**24
@@ -80,7 +80,8 @@ def compile(
         networks cover every value of their ports. By default only a box that was given clamps. An outlier
         detector answers "outlier" beyond its box, unless this is True.
     missing : the reading that an XGBoost model takes for a missing value; boosters and files do not keep it.
-    onnx_output : "scores", "logit", "labels" or "number", if an ONNX graph does not say what its output is.
+    onnx_output : "scores", "logit", "labels", "number" or "numbers", if an ONNX or TensorFlow Lite model does
+        not say what its output is.
     classes : labels whose class numbers are fixed, in that order. The model's others follow.
     only : the one side that `export` will write. For "c" no gates are made, which is the default for a
         network of over 50,000 multiplications.
@@ -98,7 +99,8 @@ def compile(
         model, box, data, clamp = signal.model, signal.head.stream_.box, signal.rows(data), True
     model, reference = _prepare_model(model, data, step, missing, onnx_output)
     box = box or own_box(model)
-    adapter, rows_changed = _adapt_to_box(model, box, data, reference, step)
+    adapter, rows_changed = _adapt_to_box(model, box, data, reference, step_for(model, step))
+    adapter = replace(adapter, only=only)
     compiler = _RouteCompiler(reference, tolerance, scores, reject, n_jobs, progress)
     candidates = compiler.candidates(adapter, clamp, is_box_given=box is not None)
     progress("optimising")
@@ -128,7 +130,7 @@ def box_around(
     model, reference = _prepare_model(model, data, step, missing, onnx_output)
     if reference is None:
         raise InputError("expected rows of readings in data, got none")
-    return boxes.fit_box_to_rows(model, data, reference, step, names, wires)[0].box
+    return boxes.fit_box_to_rows(model, data, reference, step_for(model, step), names, wires)[0].box
 
 
 def _check_arguments(box: Box | None, tolerance: float | None, reject: float | None) -> None:
@@ -148,7 +150,7 @@ def _prepare_model(
     check_predicts(model)
     if data is None:
         return model, None
-    meaning = model.output if isinstance(model, OnnxModel) else None
+    meaning, step = model.output if isinstance(model, NetworkModel) else None, step_for(model, step)
     return model, Reference.of(given, data, absent_meaning(stages(model), data), step, missing, meaning)
 
 
@@ -269,6 +271,8 @@ class _RouteCompiler:
         try:
             return self._with_alternatives(planner, self._translated(planner))
         except Unsupported as unsupported:
+            if getattr(planner.adapter.final, "is_vector", False):
+                raise  # enumeration gives one answer
             if self._is_scored:
                 raise InputError(
                     f"{unsupported}, and enumeration gives no scores; drop scores and reject"

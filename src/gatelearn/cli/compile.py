@@ -47,8 +47,8 @@ def compile(
     new_interface: options.NewInterface = False,
     step: options.Step = None,
     onnx_output: Annotated[
-        Literal["scores", "logit", "labels", "number"] | None,
-        Option(help="What an ONNX model's output means, where its graph does not say."),
+        Literal["scores", "logit", "labels", "number", "numbers"] | None,
+        Option(help="What an ONNX or TFLite model's output means, where the file does not say."),
     ] = None,
     clamp: Annotated[
         bool, Option("--clamp", help="Clamp readings to the range of --data, for a smaller circuit.")

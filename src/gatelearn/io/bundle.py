@@ -25,7 +25,7 @@ from gatelearn.runtime.processes import scratch_path
 REPORT = "report.json"
 PAGE = "report.html"  # made from the report alone, and listed in it like any other file
 CIRCUIT = "circuit.glz"
-MODELS = ("model.glz", "model.skops", "model.onnx")
+MODELS = ("model.glz", "model.skops", "model.onnx", "model.tflite")
 FORMAT = 2  # reports of 0.2.0 state none
 _DRAFT, _COMMITTED = ".gatelearn-draft-", ".gatelearn-committed"
 
