@@ -38,7 +38,7 @@ _MIN_DEVIATION = 0.3  # in points; quantising alone adds this much
 
 _RIDGE = 0.05  # No feature is taken to follow from others more closely than this share of its variance.
 _WINSORISED, _TRIMMED, _TRIMMING_STEPS = 0.005, 0.1, 2  # so that glitches among healthy rows do no harm
-_DRIFT_BLOCKS, _MAX_DRIFT = 4, 0.92
+_DRIFT_GROWTH = 31  # A trend that goes on for twice as long again has so many times its variance.
 _MIN_CLUSTER_SHARE, _MIN_CLUSTER_ROWS = 0.01, 5  # A smaller cluster may be an unlabelled fault.
 _PROTOTYPES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _LLOYD_STEPS = 6
@@ -87,6 +87,7 @@ class Whitening(NamedTuple):
     sources: Integers  # [feature, term]: the feature itself, and then its parents
     weights: Integers  # [feature, term]; 0 where it has fewer parents
     biases: Integers  # [feature]
+    settled: Floats  # [feature]: the share of a residual's variance that is not still to come, by drift
 
     def residuals(self, numbers: Integers, limit: int = MAX_RESIDUAL) -> Integers:
         terms = (
@@ -140,6 +141,13 @@ class Detector:
     def flash(self) -> int:
         return estimate(self.graph(self.inputs.box), self.inputs.box).flash
 
+    @property
+    def drift_allowance(self) -> float:
+        """What the score of a healthy row is expected to rise by, as the residuals wander on."""
+        if self.squared:
+            return _DEVIATION**2 * float((1 - self.whitening.settled).sum())
+        return _DEVIATION * math.sqrt(2 / math.pi) * float((1 - np.sqrt(self.whitening.settled)).sum())
+
     def predict(self, points: Points) -> Integers:
         residuals = self.whitening.residuals(self.inputs.numbers(points), self.limit)
         if not self.squared:
@@ -175,7 +183,7 @@ class Detector:
             centres = (builder.lookup(nearest, column.tolist()) for column in self.prototypes.T)
             pairs = zip(errors, centres, strict=True)
             errors = [builder.weighted([(1, error), (-_PROTOTYPE_STEP, centre)]) for error, centre in pairs]
-        sources, weights, _ = self.whitening
+        sources, weights, *_ = self.whitening
         lengths = np.sqrt(np.bincount(sources.ravel(), np.square(weights, dtype=float).ravel()))
         terms: list[list[tuple[int, int]]] = [[] for _ in errors]
         for at, term in np.argwhere(weights).tolist():
@@ -204,7 +212,7 @@ class Detector:
     def _residuals(self, builder: GraphBuilder, box: Box, limit: int) -> list[int]:
         numbers = [self.inputs.node(builder, box, at) for at in range(len(box))]
         low, high, residuals = builder.constant(-limit), builder.constant(limit), []
-        for sources, weights, bias in zip(*(part.tolist() for part in self.whitening), strict=True):
+        for sources, weights, bias in zip(*(part.tolist() for part in self.whitening[:3]), strict=True):
             total = builder.sum(zip(weights, (numbers[source] for source in sources), strict=True), bias)
             residuals.append(builder.lesser(builder.maximum(builder.shift(total, _WEIGHT_SHIFT), low), high))
         return residuals
@@ -282,11 +290,16 @@ def _fit_whitening(numbers: Integers, deviations: Floats, parents: int, coarse: 
         )
         distances = np.square(residuals).sum(axis=1)
         kept = distances <= np.quantile(distances, 1 - _TRIMMED)
-    weights *= _DEVIATION * 2**_WEIGHT_SHIFT / deviations[sources] / np.sqrt(1 + _drift(residuals))[:, None]
+    weights *= (
+        _DEVIATION
+        * 2**_WEIGHT_SHIFT
+        / deviations[sources]
+        / np.sqrt(growth := 1 + _drift(residuals))[:, None]
+    )
     weights[:, 0] = weights[:, 0].clip(min=1)
     weights = np.rint(np.exp2(np.rint(np.log2(weights))) if coarse else weights)
     biases = 2 ** (_WEIGHT_SHIFT - 1) - (weights * (means * deviations)[sources]).sum(axis=1)
-    return Whitening(sources, weights.astype(np.int64), np.rint(biases).astype(np.int64))
+    return Whitening(sources, weights.astype(np.int64), np.rint(biases).astype(np.int64), 1 / growth)
 
 
 def _regressions(centred: Floats, ridges: Floats, parents: int) -> tuple[Integers, Floats]:
@@ -299,15 +312,22 @@ def _regressions(centred: Floats, ridges: Floats, parents: int) -> tuple[Integer
     if not parents:
         return sources, 1 / np.sqrt(np.square(centred).mean(axis=0) + ridges)[:, None]
     covariance = centred.T @ centred / len(centred) + np.diag(ridges)
+    # Neighbouring rows of a log are alike, and so worth fewer, by Bartlett's formula for a correlation.
+    lagged = (np.einsum("ij,ij->j", centred[1:], centred[:-1]) / len(centred) / covariance.diagonal()).clip(
+        min=0
+    )
     for at in range(features):
+        alike = lagged[at] * lagged[: at + 1]
+        rows = (len(centred) * (1 - alike) / (1 + alike)).clip(min=3)
+        # A parent must explain more than chance would, by the Bayesian information criterion.
+        least_gains = (np.log((at + 1) * rows) / rows).clip(min=0.02)
         chosen, factors = [at], np.zeros((0, at + 1))  # the rows of a Cholesky factor, pivoted on the parents
         while len(chosen) <= min(parents, at):
             shared = covariance[at, : at + 1] - factors[:, at] @ factors
             variances = (covariance.diagonal()[: at + 1] - np.square(factors).sum(axis=0)).clip(min=1e-9)
             gains = np.square(shared) / variances / variances[at]
-            gains[chosen] = 0
-            # A parent must explain more than chance would, by the Bayesian information criterion.
-            if gains.max() < max(0.02, math.log(at * len(centred)) / len(centred)):
+            gains[chosen] = gains[gains < least_gains] = 0
+            if not gains.any():
                 break
             chosen.append(best := int(gains.argmax()))
             factor = (covariance[best, : at + 1] - factors[:, best] @ factors) / math.sqrt(variances[best])
@@ -320,14 +340,16 @@ def _regressions(centred: Floats, ridges: Floats, parents: int) -> tuple[Integer
 def _drift(residuals: Floats) -> Floats:
     """Return the variance, in units of its own, that each residual is likely to add by wandering on.
 
-    A residual whose mean moves from one part of a log to the next, as a temperature's does while a machine
-    warms up, has not shown its range yet. Of independent rows, this is about 0.
+    A residual whose mean moves from one quarter of a log to the next, as a temperature's does while a machine
+    warms up, has not shown its range yet. Only movement counts that its quicker changes do not explain, so of
+    independent rows this is about 0.
     """
-    if len(residuals) < 10 * _DRIFT_BLOCKS:
+    if len(residuals) < 16:
         return np.zeros(residuals.shape[1])
-    between = np.var([block.mean(axis=0) for block in np.array_split(residuals, _DRIFT_BLOCKS)], axis=0)
-    share = (between / (residuals.var(axis=0) + _RIDGE)).clip(max=_MAX_DRIFT)
-    return np.square(share / (1 - share))
+    means = np.array([block.mean(axis=0) for block in np.array_split(residuals, 16)])
+    between = means.reshape(4, 4, -1).mean(axis=1).var(axis=0)
+    by_chance = np.square(np.diff(means, axis=0)).mean(axis=0) / 2 * 3 / 16
+    return _DRIFT_GROWTH * (between - 2 * by_chance).clip(min=0) / (residuals.var(axis=0) + _RIDGE)
 
 
 def _cluster(rows: Floats) -> Iterator[Floats]:

@@ -1,9 +1,9 @@
 """Choose among anomaly detectors without labels, and set the threshold for a rate of false alarms.
 
-A detector is validated by how well it tells held-out healthy rows from generated faults: copies of those rows
-in which a sensor is off, or stuck at another row's reading, or all deviations are exaggerated. Its threshold
-comes from the held-out rows of all folds. Scores of different folds are made comparable by dividing each by a
-high quantile of the scores on its own training rows.
+A detector is validated by how well it tells held-out healthy rows from generated faults: copies of training
+rows in which a sensor is off, or stuck at another row's reading, or all deviations are exaggerated. Its
+threshold comes from the held-out rows of all folds. Scores of different folds are made comparable by dividing
+each by a high quantile of the scores on its own training rows.
 """
 
 import math
@@ -22,7 +22,7 @@ from gatelearn.ir.outputs import scores_of
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.anomalies import MAX_RESIDUAL, Detector
 from gatelearn.learners.task import CandidateModel, Task
-from gatelearn.model_search.objectives import Losses, Objective, Outputs, highest_allowed, too_few_for
+from gatelearn.model_search.objectives import Losses, Objective, Outputs, highest_allowed
 
 LABELS = np.array(["normal", "anomaly"])
 FALSE_ALARMS = 0.01  # unless the user gives a rate
@@ -32,6 +32,7 @@ FAR_SPANS = (
 )
 
 _TYPICAL = 0.9  # the quantile of the training scores that is a fold's unit
+_LIKE_THE_LAST = 0.7  # An early fold of a log has learned from too few rows to tell of the last model.
 _MAX_FAULTS, _MIN_FAULTS, _MAX_TYPICAL_ROWS = 1500, 300, 2000
 _MAX_WHOLE_PORT_BITS = 16
 _ABOVE_ALL_CONTRIBUTIONS = 2**26
@@ -43,12 +44,13 @@ class Alarm:
 
     detector: Detector
     typical: int
+    rows: int  # that it learned from
     level: float = 1.0
 
     @property
     def threshold(self) -> int:
         """The lowest score that is an anomaly."""
-        return math.floor(self.level * self.typical + 1e-6) + 1
+        return math.floor(self.level * self.typical + self.detector.drift_allowance + 1e-6) + 1
 
     @property
     def gates(self) -> int:
@@ -71,7 +73,10 @@ class Alarm:
 
 @dataclass(frozen=True, eq=False)
 class AnomalyDetection(Objective):
-    """The area under the ROC curve between healthy rows, of class 0, and generated faults, of class 1."""
+    """The area under the ROC curve between healthy rows, of class 0, and generated faults, of class 1.
+
+    False alarms are on a logarithmic axis, down to the rate that was asked for, since only low rates matter.
+    """
 
     false_alarms: float
     healthy: NDArray[np.int64]  # [feature, 2]: the lowest and highest point of the training rows
@@ -98,20 +103,23 @@ class AnomalyDetection(Objective):
     def tuned(self, model: CandidateModel, train: Task, held_out: Task) -> CandidateModel:
         assert isinstance(model, Detector)
         scores = model.predict(train.points[:: 1 + len(train.points) // _MAX_TYPICAL_ROWS])
-        return Alarm(model, max(1, int(np.quantile(scores, _TYPICAL))))
+        return Alarm(model, max(1, int(np.quantile(scores, _TYPICAL))), len(train.points))
 
     def losses(self, outputs: Outputs, held_out: Task) -> Losses:
-        """Return the share of the healthy rows that score more than each row. Ties count half."""
+        """Rank each row among the healthy ones, from 0 above them all to 1 below. Ties count half."""
         healthy = np.sort(outputs[held_out.classes == 0])
         below = np.searchsorted(healthy, outputs, "left") + np.searchsorted(healthy, outputs, "right")
-        return (1 - below / (2 * len(healthy))).astype(np.float32)
+        above = 1 - below / (2 * len(healthy))
+        return (np.log1p(above / self.false_alarms) / math.log1p(1 / self.false_alarms)).astype(np.float32)
 
     def level(
         self, models: Sequence[CandidateModel], outputs: Sequence[Outputs], folds: Sequence[Task]
     ) -> float:
+        most_rows = max(_as_alarm(model).rows for model in models)
         relative = [
             scores[fold.classes == 0] / _as_alarm(model).typical
             for model, scores, fold in zip(models, outputs, folds, strict=True)
+            if _as_alarm(model).rows >= _LIKE_THE_LAST * most_rows
         ]
         return float(highest_allowed(np.concatenate(relative), self.false_alarms))
 
@@ -123,8 +131,8 @@ class AnomalyDetection(Objective):
         )
         return replace(alarm, detector=replace(alarm.detector, limit=limit))
 
-    def notes(self, folds: Sequence[Task]) -> list[str]:
-        return too_few_for(sum(int((fold.classes == 0).sum()) for fold in folds), self.false_alarms)
+    def threshold_rows(self, folds: Sequence[Task]) -> tuple[int, float]:
+        return sum(int((fold.classes == 0).sum()) for fold in folds), self.false_alarms
 
     def outputs(self, circuit: Circuit, points: Points) -> Outputs:
         is_missing = points > self.healthy[:, 1]  # which is another point in the circuit's wider box
@@ -159,11 +167,13 @@ def _as_alarm(model: CandidateModel) -> Alarm:
 
 
 def _generated_faults(train: Task, held_out: Task) -> Points:
-    """Return copies of held-out rows, of which a third each have an offset, a stuck sensor or more of all."""
+    """Return copies of training rows, of which a third each have an offset, a stuck sensor or more of all.
+
+    As the healthy rows are held out and these are not, a detector loses by overfitting, and by drift.
+    """
     box, random = train.box, np.random.default_rng(train.seed)
     count, features = int(np.clip(len(held_out.points), _MIN_FAULTS, _MAX_FAULTS)), len(box)
-    rows = held_out.points[random.integers(len(held_out.points), size=count)]
-    others = train.points[random.integers(len(train.points), size=count)]
+    rows, others = train.points[random.integers(len(train.points), size=(2, count))]
     means, deviations = others.mean(axis=0), others.std(axis=0).clip(min=0.5)
     # One feature is struck, and sometimes up to a third of the others.
     is_struck = random.random((count, features)) < random.random((count, 1)) ** 2 / 3

@@ -148,7 +148,7 @@ def _search(
     chosen = next(at for at, each in enumerate(front) if each is best)
     points = tuple(_point(each._replace(circuit=circuit) if each is best else each) for each in front)
 
-    notes = [*runner.notes(), *_smaller_circuit_note(front, best, config)]
+    notes = [*_threshold_note(runner, structure), *_smaller_circuit_note(front, best, config)]
     notes += ["These sizes are estimates; `gatelearn measure` counts them."] * synthesiser.only_estimates
     record = {
         "version": _RECORD_VERSION,
@@ -231,6 +231,18 @@ def _make_synthesiser(
     return CandidateSynthesiser(
         TrialRunner(task, folds, objective), config.budget, config.style, config.attach
     )
+
+
+def _threshold_note(runner: TrialRunner, structure: RowStructure) -> list[str]:
+    """Say so if the held-out normal rows are too few to show the rate of false alarms."""
+    rows, rate = runner.objective.threshold_rows(runner.validation_tasks) or (1, 1)
+    if rate * (1 + (independent := rows // max(1, structure.span))) >= 1:
+        return []
+    worth = f", worth {independent:,} independent ones" * (independent < rows)
+    return [
+        f"The threshold rests on {rows:,} held-out normal rows{worth}, so false alarms may be "
+        f"{100 / (independent + 1):.2g}% and not {100 * rate:.2g}%; add rows."
+    ]
 
 
 def _smaller_circuit_note(

@@ -68,9 +68,9 @@ class Objective:
         """Return what the record says of a validation score, besides the score itself."""
         return {}
 
-    def notes(self, folds: Sequence[Task]) -> list[str]:
-        """Return what users should know of the validation rows."""
-        return []
+    def threshold_rows(self, folds: Sequence[Task]) -> tuple[int, float] | None:
+        """If there is a threshold, return the number of normal rows that it rests on, and its rate."""
+        return None
 
     def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
         """Return a model's circuit, without gates."""
@@ -93,16 +93,6 @@ def highest_allowed(healthy: NDArray[Any], false_alarms: float) -> float:
     """
     above = max(1, math.floor(false_alarms * (len(healthy) + 1) + 1e-9))
     return float(np.sort(healthy)[-min(above, len(healthy))])
-
-
-def too_few_for(healthy: int, false_alarms: float) -> list[str]:
-    """Return a note if so many held-out healthy rows cannot show that rate."""
-    if false_alarms * (healthy + 1) >= 1:
-        return []
-    return [
-        f"The threshold rests on {healthy:,} held-out normal rows, so expect {100 / (healthy + 1):.2g}% "
-        f"false alarms and not {100 * false_alarms:.2g}%; add rows."
-    ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from gatelearn.ir.interpreter import Interpreter
 from gatelearn.ir.outputs import UNSURE, scores_of, with_reject
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.task import CandidateModel, Task
-from gatelearn.model_search.objectives import Classification, Losses, Outputs, highest_allowed, too_few_for
+from gatelearn.model_search.objectives import Classification, Losses, Outputs, highest_allowed
 
 ScoreTable = NDArray[np.int64]  # [row, class]
 
@@ -115,9 +115,9 @@ class OperatingPoint(Classification):
         doubt = 1 / (1 + math.exp(min(self.reject, 30)))
         return np.where(outputs == len(self.labels), doubt, outputs != held_out.classes).astype(np.float32)
 
-    def notes(self, folds: Sequence[Task]) -> list[str]:
-        healthy = int((folds[-1].classes == self.normal).sum())
-        return [] if self.false_alarms is None else too_few_for(healthy, self.false_alarms)
+    def threshold_rows(self, folds: Sequence[Task]) -> tuple[int, float] | None:
+        rows = int((folds[-1].classes == self.normal).sum())
+        return None if self.false_alarms is None else (rows, self.false_alarms)
 
     def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
         assert isinstance(model, ScoredModel)

@@ -10,7 +10,6 @@ import os
 import platform
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -88,7 +87,7 @@ class TrialRunner:
         return [self.task.part(fold.train) for fold in self.folds]
 
     @cached_property
-    def _validation_tasks(self) -> list[Task]:
+    def validation_tasks(self) -> list[Task]:
         """The rows on which each fold's models are scored."""
         pairs = zip(self.fold_tasks, self.folds, strict=True)
         return [self.objective.validation_rows(train, self.task.part(fold.test)) for train, fold in pairs]
@@ -96,7 +95,7 @@ class TrialRunner:
     @cached_property
     def score_weights(self) -> NDArray[np.float64]:
         """The weight of each held-out row in a score. The weights add up to 1."""
-        weights = np.concatenate([each.weights for each in self._validation_tasks])
+        weights = np.concatenate([each.weights for each in self.validation_tasks])
         return weights / weights.sum()
 
     @cached_property
@@ -127,7 +126,7 @@ class TrialRunner:
         """
         if last_start == math.inf:
             trials = sorted(trials, key=lambda each: -each[1].seconds)
-        fold_data = list(zip(self.fold_tasks, self._validation_tasks, strict=True))
+        fold_data = list(zip(self.fold_tasks, self.validation_tasks, strict=True))
         results = iter(
             Parallel(n_jobs, prefer="threads", batch_size=1)(
                 delayed(_run_fold)(family, trial.settings, *data, self.objective, last_start, _this_process())
@@ -154,7 +153,7 @@ class TrialRunner:
     def tuned(self, model: CandidateModel, recipe: Recipe) -> CandidateModel:
         """Tune a model that was learned again, as that of the last fold was."""
         train = self.task if recipe.all_rows else self.fold_tasks[-1]
-        model = self.objective.tuned(model, train, self._validation_tasks[-1])
+        model = self.objective.tuned(model, train, self.validation_tasks[-1])
         return model if recipe.level is None else self.objective.at_level(model, recipe.level)
 
     def with_rules(self, candidates: Sequence[ScoredCandidate]) -> list[ScoredCandidate]:
@@ -197,10 +196,6 @@ class TrialRunner:
                 improved.append(self._scored(recipe, model, ~correct, correct, varies, candidate.seconds))
         return improved
 
-    def notes(self) -> list[str]:
-        """Say if the held-out rows are too few for the objective."""
-        return self.objective.notes(self._validation_tasks)
-
     def keeps_classes(self, model: CandidateModel, classes: frozenset[int]) -> bool:
         """Return whether the model still finds each of the classes, on all the training rows."""
         if not classes:
@@ -217,12 +212,12 @@ class TrialRunner:
         candidates = []
         for index, model in enumerate(folds[-1].size_path):
             predictions = [fold.predictions[min(index, len(fold.predictions) - 1)] for fold in folds]
-            losses = np.concatenate(list(map(self.objective.losses, predictions, self._validation_tasks)))
+            losses = np.concatenate(list(map(self.objective.losses, predictions, self.validation_tasks)))
             correct = None
             if self.task.kind == "classify":
                 correct = np.concatenate(predictions) == self.task.classes[self._held_out]
             models = [fold.size_path[min(index, len(fold.size_path) - 1)] for fold in folds]
-            if (level := self.objective.level(models, predictions, self._validation_tasks)) is not None:
+            if (level := self.objective.level(models, predictions, self.validation_tasks)) is not None:
                 model = self.objective.at_level(model, level)
             recipe = Recipe(family, dict(trial.settings), index, level=level)
             # A small fold, or one group, may hold only one class.
@@ -267,12 +262,11 @@ def _run_fold(
 ) -> _FoldResult | None:
     if time.time() > last_start:
         return None
-    # Single-threaded BLAS gives the same sums everywhere. In the search's own process that is set already.
-    with nullcontext() if process == _this_process() else threadpool_limits(1):
-        size_path = [
-            objective.tuned(model, train, held_out) for model in size_path_of(family, train, settings)
-        ]
-        return _FoldResult(size_path, [model.predict(held_out.points) for model in size_path])
+    if process != _this_process():
+        # Single-threaded BLAS gives the same sums everywhere. It stays so, as a worker's trials overlap.
+        threadpool_limits(1)
+    size_path = [objective.tuned(model, train, held_out) for model in size_path_of(family, train, settings)]
+    return _FoldResult(size_path, [model.predict(held_out.points) for model in size_path])
 
 
 def _this_process() -> tuple[str, int]:
