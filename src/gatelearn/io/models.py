@@ -24,9 +24,12 @@ from numpy.typing import NDArray
 from gatelearn.errors import InputError
 from gatelearn.io import glz
 from gatelearn.io.glz import zipped
+from gatelearn.limits import read_limited
 from gatelearn.tables.layout import Layout
 from gatelearn.wrappers.boosters import with_predict, xgboost_from
+from gatelearn.wrappers.network_model import NetworkModel
 from gatelearn.wrappers.onnx_model import OnnxModel
+from gatelearn.wrappers.tflite_model import TfliteModel
 
 # Beyond what skops trusts by itself. It distrusts trees for their unchecked indices, which are checked below.
 _TRUSTED = re.compile(
@@ -38,6 +41,7 @@ _TRUSTED = re.compile(
         |xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
         |collections\.(OrderedDict|defaultdict)|numpy\.dtype
         |gatelearn\.(wrappers\.boosters\.(LightGBMModel|XGBoostModel|AnyLabels)
+                   |frontends\.window_features\.WindowFeatures|ir\.(box\.Box|feature\.(Feature|PortType))
                    |frontends\.cascade_classifier\.CascadeClassifier)""",
     re.VERBOSE,
 )
@@ -61,6 +65,7 @@ _SAFE_CLASSES = re.compile(
                   |Binarizer|KBinsDiscretizer|PolynomialFeatures|(Function|Power)Transformer
                   |(OneHot|Ordinal|Label)Encoder|LabelBinarizer)
     |xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
+    |gatelearn\.(frontends\.window_features\.WindowFeatures|ir\.(box\.Box|feature\.(Feature|PortType)))
     |gatelearn\.(tsetlin\..*|wrappers\.boosters\.\w+|frontends\.cascade_classifier\.CascadeClassifier)""",
     re.VERBOSE,
 )
@@ -73,7 +78,13 @@ _SAFE_OPERATORS = """Add ArgMax ArrayFeatureExtractor AveragePool BatchNormaliza
     Conv DequantizeLinear Div Dropout Flatten Gather Gemm Identity Imputer LeakyRelu LinearClassifier
     LinearRegressor LogSoftmax MatMul MaxPool Mul Normalizer QuantizeLinear Relu Reshape Scaler Shape Sigmoid
     Softmax Squeeze Sub Tanh Transpose TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor Unsqueeze
-    ZipMap"""
+    ZipMap BipolarQuant Ceil ConvInteger Floor GlobalAveragePool GlobalMaxPool HardSigmoid IntQuant MatMulInteger
+    Max Neg Pad QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool
+    QLinearLeakyRelu QLinearMatMul QLinearMul QLinearSigmoid QLinearSoftmax Quant ReduceMax ReduceMean ReduceSum
+    Round Sign Slice Split"""
+_SAFE_TFLITE_OPERATORS = """ABS ADD ARG_MAX AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEQUANTIZE ELU
+    EXPAND_DIMS FULLY_CONNECTED GELU HARD_SWISH LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN MUL PACK PAD QUANTIZE
+    REDUCE_MAX RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESHAPE SHAPE SOFTMAX SQUEEZE STRIDED_SLICE SUB TANH TRANSPOSE"""
 
 
 def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
@@ -84,6 +95,7 @@ def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
     readers: dict[str, Callable[[Path], Any]] = {
         ".skops": lambda path: decode_skops(path.read_bytes(), trust_pickle),
         ".onnx": _read_onnx,
+        ".tflite": lambda path: TfliteModel(read_limited(path)),
         ".json": _read_xgboost,
         ".ubj": _read_xgboost,
         ".txt": _read_lightgbm,
@@ -91,7 +103,7 @@ def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
     }
     if suffix not in readers:
         raise InputError(
-            f"expected a model file ending in .glz, .skops, .onnx, .json or .ubj (XGBoost), .txt (LightGBM), "
+            f"expected a model file ending in .glz, .skops, .onnx, .tflite, .json or .ubj (XGBoost), .txt (LightGBM), "
             f"or .pkl or .joblib, got {path.name}"
         )
     if suffix in _PICKLES and not trust_pickle:
@@ -120,8 +132,8 @@ def model_files(model: Any, layout: Layout | None) -> dict[str, bytes]:
     model = with_predict(model)
     if type(model).__module__.startswith("gatelearn.tsetlin"):
         return {"model.glz": glz.encode(model, layout)}
-    if isinstance(model, OnnxModel):
-        return {"model.onnx": model.content}
+    if isinstance(model, NetworkModel):
+        return {f"model{model.suffix}": model.content}
     content = encode_skops(model) if hasattr(model, "predict") else None
     return {"model.skops": content} if content else {}
 
@@ -291,6 +303,9 @@ def row_holder(model: Any, rows: Any = None) -> str | None:
     Given the training `rows`, an array of their shape counts too, as does a class mean among them.
     """
     model = with_predict(model)
+    if isinstance(model, TfliteModel):
+        unknown = set(model.kinds) - set(_SAFE_TFLITE_OPERATORS.split())
+        return f"{min(unknown)} operator" if unknown else None
     if isinstance(model, OnnxModel):
         unknown = {node.op_type for node in model.proto.graph.node} - set(_SAFE_OPERATORS.split())
         return f"{min(unknown)} operator" if unknown else None

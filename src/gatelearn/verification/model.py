@@ -21,9 +21,10 @@ from gatelearn.frontends.enumeration import MAX_POINTS
 from gatelearn.frontends.plan import Plan
 from gatelearn.frontends.reference import Reference, answers_at
 from gatelearn.frontends.registry import Planner
+from gatelearn.frontends.window_features import split_pipeline
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit, renumbered
-from gatelearn.ir.outputs import UNSURE, Scale
+from gatelearn.ir.outputs import UNSURE, Scale, differing, vector_size
 from gatelearn.ir.simulation import is_enumerable, random_points
 from gatelearn.verification.equivalence import (
     BY_CONSTRUCTION,
@@ -34,7 +35,7 @@ from gatelearn.verification.equivalence import (
 from gatelearn.verification.test_vectors import generate_test_vectors
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
 from gatelearn.wrappers.boosters import with_predict
-from gatelearn.wrappers.onnx_model import OnnxModel, with_output_of
+from gatelearn.wrappers.network_model import NetworkModel, with_output_of
 
 _POINTS_BEYOND = 4096
 
@@ -48,12 +49,17 @@ def verify(circuit: Circuit, model: Any, points: Points | None = None, *, data: 
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit and then its model, got {type(circuit).__name__} first")
+    if signal := split_pipeline(model):
+        if not signal.has_stream_of(circuit):
+            return Verdict(Finding.UNDECIDED, "the circuit's window features are not those of the pipeline")
+        points = None if points is None else signal.points_of(circuit, points)
+        circuit, model, data = signal.classifier_of(circuit), signal.model, signal.rows(data)
     planner, provenance = Planner(adapter := as_compiled(circuit, model)), circuit.provenance
     if (fault := _fault_beyond(circuit, adapter)) is not None:
         return fault
     if data is None:
         return _on_the_box(circuit, planner, points)
-    meaning = adapter.final.output if isinstance(adapter.final, OnnxModel) else None
+    meaning = adapter.final.output if isinstance(adapter.final, NetworkModel) else None
     reference = Reference.of(model, data, provenance.absent, adapter.step, provenance.missing, meaning)
     differs = reference.differs(circuit)
     if (fault := fault_in_rows(circuit, planner, reference, differs)) is not None:
@@ -131,10 +137,15 @@ def as_compiled(circuit: Circuit, model: Any) -> ModelAdapter:
     """Return an adapter that calls the model as it was called when the circuit was compiled."""
     provenance, gives_classes = circuit.provenance, not isinstance(circuit.labels, Scale)
     model = with_predict(model, provenance.missing)
-    check_predicts(model := with_output_of(model, gives_classes, provenance.step))
+    check_predicts(
+        model := with_output_of(model, gives_classes, vector_size(circuit.labels) > 0, provenance.step)
+    )
     adapter = ModelAdapter.of(model, circuit.box, provenance.step)
     form = adapter.form if provenance.form is None else InputFormat(**provenance.form)
-    return replace(adapter, form=form, data_range=provenance.data_range, inlier_range=provenance.inlier_range)
+    only = "hdl" if provenance.covers_ports is None else provenance.only  # 0.2.0 shaped all sums for gates
+    return replace(
+        adapter, form=form, only=only, data_range=provenance.data_range, inlier_range=provenance.inlier_range
+    )
 
 
 def _by_construction(
@@ -144,7 +155,8 @@ def _by_construction(
     method = f"{BY_CONSTRUCTION}, and tested on {tested:,} points"
     proved = Verdict(Finding.EQUIVALENT, method, tested)
     if again.margin:
-        method = f"wherever the scores are over {again.margin:.2g} from a tie, {method}"
+        what = "float32 sums" if again.route == "quantised" else "scores"
+        method = f"wherever the {what} are over {again.margin:.2g} from a tie, {method}"
         if near := circuit.provenance.margin_near_data:
             method += f", with a margin of {near:.2g} within the data's range"
         proved = replace(proved, finding=Finding.BOUNDED, method=method, margin=again.margin)
@@ -186,7 +198,7 @@ def _fault_among(
     given, expected = answers_at(circuit, points), adapter.answers(points)
     if circuit.provenance.reject:
         points, given, expected = (rows[given != UNSURE] for rows in (points, given, expected))
-    if circuit.margin and plan and plan.score_margins and (differs := given != expected).any():
+    if circuit.margin and plan and plan.score_margins and (differs := differing(given, expected)).any():
         counts = plan.score_margins(points[differs]) > margins.allowed_at(circuit, points[differs])
         points, given, expected = (rows[differs][counts] for rows in (points, given, expected))
     box = circuit.box
