@@ -50,7 +50,7 @@ _MIN_SIZE_RATIO: dict[Unit, float] = {
     "gates": 0.6,
     "luts": 0.5,
     "flash": 0.65,
-    "instructions": 0.4,
+    "instructions": 0.15,
     "ram": 0.3,
 }
 _LUT_TARGET = 0.96  # Learners aim at this share of a LUT budget, as counts run a little over estimates.
@@ -176,13 +176,11 @@ class Budget:
                 )
 
     def describe(self, sizes: Sizes) -> str:
-        """Return sizes as text, such as "260 bytes of flash on cortex-m0 and 300 gates"."""
-        devices = [self.device_of(unit) for unit in sizes]
-        return " and ".join(
-            f"{size:,} {_UNIT_NAMES[unit]}"
-            + f" on {devices[at]}" * (devices[at] not in [None, *devices[at + 1 :]])
-            for at, (unit, size) in enumerate(sizes.items())
-        )
+        """Return sizes as text, such as "260 bytes of flash, 16 bytes of RAM on cortex-m0, 300 gates"."""
+        by_device: dict[str | None, list[str]] = {}
+        for unit, size in sizes.items():
+            by_device.setdefault(self.device_of(unit), []).append(f"{size:,} {_UNIT_NAMES[unit]}")
+        return ", ".join(", ".join(own) + f" on {device}" * bool(device) for device, own in by_device.items())
 
     def estimates(self, model: CandidateModel) -> Estimates:
         """Return a model's sizes by its own quick estimates, without overhead. Only gates must be given."""

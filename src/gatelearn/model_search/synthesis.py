@@ -29,6 +29,7 @@ from gatelearn.model_search.pareto import (
     ABOUT_AS_SMALL,
     WITHIN_BUDGET,
     WITHOUT_BUDGET,
+    ScoreTolerance,
     family_fronts,
     pareto_front,
     smallest_as_good,
@@ -202,11 +203,39 @@ def choose(
     """
     if synthesiser.budget.limits:
         return _best_that_fits(candidates, untimed, synthesiser, clock)
-    weights, estimate = synthesiser.runner.score_weights, synthesiser.estimate
-    picks = [
-        smallest_as_good(each, estimate, weights, WITHOUT_BUDGET) for each in (candidates, untimed) if each
-    ]
-    return synthesiser.finalise(max(picks, key=lambda each: each.score), clock)
+    return synthesiser.finalise(_pick(candidates, untimed, synthesiser, WITHOUT_BUDGET), clock)
+
+
+class _SizeRatios:
+    """For each family and limit, the lowest ratio of measured to estimated size that is still expected."""
+
+    def __init__(self, synthesiser: CandidateSynthesiser) -> None:
+        self._synthesiser, self._budget = synthesiser, synthesiser.budget
+        self._shared = self._budget.min_size_ratios
+        if synthesiser.attach and "instructions" in self._shared:  # A hop's samples share the classifier's.
+            self._shared["instructions"] = 0
+        self._missed: dict[tuple[str, Unit], float] = {}
+
+    def may_fit(self, candidate: ScoredCandidate, at_least: float) -> bool:
+        ratios = {unit: self._ratio(candidate, unit) for unit in self._shared}
+        ratios = {unit: ratio and max(ratio, at_least) for unit, ratio in ratios.items()}
+        return self._budget.has_room(self._synthesiser.estimates(candidate.model), ratios)
+
+    def correct(self, candidate: ScoredCandidate, sizes: Sizes) -> None:
+        """Learn from the sizes that a candidate came to once it was refitted, as its neighbours may too."""
+        for unit, limit in self._budget.limits.items():
+            own = sizes[unit] - self._budget.overhead.get(unit, 0)
+            ratio = (
+                _ESTIMATE_MARGIN * max(0, own) / max(1, self._synthesiser.estimates(candidate.model)[unit])
+            )
+            if sizes[unit] > limit:  # Each miss asks for a smaller model, or every size might be tried.
+                ratio = max(ratio, self._ratio(candidate, unit) / _ESTIMATE_MARGIN)
+                self._missed[candidate.recipe.family, unit] = ratio
+            else:
+                self._shared[unit] = min(self._shared[unit], ratio)
+
+    def _ratio(self, candidate: ScoredCandidate, unit: Unit) -> float:
+        return self._missed.get((candidate.recipe.family, unit), self._shared[unit])
 
 
 def _best_that_fits(
@@ -215,42 +244,33 @@ def _best_that_fits(
     synthesiser: CandidateSynthesiser,
     clock: Clock,
 ) -> SynthesisedCandidate:
-    """Synthesise the best candidates that are likely to fit, one by one, until one does."""
-    budget, estimate, weights = synthesiser.budget, synthesiser.estimate, synthesiser.runner.score_weights
-    least = budget.min_size_ratios
-    if synthesiser.attach and "instructions" in least:  # The samples of a hop share the classifier's.
-        least["instructions"] = 0
-    size_ratios = {each.recipe.family: dict(least) for each in candidates}
-    were_untimed = {id(each) for each in untimed}
-    remaining, misses, last_tries = list(candidates), [], _LAST_TRIES
+    """Synthesise the best candidates that are likely to fit, one by one, until one does.
 
-    def is_likely(candidate: ScoredCandidate) -> bool:
-        ratios = size_ratios[candidate.recipe.family]
-        if misses and not clock.has(0):
-            ratios = {unit: ratio and max(ratio, _HURRIED_RATIO) for unit, ratio in ratios.items()}
-        return budget.has_room(synthesiser.estimates(candidate.model), ratios)
-
-    while remaining:
-        likely = list(filter(is_likely, remaining))
-        if not likely and (last_tries := last_tries - 1) < 0:
-            break
-        pools = (
-            likely or [min(remaining, key=estimate)],
-            [each for each in likely if id(each) in were_untimed],
+    If that one turns out smaller than any was expected to, better ones may fit too, and the search goes on.
+    """
+    budget, ratios, were_untimed = synthesiser.budget, _SizeRatios(synthesiser), set(map(id, untimed))
+    remaining, misses, last_tries = list(candidates), list[Sizes](), _LAST_TRIES
+    best: SynthesisedCandidate | None = None
+    while remaining and (best is None or clock.has(synthesiser.seconds(best.candidate.model, True))):
+        at_least = _HURRIED_RATIO if misses and not clock.has(0) else 0
+        if not (likely := [each for each in remaining if ratios.may_fit(each, at_least)]):
+            if best or (last_tries := last_tries - 1) < 0:
+                break
+            likely = [min(remaining, key=synthesiser.estimate)]
+        pick = _pick(
+            likely, [each for each in likely if id(each) in were_untimed], synthesiser, WITHIN_BUDGET
         )
-        picks = (smallest_as_good(pool, estimate, weights, WITHIN_BUDGET) for pool in pools if pool)
-        synthesised = synthesiser.finalise(pick := max(picks, key=lambda each: each.score), clock)
-        if not (excess := budget.excess(synthesised.sizes)):
-            return synthesised
-        ratios = size_ratios[pick.recipe.family]
-        for unit, size in excess.items():
-            # The refitted model may be larger than the one that was estimated, and its neighbours' as well.
-            estimated = max(1, synthesiser.estimates(pick.model)[unit])
-            measured = (size - budget.overhead.get(unit, 0)) / estimated
-            # Each further miss asks for a smaller model, or a family would be tried size by size.
-            ratios[unit] = max(_ESTIMATE_MARGIN * measured, ratios[unit] / _ESTIMATE_MARGIN)
-        misses.append(excess)
-        remaining = [each for each in remaining if each is not pick]
+        if best and pick.score <= best.candidate.score:
+            break
+        synthesised = synthesiser.finalise(pick, clock)
+        ratios.correct(pick, synthesised.sizes)
+        if excess := budget.excess(synthesised.sizes):
+            misses.append(excess)
+            remaining = [each for each in remaining if each is not pick]
+        else:
+            best = synthesised
+    if best:
+        return best
     nearest = min(
         misses, key=lambda sizes: max(size / (budget.limits[unit] + 1) for unit, size in sizes.items())
     )
@@ -258,6 +278,17 @@ def _best_that_fits(
         f"nothing fits {budget.describe(budget.limits)}; the smallest model found takes "
         f"{budget.describe(nearest)}. Raise the budget, or give the search more time"
     )
+
+
+def _pick(
+    candidates: Sequence[ScoredCandidate],
+    untimed: Sequence[ScoredCandidate],
+    synthesiser: CandidateSynthesiser,
+    tolerance: ScoreTolerance,
+) -> ScoredCandidate:
+    weights, estimate = synthesiser.runner.score_weights, synthesiser.estimate
+    picks = (smallest_as_good(pool, estimate, weights, tolerance) for pool in (candidates, untimed) if pool)
+    return max(picks, key=lambda each: each.score)
 
 
 def shortlist(candidates: Sequence[ScoredCandidate], budget: Budget) -> list[ScoredCandidate]:
