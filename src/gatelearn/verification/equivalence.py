@@ -13,7 +13,7 @@ module.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from joblib import cpu_count
@@ -26,6 +26,7 @@ from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit, circuit_from_graph
 from gatelearn.ir.input_stage import port_values, with_clamps
 from gatelearn.ir.interpreter import Interpreter
+from gatelearn.ir.outputs import rows_differ
 from gatelearn.ir.simulation import every_point, is_enumerable, simulate
 from gatelearn.runtime.processes import map_in_threads
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
@@ -149,12 +150,6 @@ def _compare_graphs(
             if (differs := rows_differ(ours(points), theirs(points))).any():
                 return find_counterexample(points[differs])
     return proved
-
-
-def rows_differ(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
-    """Return where two arrays of answers differ, be an answer one integer or a vector."""
-    differs = first != second
-    return differs.any(axis=1) if differs.ndim > 1 else differs
 
 
 def verify_learned(circuit: Circuit) -> Verdict:

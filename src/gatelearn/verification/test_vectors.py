@@ -20,8 +20,8 @@ from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.graph import Op, as_comparison
 from gatelearn.ir.layers import multiplications
+from gatelearn.ir.outputs import rows_differ
 from gatelearn.ir.simulation import CELLS_PER_BATCH, random_points
-from gatelearn.verification.equivalence import rows_differ
 
 # Limits on the work. A cell is one feature of one point, and a gate run is one gate on one point.
 _CELLS_SEARCHED = 2**26
