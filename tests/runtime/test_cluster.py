@@ -35,6 +35,15 @@ def worker_pids(cluster):
         return set(client.run(os.getpid).values())
 
 
+def test_a_search_runs_on_the_workers_and_gives_the_result_of_one_machine(cluster):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    with Client(cluster, set_as_default=False) as client, get_task_stream(client) as tasks:
+        with on_cluster(cluster.scheduler_address):
+            there = gl.search(X, only="c")
+    assert len(tasks.data) > 10
+    assert there.record == gl.search(X, only="c").record
+
+
 def test_enumeration_runs_on_the_workers_and_gives_the_same_circuit(cluster, tmp_path):
     def model(rows):
         if len(rows) > 2**15:  # a chunk, not a trial
