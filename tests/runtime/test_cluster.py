@@ -8,7 +8,7 @@ import sys
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from sklearn.neighbors import KNeighborsClassifier
 from typer.testing import CliRunner
 
