@@ -14,7 +14,7 @@ import numpy as np
 from gatelearn.errors import InputError
 from gatelearn.ir.lowering import lower
 from gatelearn.ir.outputs import output_bits
-from gatelearn.learners import decision_graphs, formulas, symmetric_functions, word_arithmetic
+from gatelearn.learners import anomalies, decision_graphs, formulas, symmetric_functions, word_arithmetic
 from gatelearn.learners.approximation import annealing
 from gatelearn.learners.dense import training as dense
 from gatelearn.learners.linear import training as linear
@@ -66,6 +66,7 @@ FAMILIES = {
     "words": Family(word_arithmetic.words_trials, word_arithmetic.learn_words, by_default=False),
     "luts": Family(luts.luts_trials, luts.learn_luts),
     "tsetlin": Family(_tsetlin_trials, _learn_tsetlin),
+    "density": Family(anomalies.density_trials, anomalies.learn_density, tasks=("anomaly",)),
 }
 _RESERVED_NAMES = frozenset([*FAMILIES, SHRUNK, WITH_RULES])
 
