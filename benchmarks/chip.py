@@ -2,6 +2,7 @@
 
 python benchmarks/chip.py learn xor|iris FOLDER [RUNS]    FOLDER holds Granmo's files
 python benchmarks/chip.py learn mnist MNIST.npz [EPOCHS]
+python benchmarks/chip.py sources mnist MNIST.npz [EPOCHS]    the twin on banks and on ideal numbers
 python benchmarks/chip.py fit xor|iris|mnist DATA LANES DEVICE [SOURCE]
 """
 
@@ -81,6 +82,17 @@ def learn(name: str, path: Path, count: int) -> None:
         print(f"{np.mean(scores):.2%} over {count} runs, from {min(scores):.2%} to {max(scores):.2%}")
 
 
+def compare_sources(name: str, path: Path, epochs: int) -> None:
+    X, X_test, y, y_test = data(name, path, 0)
+    for text in "ideal", "bank:16", "bank:16,selector=shared":
+        scores = []
+        for seed in range(5):
+            rng = gl.rng.parse(text if text == "ideal" else f"{text},seed={1 + 9973 * seed}")
+            model = MODELS[name].set_params(n_epochs=epochs, rng=rng, random_state=seed)
+            scores.append(model.fit(X, y).score(X_test, y_test))
+        print(f"{text}: {np.mean(scores):.2%}, from {min(scores):.2%} to {max(scores):.2%}", flush=True)
+
+
 def fit(name: str, path: Path, lanes: str, device: str, source: str | None = None) -> None:
     X, _, y, _ = data(name, path, 0)
     model = MODELS[name].set_params(random_state=0, **({"rng": gl.rng.parse(source)} if source else {}))
@@ -93,5 +105,7 @@ if __name__ == "__main__":
     job, name, path, *rest = sys.argv[1:]
     if job == "learn":
         learn(name, Path(path), int(rest[0]) if rest else 5)
+    elif job == "sources":
+        compare_sources(name, Path(path), int(rest[0]) if rest else 3)
     else:
         fit(name, Path(path), *rest)

@@ -25,7 +25,7 @@ def test_a_limit_on_states_passes_the_same_draws_as_the_threshold(width, decimal
 @seeded
 @given(st.integers(3, 32), st.integers(0, 3), st.integers(0, 6))
 def test_each_register_of_a_bank_is_a_map_of_the_first_selector(width, turn, place):
-    bank = gl.rng.LFSRBank(width, per="automaton")
+    bank = gl.rng.LFSRBank(width, per="automaton", selector="shared")
     seeds = bank.seeds(1, 4, 3).tolist()
     assert (
         apply_map(ChipPrng(bank, 1, 4, 3).clause_jump(turn, place), seeds[1]) == seeds[1 + 7 * turn + place]
@@ -99,7 +99,7 @@ def test_a_damaged_image_is_refused():
     words = image.words_of(plan, plan.automata)
     saved = image.as_saved(plan, words)
     for content, message in (
-        (image.as_text(words[1:]), "the 18 words"),
+        (image.as_text(words[1:]), "the 19 words"),
         (image.as_text(np.append(np.uint32(3), words[1:])), "states from -3 to 2, got 3"),
         (image.as_text(np.append(words[:-1], np.uint32(0))), "a register from 1 to 255, got 0"),
         (bytes([saved[0] ^ 1]) + saved[1:], "checksum"),

@@ -32,9 +32,23 @@ class Parallel:
 
     def __init__(self, source, banks, clauses, features):
         seeds = source.seeds(banks, clauses, features).tolist()
-        first, *rest = (sources.draws(LFSR(source.width, seed=seed, clocks=source.clocks)) for seed in seeds)
-        self.first, self.clauses, self.shared = first, clauses, source.per == "literal"
-        self.rows = [rest[at : at + 1 + 2 * features] for at in range(0, len(rest), 1 + 2 * features)]
+        self.clauses, self.shared = clauses, source.per == "literal"
+
+        def registers(seeds):
+            return [sources.draws(LFSR(source.width, seed=seed, clocks=source.clocks)) for seed in seeds]
+
+        def top_bits(register):
+            return (Fraction(math.floor(u * source.scale), source.scale) for u in sources.draws(register))
+
+        if source.selector == "shared":
+            self.first, *rest = registers(seeds)
+            self.rows = [rest[at : at + 1 + 2 * features] for at in range(0, len(rest), 1 + 2 * features)]
+        else:
+            self.first, selector = top_bits(source.class_register), top_bits(source.selector_register)
+            rest = registers(seeds[2:])
+            self.rows = [
+                [selector, *rest[at : at + 2 * features]] for at in range(0, len(rest), 2 * features)
+            ]
 
     def control(self):
         return next(self.first)

@@ -98,8 +98,8 @@ def test_costs():
     assert cost(LFSR(18, clocks=4)).area == 18 * 6 + 4 * 2.5
     assert cost(Cyclic(50_000, decimals=3)).rom_bits == 500_000
     assert cost(Cyclic(values=[0, 0.75], bits=2)) == Cost(4, 1, 1, 3)
-    assert cost(LFSRBank(16), (2, 10, 12)).flip_flops == 16 * 26
-    assert cost(LFSRBank(8, per="automaton"), (2, 10, 12)).flip_flops == 8 * 501
+    assert cost(LFSRBank(16), (2, 10, 12)).flip_flops == 19 + 17 + 16 * 24
+    assert cost(LFSRBank(8, per="automaton", selector="shared"), (2, 10, 12)).flip_flops == 8 * 501
     for source in Ideal(), LFSRBank(8):
         with pytest.raises(InputError):
             cost(source)

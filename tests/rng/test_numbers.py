@@ -94,7 +94,7 @@ def test_pairs_of_ideal_numbers_are_uniform(lag):
 
 @pytest.mark.parametrize("width", [4, 6, 8])
 def test_a_bank_is_seeded_evenly_apart(width):
-    bank, full = LFSRBank(width, per="automaton", seed=5), 2**width - 1
+    bank, full = LFSRBank(width, per="automaton", seed=5, selector="shared"), 2**width - 1
     seeds, states = bank.seeds(2, 10, 12).tolist(), list(islice(twin.register_states(bank.register), full))
     assert seeds == [states[index * bank.spacing % full] for index in range(501)]
     assert len(set(seeds)) == full

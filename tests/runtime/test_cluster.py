@@ -37,9 +37,12 @@ def worker_pids(cluster):
 
 def test_a_search_runs_on_the_workers_and_gives_the_result_of_one_machine(cluster):
     X = np.random.default_rng(0).normal(size=(200, 3))
-    with Client(cluster, set_as_default=False) as client, get_task_stream(client) as tasks:
-        with on_cluster(cluster.scheduler_address):
-            there = gl.search(X, only="c")
+    with (
+        Client(cluster, set_as_default=False) as client,
+        get_task_stream(client) as tasks,
+        on_cluster(cluster.scheduler_address),
+    ):
+        there = gl.search(X, only="c")
     assert len(tasks.data) > 10
     assert there.record == gl.search(X, only="c").record
 

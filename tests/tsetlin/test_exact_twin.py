@@ -37,7 +37,8 @@ BANKS = [
     "bank:16",
     "bank:32,clocks=3,seed=9",
     "bank:8,per=automaton",
-    "bank:6,per=automaton,clocks=9",
+    "bank:6,per=automaton,clocks=9,selector=shared",
+    "bank:16,selector=shared",
 ]
 CASES = {
     "banks": st.integers(1, 4),

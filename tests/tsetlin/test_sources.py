@@ -76,7 +76,7 @@ def test_draws_are_counted_from_the_start_of_the_source():
 
 
 @pytest.mark.parametrize(
-    "rng", [Cyclic(values=[0.1, 0.2]), Cyclic(values=[1]), LFSRBank(3, clocks=7)], ids=str
+    "rng", [Cyclic(values=[0.1, 0.2]), Cyclic(values=[1]), LFSRBank(3, clocks=7, selector="shared")], ids=str
 )
 def test_a_source_without_another_class_is_an_error(rng):
     with pytest.raises(InputError, match="longer or finer"):
@@ -119,7 +119,7 @@ def test_too_many_registers_are_refused():
 def test_registers_that_do_not_fit_are_refused(tmp_path):
     gl.save(machine(rng=LFSRBank(8)).fit(X, y), path := tmp_path / "a.glz")
     record = glz.unpack(path.read_bytes())
-    record["content"]["drawn"]["registers"][0] = 256
+    record["content"]["drawn"]["registers"][2] = 256
     path.write_bytes(glz.pack(record))
     with pytest.raises(InputError, match="registers do not fit"):
         gl.load(path)

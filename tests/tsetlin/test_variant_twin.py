@@ -32,7 +32,13 @@ KINDS = {
     "weighted regression": {"scale": (0.0, 1.0), "weighted": True},
     "fuzzy": {"L": 4, "LF": 3},
 }
-SOURCES = ["ideal:5", "lfsr:16", "cyclic:997,decimals=1,rounded", "bank:16,clocks=3", "bank:8,per=automaton"]
+SOURCES = [
+    "ideal:5",
+    "lfsr:16",
+    "cyclic:997,decimals=1,rounded",
+    "bank:16,clocks=3,selector=shared",
+    "bank:8,per=automaton",
+]
 
 
 def case(kind, seed, is_exact):

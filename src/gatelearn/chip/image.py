@@ -125,7 +125,8 @@ def fingerprint(plan: ChipPlan) -> int:
     """Return a CRC-32 of the shape and the source, which seeds the checksum in states saved by 0.2.0."""
     prng = plan.prng
     shape = plan.outputs, prng.banks, prng.clauses, prng.features, plan.automata.n_states, plan.max_weight
-    return zlib.crc32(f"{shape} {prng.source}".encode())
+    source = str(prng.source) + " own" * bool(prng.selector)
+    return zlib.crc32(f"{shape} {source.replace(',selector=shared', '')}".encode())  # as 0.2.0 named that
 
 
 def word_counts(plan: ChipPlan) -> tuple[int, int, int]:

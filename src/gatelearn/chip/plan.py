@@ -154,7 +154,7 @@ class ChipPlan:
     def _check_classes(self) -> None:
         """Refuse a source that never gives a negative class, on which the chip would draw for ever."""
         source = self.prng.source
-        numbers = source.numbers(min(source.period, 2**20)).astype(np.int64)
+        numbers = source.numbers(min(self._thresholds.max_misses, 2**20)).astype(np.int64)
         drawn = set(np.unique(numbers * self.outputs // source.scale).tolist()) - {self.outputs}
         if self.outputs > 1 and len(drawn) < 2:
             raise InputError(

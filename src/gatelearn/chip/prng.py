@@ -6,15 +6,16 @@ exactly the numbers that the estimator draws from its `gatelearn.rng` source. Th
 
 - `Cyclic` is a ROM of stored numbers and an address counter. It is serial: it gives one number at a time.
 - `LFSR` is one linear feedback shift register, whose whole state is the number. It is serial too.
-- `LFSRBank` is many LFSRs with the same taps, read in parallel. Register 0 picks the negative class. The
-  others form rows: a selector register, which selects a clause, and then one register per literal. All
-  clauses share one row, or each clause has its own. A row steps once each time that a clause reads it.
+- `LFSRBank` is many LFSRs, read in parallel. Register 0 picks the negative class, and a selector selects
+  each clause. The others have the same taps and form rows, with one register per literal. All clauses share
+  one row, or each clause has its own. A row steps once each time that a clause reads it.
 
 The chip does not store a bank's registers. Clocking an LFSR multiplies its state by a matrix M over GF(2), so
-jumping ahead by n clocks is the constant matrix M^n, which is a network of XOR gates. Each register of a bank
+jumping ahead by n clocks is the constant matrix M^n, which is a network of XOR gates. Each register of a row
 is seeded `spacing` clocks after the one before it, and a shared row, or all rows of one class, step together,
-so their distances never change. The chip therefore keeps only register 0 and the first selector (of each
-class, if clauses have their own rows), and derives every other register by such a jump.
+so their distances never change. The chip therefore keeps only register 0, the selector and a *head* (for each
+class, if clauses have their own rows), which is the state one spacing before the first literal's. It derives
+every other register by such a jump. With `selector="shared"`, a row's head is its selector.
 
 Nor does the chip divide. A draw passes a probability if its raw number is at most a constant limit, which
 `ChipPrng.limit` works out beforehand, so a test is one comparator.
@@ -58,6 +59,18 @@ class ChipPrng:
         return isinstance(self.source, LFSRBank) and self.source.per == "literal"
 
     @property
+    def selector(self) -> LFSR | None:
+        """A bank's selector, unless the heads of its rows select."""
+        is_own = isinstance(self.source, LFSRBank) and not self.source.shares_sequence
+        return self.source.selector_register if isinstance(self.source, LFSRBank) and is_own else None
+
+    @property
+    def first(self) -> LFSR:
+        """The register that draws the negative class: the only one, or a bank's register 0."""
+        assert not isinstance(self.source, Cyclic)
+        return self.source.class_register if isinstance(self.source, LFSRBank) else self.source
+
+    @property
     def bits(self) -> int:
         """The width of a raw number, which is a word of the ROM or the whole state of an LFSR."""
         return self.source.highest.bit_length() if isinstance(self.source, Cyclic) else self.source.width
@@ -75,22 +88,20 @@ class ChipPrng:
 
     @cached_property
     def step(self) -> LinearMap:
-        """The matrix that takes an LFSR from one draw to the next."""
-        lfsr = self._lfsr
-        seeds = (1 << (self.bits - 1 - bit if lfsr.reverse else bit) for bit in range(self.bits))
-        return tuple(int(replace(lfsr, seed=seed, length=None).states(2)[1]) for seed in seeds)
+        """The matrix that takes an LFSR, or a bank's row, from one draw to the next."""
+        return jump_of(self.source.register if isinstance(self.source, LFSRBank) else self.first, 1)
 
     def jump(self, steps: int = 0, offset: int = 0) -> LinearMap:
         """Return the matrix from a bank's register to the one `offset` further on, `steps` draws later."""
         bank = self.source
         assert isinstance(bank, LFSRBank)
         clocks = (steps * bank.clocks + offset * bank.spacing) % (bank.scale - 1)
-        return tuple(int(LFSR(self.bits, seed=1 << bit).states(1, clocks)[0]) for bit in range(self.bits))
+        return jump_of(LFSR(self.bits), clocks)
 
     def clause_jump(self, count: int, offset: int = 0) -> LinearMap:
-        """Return the matrix from a clause's selector to a register of the clause `count` later.
+        """Return the matrix from a clause's head to a register of the clause `count` later.
 
-        `offset` is the register's index in its row: 0 is the selector, and literal k is 1 + k. A shared row
+        `offset` is the register's index in its row: 0 is the head, and literal k is 1 + k. A shared row
         has stepped `count` times by then. Otherwise the later clause's row lies `count` rows further on.
         """
         if self.shares_row:
@@ -102,7 +113,7 @@ class ChipPrng:
         """The valid values of each register that the chip stores.
 
         A ROM stores its address. An LFSR stores its state, and a counter if it restarts after `length` draws.
-        A bank stores register 0 and its first selectors.
+        A bank stores register 0, any selector of its own, and its heads.
         """
         source = self.source
         if isinstance(source, Cyclic):
@@ -110,7 +121,8 @@ class ChipPrng:
         states = range(1, 2**self.bits)
         if isinstance(source, LFSR):
             return [states, range(source.length)] if source.length else [states]
-        return [states] * (2 if self.shares_row else 1 + self.banks)
+        own = [range(1, 2**register.width) for register in (self.first, self.selector) if register]
+        return own + [states] * (1 if self.shares_row else self.banks)
 
     def registers(self, drawn: Drawn | None) -> list[int]:
         """Return the values of the stored registers, given the estimator's PRNG state `drawn`."""
@@ -118,7 +130,10 @@ class ChipPrng:
         if isinstance(source, LFSRBank):
             shape = self.banks, self.clauses, self.features
             states = source.seeds(*shape) if drawn.registers is None else drawn.registers
-            return [int(states[0]), *states[1 :: self.clauses * self._row_length].tolist()]
+            start = 2 if self.selector else 1
+            heads = states[start :: self.clauses * self._row_length].tolist()
+            back = self.jump(offset=1 - start)
+            return [*states[:start].tolist(), *(apply_map(back, head) for head in heads)]
         position = sum(drawn.counts.values()) % source.period
         if isinstance(source, Cyclic):
             return [position]
@@ -133,8 +148,12 @@ class ChipPrng:
         source, previous = self.source, self._state_or_fresh(previous)
         if isinstance(source, LFSRBank):
             count = self._row_length * (1 if self.shares_row else self.clauses)
-            rows = [LFSR(self.bits, seed=head, clocks=source.spacing).states(count) for head in registers[1:]]
-            states: NDArray[np.uint32] = np.concatenate([np.array(registers[:1], np.uint32), *rows])
+            start = 2 if self.selector else 1
+            rows = [
+                LFSR(self.bits, seed=head, clocks=source.spacing).states(count, start - 1)
+                for head in registers[start:]
+            ]
+            states: NDArray[np.uint32] = np.concatenate([np.array(registers[:start], np.uint32), *rows])
             return replace(previous, registers=states)
         position = (
             self._position_of(registers[0])
@@ -146,7 +165,7 @@ class ChipPrng:
 
     def _position_of(self, state: int) -> int:
         """Find how many draws after its seed the LFSR is in `state`, by a linear search."""
-        lfsr = self._lfsr
+        lfsr = self.first
         for start in range(0, lfsr.period, _SEARCH_CHUNK):
             states = lfsr.states(min(_SEARCH_CHUNK, lfsr.period - start), start)
             if len(found := np.flatnonzero(states == state)):
@@ -159,13 +178,12 @@ class ChipPrng:
 
     @property
     def _row_length(self) -> int:
-        return 1 + 2 * self.features
+        return 2 * self.features + (not self.selector)
 
-    @property
-    def _lfsr(self) -> LFSR:
-        source = self.source
-        assert not isinstance(source, Cyclic)
-        return source.register if isinstance(source, LFSRBank) else source
+
+def jump_of(register: LFSR, steps: int) -> LinearMap:
+    """Return the matrix that takes a register so many draws on."""
+    return tuple(register.jumped(np.uint32(1) << np.arange(register.width, dtype=np.uint32), steps).tolist())
 
 
 def apply_map(columns: LinearMap, state: int) -> int:

@@ -171,7 +171,7 @@ def _drawn_from(record: Record, states: Any) -> Drawn:
         banks, clauses, _, bits = states.shape
         registers, count = np.asarray(drawn.registers), bank.n_registers(banks, clauses, bits)
         # The kernel takes a class from a register, and trusts it.
-        if registers.dtype != np.uint32 or registers.shape != (count,) or int(registers.max()) >= bank.scale:
+        if registers.dtype != np.uint32 or registers.shape != (count,) or not bank.holds(registers):
             raise ValueError("its registers do not fit its source")
     return drawn
 

@@ -15,13 +15,22 @@ _ACCURACIES = ("mean", "p5", "p95", "min", "max")
 _COST = ("area", "rom_bits", "flip_flops", "xor_gates", "toggles_per_draw", "luts", "registers", "ram_blocks")
 COLUMNS = (
     *("data", "source", "period", "runs", *_ACCURACIES, "passes_per_epoch", *_COST),
-    *("difference", "low", "high", "status", "failure"),
+    *("difference", "low", "high", "status", "failure", "conditional_bias", "biased_pair"),
 )
-SIZING_COLUMNS = ("source", "runs", *_ACCURACIES, "difference", "passes_per_epoch", "area", "status")
+SIZING_COLUMNS = (
+    *("source", "runs", *_ACCURACIES, "difference", "passes_per_epoch"),
+    *("conditional_bias", "area", "status"),
+)
 REPRODUCTION_COLUMNS = ("data", "source", *_ACCURACIES, "passes_per_epoch")
 COMPARISON_COLUMNS = ("data", "source", "figure", "paper", "ours")
 TEXT_COLUMNS = ("data", "source", "figure", "status")  # the other columns hold numbers
-_TITLES = {"p5": "5%", "p95": "95%", "passes_per_epoch": "passes", "difference": "vs ideal"}
+_TITLES = {
+    "p5": "5%",
+    "p95": "95%",
+    "passes_per_epoch": "passes",
+    "difference": "vs ideal",
+    "conditional_bias": "bias",
+}
 _MAX_NAMED = 5
 
 
@@ -107,6 +116,8 @@ def _cell(name: str, value: Any) -> str:
         return value or ""
     if name == "difference":
         return f"{100 * value:+z.1f}"
+    if name == "conditional_bias":
+        return f"{value:.2f}"
     if name in _ACCURACIES:
         return f"{100 * value:.1f}"
     return f"{value:.3g}" if name == "passes_per_epoch" and value < 100 else f"{value:,.0f}"

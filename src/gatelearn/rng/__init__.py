@@ -51,11 +51,16 @@ def parse(text: str) -> Source:
         if name in settings:
             raise InputError(f"expected each setting once, got {name} twice in {text!r}")
         settings[name] = _value(value if equals else "True")
-    return from_dict(settings)
+    return _source(settings)
 
 
 def from_dict(record: dict[str, Any]) -> Source:
     """Make a source from the JSON data that its `to_dict` gives."""
+    # Format 1 knew only the shared selector, and so does not name it.
+    return _source({"selector": "shared", **record} if record.get("kind") == LFSRBank.kind else record)
+
+
+def _source(record: dict[str, Any]) -> Source:
     settings = dict(record)
     kind = _kind(settings.pop("kind", None))
     names = [field.name for field in fields(kind)]

@@ -109,6 +109,13 @@ class LFSR(Source):
         cycle = sequence.states(min(rest, period), 0)
         return np.concatenate([head, np.tile(cycle, rest // period), cycle[: rest % period]])
 
+    def jumped(self, states: NDArray[np.uint32], steps: int) -> NDArray[np.uint32]:
+        """Return each of these states as it is so many draws later, without a restart."""
+        jumps = _state_sequence(self).jumps
+        for bit in range(steps.bit_length()):
+            states = _multiply(jumps[bit], states) if steps >> bit & 1 else states
+        return states
+
     def numbers(self, count: int, start: int = 0) -> NDArray[np.uint32]:
         numbers = self.states(count, start)
         if self.scale != 2**self.width:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gatelearn.rng import Cyclic, Ideal, LFSRBank, Source, cost
+from gatelearn.rng.statistics_and_cost import conditional_bias
 from gatelearn.sizing.runs import ExperimentRunner, Phase, RunOutcome
 
 Runs = Sequence[RunOutcome]
@@ -124,7 +125,8 @@ def summary(
     row = _description(source) | {"runs": len(runs)}
     if not isinstance(source, Ideal):
         hardware = cost(source, shape)
-        row |= {"area": hardware.area, **asdict(hardware)}
+        bias, pair = conditional_bias(source, shape)
+        row |= {"area": hardware.area, **asdict(hardware), "conditional_bias": bias, "biased_pair": pair}
     if failure := next((run.failure for run in runs if run.failure), None):
         return row | {"failure": failure}
     accuracies = [run.accuracy for run in runs]
@@ -139,6 +141,8 @@ def _description(source: Source) -> dict[str, Any]:
     """Name a source for a table. Sources of one `series` differ only in their length or width."""
     rest = source.to_dict()
     values = rest.pop("values", None)
+    if rest.get("selector") == "own":
+        del rest["selector"]
     for name in ("kind", "length" if isinstance(source, Cyclic) else "width"):
         rest.pop(name, None)
     series = ", ".join(name if value is True else f"{name}={value}" for name, value in rest.items())

@@ -19,7 +19,7 @@ from amaranth import Array, Cat, Const, Elaboratable, Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
 from gatelearn.chip.plan import WORD, ChipPlan
-from gatelearn.chip.prng import LinearMap, apply_map
+from gatelearn.chip.prng import LinearMap, apply_map, jump_of
 from gatelearn.chip.rtl.engine import drawn_class, is_negative_class, reduction_tree, resetless_register, wire
 from gatelearn.rng import LFSR, Cyclic
 
@@ -47,6 +47,15 @@ class PrngModule(Elaboratable):
     def draw(self, m: Module) -> None:
         """Add the logic that generates the numbers."""
         raise NotImplementedError
+
+    def number_of(self, state: Value, register: LFSR) -> Value:
+        """Return the number that a bank's register gives, which is the top bits of its state."""
+        spare = register.width - self.prng.bits
+        return Cat(Const(0, max(0, -spare)), state[max(0, spare) : register.width])
+
+    @property
+    def heads(self) -> list[Signal]:
+        return self.registers[2 if self.prng.selector else 1 :]
 
     def compare_with_limits(self, numbers: list[Value]) -> tuple[Value, Value]:
         """Return two bits for each number: whether it passes 1 / s, and whether it passes (s - 1) / s."""
@@ -114,19 +123,25 @@ class SerialPrng(SlicePrng):
 class BankPrng(SlicePrng):
     """An LFSR bank for the sliced engine.
 
-    `head` is the selector of the current clause. `cursor` is the register just before the current slice's
+    `head` is the head of the current clause's row. `cursor` is the register just before the current slice's
     literals, whose numbers are all derived from it. Each `sample` moves it on by a slice.
     """
 
     def draw(self, m: Module) -> None:
-        prng, (first, *heads), count = self.prng, self.registers, len(self.rare)
+        prng, first, heads, count = self.prng, self.registers[0], self.heads, len(self.rare)
         head, cursor = (
             heads[0] if prng.shares_row else resetless_register(prng.bits, "head"),
             resetless_register(prng.bits, "cursor"),
         )
-        m.d.comb += [self.number.eq(first), self.selector.eq(head)]
+        m.d.comb += self.number.eq(self.number_of(first, prng.first))
         with m.If(self.step):
-            m.d.sync += first.eq(xor_network(first, prng.step))
+            m.d.sync += first.eq(xor_network(first, jump_of(prng.first, 1)))
+        if prng.selector:
+            m.d.comb += self.selector.eq(self.number_of(selector := self.registers[1], prng.selector))
+            with m.If(self.turn):
+                m.d.sync += selector.eq(xor_network(selector, jump_of(prng.selector, 1)))
+        else:
+            m.d.comb += self.selector.eq(head)
         if not prng.shares_row:
             chosen = Array(heads)[self.bank]
             with m.If(self.begin):
@@ -161,7 +176,9 @@ class WidePrng(PrngModule):
         self.reward = [Signal(2 * prng.features, name=f"reward{clause}") for clause in clauses]
 
     def draw(self, m: Module) -> None:
-        prng, bases = self.prng, self.registers[1:]
+        prng, bases = self.prng, self.heads
+        if prng.selector:
+            self._select(m, prng.selector)
         if self.plan.outputs > 1:
             self._draw_negative_class(m)
         for bank in range(prng.banks):
@@ -180,7 +197,8 @@ class WidePrng(PrngModule):
             for turn in range(prng.clauses):
                 selector, *numbers = derived[turn * row : (turn + 1) * row]
                 clause, (rare, reward) = bank * prng.clauses + turn, self.compare_with_limits(numbers)
-                m.d.comb += self.selectors[clause].eq(selector)
+                if not prng.selector:
+                    m.d.comb += self.selectors[clause].eq(selector)
                 m.d.comb += [self.rare[clause].eq(rare), self.reward[clause].eq(reward)]
         if prng.shares_row:
             with m.If(self.begin):
@@ -188,14 +206,32 @@ class WidePrng(PrngModule):
                     xor_network(bases[0], prng.clause_jump(min(2, prng.banks) * prng.clauses))
                 )
 
+    def _select(self, m: Module, register: LFSR) -> None:
+        """Derive every clause's selection from the one selector, which steps once for each of them."""
+        prng, base = self.prng, self.registers[1]
+        for bank in range(prng.banks):
+            head = resetless_register(register.width, f"selection{bank}")
+            with m.If(self.begin & self.active[bank]):
+                later = xor_network(base, jump_of(register, prng.clauses))
+                m.d.sync += head.eq(Mux(self.second[bank], later, base))
+            states = apply_maps(m, head, [jump_of(register, turn) for turn in range(prng.clauses)])
+            for clause, state in enumerate(states, bank * prng.clauses):
+                m.d.comb += self.selectors[clause].eq(self.number_of(state, register))
+        with m.If(self.begin):
+            m.d.sync += base.eq(xor_network(base, jump_of(register, min(2, prng.banks) * prng.clauses)))
+
     def _draw_negative_class(self, m: Module) -> None:
         """Try several draws in one cycle, and take the first that is not the example's class.
 
         It looks one draw past an LFSR's longest run, so that two classes never need a second cycle.
         """
-        first, count = self.registers[0], self.prng.bits + 1
-        numbers = apply_maps(m, first, [self.prng.jump(steps) for steps in range(count + 1)])
-        drawn = [wire(m, drawn_class(self.plan, number), "drawn") for number in numbers[:-1]]
+        register = self.prng.first
+        first = self.registers[0][: register.width]
+        numbers = apply_maps(m, first, [jump_of(register, steps) for steps in range(register.width + 2)])
+        drawn = [
+            wire(m, drawn_class(self.plan, self.number_of(state, register)), "drawn")
+            for state in numbers[:-1]
+        ]
         attempts = [
             (is_negative_class(self.plan, c, self.label), Cat(n, c))
             for c, n in zip(drawn, numbers[1:], strict=True)

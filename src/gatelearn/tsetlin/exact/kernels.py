@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gatelearn.rng.lfsr import LFSR
 from gatelearn.runtime.jit import kernel, step
 from gatelearn.runtime.simd import double_lanes, load, lowest_bit, store, swap_pairs, where
 from gatelearn.tsetlin.exact.state import (
@@ -220,16 +221,32 @@ def _update_clauses(
     return at
 
 
+class Clocking(NamedTuple):
+    """A step of a Fibonacci LFSR, as `rounds` shifts that each bring in `bits` new bits."""
+
+    shifts: tuple[int, ...]  # four, that bring each tap to the highest new bit; a pair of equal ones cancels
+    bits: int
+    rounds: int
+    width: int
+
+    @classmethod
+    def of(cls, register: LFSR, at_once: bool) -> "Clocking":
+        """`at_once` does all the clocks in one round, which needs them to be at most the lowest tap."""
+        bits = register.clocks if at_once else 1
+        shifts = (*(tap - bits for tap in register.feedback_taps), 0, 0)[:4]
+        return cls(shifts, bits, register.clocks // bits, register.width)
+
+
 class BankRegisters(NamedTuple):
-    """The states of an `LFSRBank`. A *row* is one clause selector and one register for each literal."""
+    """The states of an `LFSRBank`. A *row* is one register for each literal."""
 
     first: NDArray[np.uint32]  # [1]: register 0
-    selectors: NDArray[np.uint32]  # [row]
+    selectors: NDArray[np.uint32]  # [row], or [1] for all rows
     literals: NDArray[np.unsignedinteger]  # [row, literal]: in 16 bits if they fit, for twice the speed
     drawn: NDArray[np.unsignedinteger]  # [64 turns, literal]: the rows as each turn read them
-    shifts: tuple[int, ...]  # four, that bring each tap to bit 0; a pair of equal ones cancels
-    mask: int
-    clocks: int
+    of_first: Clocking
+    of_selectors: Clocking
+    of_literals: Clocking
 
 
 @kernel
@@ -251,9 +268,7 @@ def train_lfsr_bank(
         while shape.banks > 1 and other == own:
             if counts[MISSES] >= thresholds.max_misses:
                 return
-            state = np.int64(registers.first[0])
-            other = state * shape.banks // thresholds.scale
-            registers.first[0] = stepped(registers, state, registers.clocks)
+            other = draw_first(registers) * shape.banks // thresholds.scale
             counts[OTHER_CLASS] += 1
             counts[MISSES] += 1
         counts[MISSES] = 0
@@ -283,10 +298,11 @@ def _update_bank(
     zeros = load(machine.rising, (0, TYPE_IB, 0), LANES) & 0
     for part in range(len(machine.fired)):
         first, turns = bank * shape.clauses + 64 * part, min(64, shape.clauses - 64 * part)
-        if shape.words == 1 and registers.clocks == 1:  # the commonest case, specialised with constants
+        clocks = registers.of_literals.rounds
+        if shape.words == 1 and clocks == 1:  # the commonest case, specialised with constants
             selected = _draw_for_clauses(registers, first, turns, threshold, np.int64(1), np.int64(1))  # type: ignore[arg-type]
         else:
-            selected = _draw_for_clauses(registers, first, turns, threshold, shape.words, registers.clocks)
+            selected = _draw_for_clauses(registers, first, turns, threshold, shape.words, clocks)
         fired = machine.fired[part]
         pending = selected & open_to_feedback(fired, rewarded)
         while pending:
@@ -308,25 +324,42 @@ def _draw_for_clauses(
     registers: BankRegisters, first: int, turns: int, threshold: np.uint32, words: int, clocks: int
 ) -> np.uint64:
     """Read and step the register rows of up to 64 clauses. Returns a mask of the selected clauses."""
-    selected, own_rows = np.uint64(0), len(registers.selectors) > 1
+    selected, own_rows = np.uint64(0), len(registers.literals) > 1
     for position in range(turns):
         row = np.uint64((first + position) * own_rows)
-        selector = np.int64(registers.selectors[row])
-        registers.selectors[row] = stepped(registers, selector, clocks)
-        selected |= np.uint64(selector <= threshold) << np.uint64(position)
+        selected |= np.uint64(draw_selector(registers, first + position) <= threshold) << np.uint64(position)
         for word in range(words):
             numbers = load(registers.literals, (row, LANES * word), LANES)
             store(registers.drawn, (position, LANES * word), numbers)
-            store(registers.literals, (row, LANES * word), stepped(registers, numbers, clocks))
+            store(registers.literals, (row, LANES * word), stepped(registers.of_literals, numbers, 1, clocks))
     return selected
 
 
 @step
-def stepped(registers: BankRegisters, state: Any, clocks: int) -> Any:
-    """Clock a Fibonacci LFSR, or a vector of them, `clocks` times."""
-    a, b, c, d = registers.shifts
-    for _ in range(clocks):
-        state = (state << 1) & registers.mask | (
-            (state >> a) ^ (state >> b) ^ (state >> c) ^ (state >> d)
-        ) & 1
+def draw_first(registers: BankRegisters) -> int:
+    """Return the number of register 0, and step it."""
+    return _draw(registers.first, np.uint64(0), registers.of_first, registers.of_literals.width)
+
+
+@step
+def draw_selector(registers: BankRegisters, clause: int) -> int:
+    """Return the number of a clause's selector, and step it."""
+    at = np.uint64(clause * (len(registers.selectors) > 1))
+    return _draw(registers.selectors, at, registers.of_selectors, registers.of_literals.width)
+
+
+@step
+def _draw(states: NDArray[np.uint32], at: np.uint64, clocking: Clocking, bits: int) -> int:
+    state = np.int64(states[at])
+    states[at] = stepped(clocking, state, clocking.bits, clocking.rounds)
+    return np.int64(np.uint64(state) << np.uint64(bits) >> np.uint64(clocking.width))  # type: ignore[return-value]
+
+
+@step
+def stepped(clocking: Clocking, state: Any, bits: int, rounds: int) -> Any:
+    """Step a Fibonacci LFSR, or a vector of them. `bits` and `rounds` are constants where they can be."""
+    a, b, c, d = clocking.shifts
+    for _ in range(rounds):
+        new = ((state >> a) ^ (state >> b) ^ (state >> c) ^ (state >> d)) & (1 << bits) - 1
+        state = (state << bits) & (1 << clocking.width) - 1 | new
     return state

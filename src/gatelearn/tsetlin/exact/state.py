@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
+from gatelearn.rng.bank import LFSRBank
 from gatelearn.rng.source import Source
 from gatelearn.runtime.arrays import aligned_zeros, pack_words
 from gatelearn.runtime.jit import step
@@ -156,7 +157,7 @@ class DrawThresholds(NamedTuple):
             int(source.threshold(1, 2)),
             -(-np.arange(classes + 1, dtype=np.int64) * source.scale // classes),
             source.scale,
-            source.period or 2**62,
+            (source.class_register if isinstance(source, LFSRBank) else source).period or 2**62,
         )
 
     def check(self, source: Source, counts: NDArray[np.int64]) -> None:

@@ -18,6 +18,7 @@ from gatelearn.runtime.jit import kernel
 from gatelearn.tsetlin.automata import Automata, Drawn
 from gatelearn.tsetlin.exact.kernels import (
     BankRegisters,
+    Clocking,
     DrawBuffer,
     flag_numbers,
     train_lfsr_bank,
@@ -183,21 +184,29 @@ class _BankDriver:
         self._bank, self._arguments = bank, arguments
         shape = arguments.shape
         states = bank.seeds(*shape[:3]) if states is None else states
-        rows = states[1:].reshape(-1, 1 + 2 * shape.features)
+        if bank.shares_sequence:
+            selectors, rows = np.hsplit(states[1:].reshape(-1, 1 + 2 * shape.features), [1])
+        else:
+            selectors, rows = states[1:2], states[2:].reshape(-1, 2 * shape.features)
         literals = aligned_zeros(
             (len(rows), LANES * shape.words), np.uint16 if bank.width <= 16 else np.uint32
         )
-        literals[:, : 2 * shape.features] = rows[:, 1:]
-        shifts = (*(tap - 1 for tap in bank.register.feedback_taps), 0, 0)[:4]
-        first, selectors = states[:1].copy(), rows[:, 0].copy()
-        seen = aligned_zeros((64, literals.shape[1]), literals.dtype)
-        self._registers = BankRegisters(first, selectors, literals, seen, shifts, bank.scale - 1, bank.clocks)
+        literals[:, : 2 * shape.features] = rows
+        self._registers = BankRegisters(
+            states[:1].copy(),
+            selectors.flatten(),
+            literals,
+            aligned_zeros((64, literals.shape[1]), literals.dtype),
+            Clocking.of(bank.class_register, at_once=not bank.shares_sequence),
+            Clocking.of(bank.selector_register, at_once=not bank.shares_sequence),
+            Clocking.of(bank.register, at_once=False),
+        )
 
     def take(self, count: int) -> NDArray[np.uint32]:
         """Draw the next numbers of register 0, for a shuffle."""
-        numbers = replace(self._bank, seed=int(self._registers.first[0])).numbers(count + 1)
-        self._registers.first[0] = numbers[-1]
-        return numbers[:-1]
+        register = replace(self._bank.class_register, seed=int(self._registers.first[0]))
+        self._registers.first[:] = register.states(1, count)
+        return self._bank.numbers_of(register, count)
 
     def train(self, order: NDArray[np.uint32]) -> None:
         machine, shape, rule, thresholds, literals, classes, counts, variant = self._arguments
@@ -212,9 +221,10 @@ class _BankDriver:
     def registers(self) -> NDArray[np.uint32]:
         """Return the registers' states, in the order of `LFSRBank.seeds`."""
         first, selectors, literals = self._registers[:3]
-        return np.append(
-            first, np.column_stack([selectors, literals[:, : 2 * self._arguments.shape.features]])
-        )
+        rows = literals[:, : 2 * self._arguments.shape.features]
+        if self._bank.shares_sequence:
+            return np.append(first, np.column_stack([selectors, rows]))
+        return np.concatenate([first, selectors, rows.ravel()])
 
 
 @kernel

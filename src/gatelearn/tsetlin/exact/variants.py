@@ -15,7 +15,14 @@ from gatelearn.runtime.arrays import aligned_zeros
 from gatelearn.runtime.jit import kernel, step
 from gatelearn.runtime.simd import load, popcount, popcount_lanes, store, where
 from gatelearn.tsetlin.automata import Automata
-from gatelearn.tsetlin.exact.kernels import BankRegisters, DrawBuffer, stepped
+from gatelearn.tsetlin.exact.kernels import (
+    BankRegisters,
+    Clocking,
+    DrawBuffer,
+    draw_first,
+    draw_selector,
+    stepped,
+)
 from gatelearn.tsetlin.exact.state import (
     GROUP,
     LANES,
@@ -38,7 +45,7 @@ from gatelearn.tsetlin.patches import Patch
 
 _NONE = np.zeros(0, np.uint32)
 _NO_ROWS = np.zeros((0, 0), np.uint16)
-_NO_REGISTERS = BankRegisters(_NONE, _NONE, _NO_ROWS, _NO_ROWS, (0, 0, 0, 0), 0, 0)
+_NO_REGISTERS = BankRegisters(_NONE, _NONE, _NO_ROWS, _NO_ROWS, *[Clocking((0, 0, 0, 0), 0, 0, 0)] * 3)
 
 _MISSES_PER_CALL = 2**24  # for Ctrl-C, as a poor source may spend most of its period on one other class
 
@@ -178,8 +185,8 @@ def _update_output(
     threshold = -1 if rule.regression and odds == 0 else np.int64(prng.thresholds.select[odds])
     for index in range(shape.clauses):
         clause, fired, rewarded = first + index, variant.votes[index] > 0, (weights[index] >= 0) == upwards
-        row = clause if len(prng.registers.selectors) > 1 else 0
-        number = prng.numbers[selections + index] if prng.serial else prng.registers.selectors[row]
+        row = clause if len(prng.registers.literals) > 1 else 0
+        number = prng.numbers[selections + index] if prng.serial else draw_selector(prng.registers, clause)
         pick = _draw(prng, SELECTION) if variant.convolves and not prng.serial else 0
         if number <= threshold and variant.active[clause] and (fired or rewarded):
             included = _count_included(machine, clause)
@@ -259,9 +266,7 @@ def _draw(prng: VariantPrng, kind: int) -> int:
     if prng.serial:
         prng.at[0] += 1
         return np.int64(prng.numbers[prng.at[0] - 1])  # type: ignore[return-value]
-    state = np.int64(prng.registers.first[0])
-    prng.registers.first[0] = stepped(prng.registers, state, prng.registers.clocks)
-    return state  # type: ignore[return-value]
+    return draw_first(prng.registers)
 
 
 @step
@@ -357,7 +362,7 @@ def _step_automaton(machine: ExactState, rule: FeedbackRule, clause: int, litera
 @step
 def _step_row(registers: BankRegisters, row: int, words: int) -> None:
     """Clock every register of one row of the bank."""
-    registers.selectors[row] = stepped(registers, np.int64(registers.selectors[row]), registers.clocks)
+    clocking = registers.of_literals
     for word in range(words):
         numbers = load(registers.literals, (row, LANES * word), LANES)
-        store(registers.literals, (row, LANES * word), stepped(registers, numbers, registers.clocks))
+        store(registers.literals, (row, LANES * word), stepped(clocking, numbers, 1, clocking.rounds))
