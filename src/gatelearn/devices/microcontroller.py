@@ -2,9 +2,12 @@
 
 Cortex-M and RISC-V programs are compiled by Zig's Clang and run in the Unicorn emulator, which counts
 instructions but not cycles. Their stack use is found by painting the stack. The ATmega328P is compiled by
-avr-gcc and run in simavr, which counts cycles too. `run_on` takes any C, and `measure_firmware` a bundle's.
+avr-gcc and run in simavr, which counts cycles too. The user's own GCC or Clang may stand in for either.
+`run_on` takes any C, and `measure_firmware` a bundle's.
 """
 
+import importlib.util
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.backends import Style
-from gatelearn.backends.c.source import has_setters, setters
+from gatelearn.backends.c.source import context, declared_functions
+from gatelearn.backends.text import render
 from gatelearn.devices.harness import (
     as_structs,
     check_answers,
@@ -25,9 +29,10 @@ from gatelearn.devices.harness import (
     program,
 )
 from gatelearn.eda.tools import c_compiler, workspace
-from gatelearn.errors import InputError, ToolError
-from gatelearn.ir.box import Box
+from gatelearn.errors import InputError, ProofError, ToolError
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.layers import multiplications
+from gatelearn.ir.outputs import vector_size
 
 MAX_INSTRUCTIONS = 10**8  # in one call
 
@@ -38,6 +43,13 @@ _STACK_BYTES, _PAGE, _PAINT = 2**20, 4096, b"\xa5"
 AVR_PART = "ATmega328P"
 _AVR_CAPACITY = {"bytes of flash": 32_768, "bytes of RAM": 2048}
 _AVR_RAM_START = 0x80_0100
+# The linker gets more room than the part has, so that it is known by how much a program is too large.
+_AVR_OPTIONS = (
+    "-mmcu=atmega328p",
+    "-std=gnu11",
+    "-nostartfiles",
+    "-Wl,--defsym=__TEXT_REGION_LENGTH__=0x7F0000,--defsym=__DATA_REGION_LENGTH__=0xFF00",
+)
 _AVR_INSTALL = "run `sudo apt install gcc-avr avr-libc libsimavr-dev`"
 
 LEVELS = {"size": "-Os", "speed": "-O2"}
@@ -53,12 +65,6 @@ _LINKING = (
 _MAX_ROWS, _MIN_ROWS = 1000, 16
 _MAX_STEPS = 2**21  # rows times graph nodes
 _MAX_SETTERS = 32  # a wider input, such as an image, is copied from a buffer
-# The linker keeps or drops a section as a whole, so `fill` is counted although only `entry` is run.
-_ENTRY = """#include "{name}.h"
-#define KEPT __attribute__((used, section(".text.entry")))
-KEPT int32_t entry(const void *row) {{ return (int32_t){name}_predict(row); }}
-"""
-_FILL = "KEPT void fill({name}_input *input, const {kind} *values) {{ {calls} }}\n"
 
 
 class _Core(NamedTuple):
@@ -66,12 +72,23 @@ class _Core(NamedTuple):
     target: str  # Zig's target triple
     cpu: str
     headers: str  # the folder of musl's headers for it
+    options: tuple[str, ...]  # that select it in the user's compiler
 
 
 _CORES = {
-    "cortex-m0": _Core("Cortex-M0", "thumb-freestanding-eabi", "cortex_m0", "arm-linux-musl"),
-    "cortex-m4": _Core("Cortex-M4", "thumb-freestanding-eabi", "cortex_m4", "arm-linux-musl"),
-    "rv32": _Core("RV32IMC", "riscv32-freestanding-none", "generic_rv32+m+c", "riscv32-linux-musl"),
+    "cortex-m0": _Core(
+        "Cortex-M0", "thumb-freestanding-eabi", "cortex_m0", "arm-linux-musl", ("-mcpu=cortex-m0", "-mthumb")
+    ),
+    "cortex-m4": _Core(
+        "Cortex-M4", "thumb-freestanding-eabi", "cortex_m4", "arm-linux-musl", ("-mcpu=cortex-m4", "-mthumb")
+    ),
+    "rv32": _Core(
+        "RV32IMC",
+        "riscv32-freestanding-none",
+        "generic_rv32+m+c",
+        "riscv32-linux-musl",
+        ("-march=rv32imc", "-mabi=ilp32"),
+    ),
 }
 
 
@@ -99,7 +116,11 @@ class FirmwareImage(NamedTuple):
 
 
 def run_on(
-    device: str, sources: Mapping[str, bytes], rows: NDArray[Any], optimize: Literal["size", "speed"]
+    device: str,
+    sources: Mapping[str, bytes],
+    rows: NDArray[Any],
+    optimize: Literal["size", "speed"],
+    cc: str | None = None,
 ) -> FirmwareRun:
     """Cross-compile any C for a microcontroller, and run it on a simulated one for each row.
 
@@ -114,6 +135,8 @@ def run_on(
     rows : an array with one row per call. `entry` gets a pointer to the row's raw bytes, so the dtype must be
         the one that the C reads.
     optimize : "size" for -Os, or "speed" for -O2.
+    cc : the command of a GCC or Clang for that device, such as "arm-none-eabi-gcc", with any options. These
+        come last, so they may change the level of optimisation.
 
     Returns
     -------
@@ -135,12 +158,35 @@ def run_on(
     arguments = [LEVELS[optimize], *_LINKING, "-I.", *(name for name in sources if name.endswith(".c"))]
     if device == "avr":
         with workspace(sources) as folder:
-            return _run_avr(folder, arguments, packed)
+            return _run_avr(folder, _command(cc or "avr-gcc", [*_AVR_OPTIONS, *arguments, "-lm"]), packed)
     support = {"gatelearn-memory.ld": program("memory.ld"), "gatelearn-maths.c": program("maths.c")}
+    arguments.append("-Wl,-T,gatelearn-memory.ld")
+    if cc:
+        command = _command(cc, [*_CORES[device].options, "-nostartfiles", *arguments, "-lm"])
+    else:
+        command = [*_zig_cc(_CORES[device]), *arguments, "gatelearn-maths.c"]
     with workspace({**sources, **support}) as folder:
-        command = [*_zig_cc(_CORES[device]), *arguments, "gatelearn-maths.c", "-Wl,-T,gatelearn-memory.ld"]
-        must_run(command, folder, f"the C does not compile for {device}")
+        must_run(command, folder, f"the C does not compile for {device}{f' with {cc}' * bool(cc)}")
         return emulate(device, _read_image(folder / "program.elf", FLASH_START, RAM_START), packed)
+
+
+def can_measure(device: str, cc: str | None = None) -> bool:
+    """Whether the tools for a device are installed. A compiler that the user names is expected to be."""
+    modules = ["elftools"] if device == "avr" else ["elftools", "unicorn", "ziglang"]
+    has_compiler = device != "avr" or shutil.which("avr-gcc")
+    return bool(cc or (has_compiler and all(map(importlib.util.find_spec, modules))))
+
+
+def _command(cc: str, arguments: Sequence[str]) -> list[str]:
+    """Return a compiler's command. A whole path is taken as it is, as on Windows it has backslashes."""
+    try:
+        name, *options = [cc] if shutil.which(cc) else shlex.split(cc)
+    except ValueError:
+        name, options = cc, []
+    if not (found := shutil.which(name)):
+        advice = _AVR_INSTALL if name == "avr-gcc" else "give --cc a cross compiler's name or path"
+        raise ToolError(f"expected {name}, found none; {advice}")
+    return [str(Path(found).absolute()), *arguments, *options]
 
 
 def measure_firmware(
@@ -149,9 +195,11 @@ def measure_firmware(
     """Return the report's figures for a bundle's C on a microcontroller, and check its answers.
 
     A mean is over random points of the box. A worst case also covers points on boundaries and outside the
-    box. Flash includes a call of each setter. The other figures are those of `predict`.
+    box. Flash includes filling the input, and `scores` if there are any. The instructions are `predict`'s.
     """
-    count = int(np.clip(_MAX_STEPS // len(circuit.graph), _MIN_ROWS, _MAX_ROWS))
+    count = int(
+        np.clip(_MAX_STEPS // (len(circuit.graph) + multiplications(circuit.graph)), _MIN_ROWS, _MAX_ROWS)
+    )
     vectors = measurement_vectors(circuit, count)
     run = _checked_run(device, circuit, style, sources, vectors)
 
@@ -162,6 +210,7 @@ def measure_firmware(
         "part": PARTS[device],
         "fits": True,
         "flags": LEVELS[style.optimize],
+        **({"compiler": compiler_name(style.cc)} if style.cc else {}),
         "flash": run.flash,
         "stack": run.stack,
         "ram": run.ram,
@@ -178,25 +227,29 @@ def flash_bytes(device: str, circuit: Circuit, style: Style, sources: Mapping[st
     ).flash
 
 
+def compiler_name(cc: str) -> str:
+    """Name the user's compiler for the report, without its folder."""
+    return Path(_command(cc, [])[0]).name
+
+
 def _checked_run(
     device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], vectors: NDArray[np.int64]
 ) -> FirmwareRun:
-    entry = {"gatelearn-entry.c": _entry(circuit.box, style, sources[f"{style.name}.h"]).encode()}
-    run = run_on(
-        device, {**sources, **entry}, as_structs(circuit.box, vectors, device != "avr"), style.optimize
-    )
-    check_answers(circuit, vectors, run.answers, device)
+    """Link the documented way from a sensor's integers to the answer, and run it on the vectors."""
+    declared = declared_functions(sources[f"{style.name}.h"], style)
+    entry = render("entry.c", declared=declared, max_setters=_MAX_SETTERS, **context(circuit, style))
+    rows = as_structs(circuit.box, vectors, device != "avr")
+    run = run_on(device, {**sources, "gatelearn-entry.c": entry.encode()}, rows, style.optimize, style.cc)
+    if not vector_size(circuit.labels):
+        check_answers(circuit, vectors, run.answers, device)
+        return run
+    # `entry` gives one number, so it hashes the vector.
+    digests = np.zeros(len(vectors), np.uint32)
+    for column in circuit.evaluate(circuit.box.from_ports(vectors)).T:
+        digests = digests * np.uint32(33) + column.astype(np.uint32)
+    if (digests != run.answers.astype(np.uint32)).any():
+        raise ProofError(f"the C on {device} gives other answers than the circuit; build the bundle again")
     return run
-
-
-def _entry(box: Box, style: Style, header: bytes) -> str:
-    """Write the program that is linked: the documented way from a sensor's integers to the answer."""
-    entry = _ENTRY.format(name=style.name)
-    if len(box) > _MAX_SETTERS or not has_setters(header, style):
-        return entry
-    found = setters(box, style.name)
-    calls = " ".join(f"{setter.function}(input, values[{at}]);" for at, setter in enumerate(found))
-    return entry + _FILL.format(name=style.name, kind=max(each.value_type for each in found), calls=calls)
 
 
 def _zig_cc(core: _Core) -> list[str]:
@@ -314,14 +367,9 @@ def _count_instructions(block: bytes, thumb: bool) -> int:
     return count
 
 
-def _run_avr(folder: Path, arguments: Sequence[str], rows: Sequence[bytes]) -> FirmwareRun:
-    """Compile in `folder` with these compiler `arguments`, and run each row in simavr."""
-    if not shutil.which("avr-gcc"):
-        raise ToolError(f"expected avr-gcc, found none; {_AVR_INSTALL}")
-    # The linker gets more room than the part has, so that it is known by how much a program is too large.
-    large_regions = "-Wl,--defsym=__TEXT_REGION_LENGTH__=0x7F0000,--defsym=__DATA_REGION_LENGTH__=0xFF00"
-    command = ["avr-gcc", "-mmcu=atmega328p", "-std=gnu11", "-nostartfiles", large_regions]
-    must_run([*command, *arguments, "-lm"], folder, "the C does not compile for avr")
+def _run_avr(folder: Path, command: Sequence[str], rows: Sequence[bytes]) -> FirmwareRun:
+    """Compile in `folder` with this command, and run each row in simavr."""
+    must_run(command, folder, "the C does not compile for avr")
     image = _read_image(folder / "program.elf", 0, _AVR_RAM_START)
     needs = {"bytes of flash": image.flash, "bytes of RAM": len(image.variables) + len(rows[0])}
     check_capacity(AVR_PART, needs, _AVR_CAPACITY)

@@ -5,7 +5,7 @@ and the verdict is `tested`. In both cases each port is also swept beyond the bo
 quantiser and the setters are compared with results that are worked out here.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
@@ -17,19 +17,25 @@ from numpy.typing import NDArray
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.packaging import file_names, library_files, unzipped, write_cmake
-from gatelearn.backends.c.source import PLAIN, has_quantiser, has_setters, write_harness
+from gatelearn.backends.c.source import PLAIN, declared_functions, has_quantiser, write_harness
 from gatelearn.eda.tools import c_compiler, run, workspace
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.interpreter import Interpreter
+from gatelearn.ir.layers import multiplications
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import every_point, is_enumerable, port_sweeps, port_vectors
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
 
-_COMPILE_SECONDS = 900.0
+_COMPILE_SECONDS, _OPTIMISING_SECONDS = 300.0, 30.0
 _RUN_SECONDS = 300.0
 _STUCK = 5  # the harness's exit status
 
-_STEPS_WORTH_OPTIMISING = {"size": 10**7, "speed": 10**9}  # tables compile at once, and branches slowly
+# A step is a node of the graph, a gate or a multiplication, on one row. The limit bounds the check's time.
+_MAX_STEPS, _MIN_ROWS = 2**34, 256
+# Optimising a statement takes as long as it saves in so many steps. Any file costs as much as a short one.
+_STEPS_PER_STATEMENT, _SETTLING_STATEMENTS = 10**6, 50
+_MAX_SWEPT_PORTS = 1024
 _FIRST_ROWS = 8192  # these are run first, as most faults show among them
 _READING_CELLS = 2**20  # rows times features, to check the quantiser or the setters
 
@@ -87,8 +93,8 @@ def _check_c_files(circuit: Circuit, style: Style, files: dict[str, bytes], vect
     if cmake.split() != write_cmake(style).split():
         return Verdict(Finding.UNDECIDED, f"{name}.cmake was changed, so it may build other code")
     for found in map(unzipped, library):
-        # The library of 0.2.0 has no README.
-        if {*found, f"{name}/README.md"} != library_files(circuit, style, source, header).keys():
+        later = f"{name}/README.md", f"{name}/library.json"  # than 0.2.0
+        if {*found, *later} != library_files(circuit, style, source, header).keys():
             return Verdict(Finding.UNDECIDED, f"{name}_arduino.zip does not hold the files of the library")
         copies = found[f"{name}/src/{name}.c"], found[f"{name}/src/{name}.h"]
         if copies != (source, header) and not (other := check_c(circuit, *copies, vectors, style)).passed:
@@ -98,40 +104,43 @@ def _check_c_files(circuit: Circuit, style: Style, files: dict[str, bytes], vect
 
 def check_c(circuit: Circuit, source: bytes, header: bytes, vectors: Points, style: Style = PLAIN) -> Verdict:
     """Run the C on every point if the box can be enumerated, and else on the port values `vectors`."""
-    box, enumerated = circuit.box, is_enumerable(circuit.box)
+    box, declared = circuit.box, declared_functions(header, style)
+    each = 4 * circuit.gates if style.constant_time else len(circuit.graph) + multiplications(circuit.graph)
+    max_rows = max(_MIN_ROWS, _MAX_STEPS // max(1, each))
+    enumerated = is_enumerable(box) and box.size <= max_rows
+    sweeps = _spread(_field_sweeps(box), max_rows)
+    if circuit.stream:  # whose features never leave the box, and so are not clamped
+        vectors, sweeps = box.to_ports(box.from_ports(vectors)), sweeps[:0]
     batches: Iterable[Points] = (
-        (port_vectors(box, points) for points in every_point(box))
+        (box.to_ports(points) if circuit.stream else port_vectors(box, points) for points in every_point(box))
         if enumerated
-        else np.split(vectors, [_FIRST_ROWS])
+        else np.split(vectors := _spread(vectors, max_rows), [_FIRST_ROWS])
     )
-    batches = chain(batches, [sweeps := _field_sweeps(box)])
-    each = 4 * circuit.gates if style.constant_time else len(circuit.graph)
-    steps = each * ((box.size if enumerated else len(vectors)) + len(sweeps))
-    count = 0
+    steps, count = each * ((box.size if enumerated else len(vectors)) + len(sweeps)), 0
+    is_optimised = steps > _STEPS_PER_STATEMENT * max(_SETTLING_STATEMENTS, source.count(b";"))
     try:
-        with compiled(
-            circuit, source, header, steps > _STEPS_WORTH_OPTIMISING[style.optimize], style
-        ) as program:
-            for rows in batches:
-                if (fault := next(_wrong_answers(circuit, style, program, rows), None)) is not None:
+        with compiled(circuit, source, header, is_optimised, style) as program:
+            for rows in filter(len, chain(batches, [sweeps])):
+                if (fault := next(_wrong_answers(circuit, style, program, rows, declared), None)) is not None:
                     return fault
                 count += len(rows)
-            faults = _other_faults(circuit, style, program)
-            if has_setters(header, style):
-                faults = chain(faults, _wrong_setters(box, style, program))
+            jobs = [job for job, function in (("set", "set_in"), ("set_fields",) * 2) if function in declared]
+            faults = chain(_other_faults(circuit, style, program), _wrong_setters(box, style, program, jobs))
             if (fault := next(faults, None)) is not None:
                 return fault
     except ProgramFailed as error:
         return Verdict(Finding.UNDECIDED, str(error))
     if enumerated:
-        return Verdict(
-            Finding.EQUIVALENT,
-            f"compiled, and run on every point ({box.size:,}) and on samples beyond",
-            count,
-        )
+        beyond = " and on samples beyond" * bool(len(sweeps))
+        return Verdict(Finding.EQUIVALENT, f"compiled, and run on every point ({box.size:,}){beyond}", count)
     return Verdict(
         Finding.TESTED, f"compiled, and run on {count:,} test vectors that toggle each condition", count
     )
+
+
+def _spread(rows: Points, limit: int) -> Points:
+    """Return at most `limit` of the rows, evenly spaced."""
+    return rows[:: max(1, -(-len(rows) // limit))]
 
 
 @contextmanager
@@ -145,9 +154,11 @@ def compiled(
         f"{name}.h": header,
         "_harness.c": write_harness(circuit, header, style).encode(),
     }
-    options = ["-std=c99", "-O2" if optimised else "-O0", "-o", "harness.exe", "_harness.c", f"{name}.c"]
+    command = [*c_compiler(), "-std=c99", "-o", "harness.exe", "_harness.c", f"{name}.c"]
     with workspace(files) as folder:
-        outcome = run([*c_compiler(), *options], folder, _COMPILE_SECONDS)
+        outcome = run([*command, "-O2"], folder, _OPTIMISING_SECONDS) if optimised else None
+        if outcome is None or outcome.status is None:
+            outcome = run([*command, "-O0"], folder, _COMPILE_SECONDS)
         if outcome.status != 0:
             raise ProgramFailed(f"{name}.c does not compile: {outcome.error_line}")
         yield CompiledProgram(folder, f"{name}.c")
@@ -155,26 +166,33 @@ def compiled(
 
 def _field_sweeps(box: Box) -> Points:
     """Sweep each port, and each C field too where some are wider than their ports."""
+    if len(box) > _MAX_SWEPT_PORTS:  # a sweep takes a row for each port, so all move at once
+        ends = box.each("wire.field.low"), box.each("wire.field.high")
+        return np.random.default_rng(0).integers(*ends, (_READING_CELLS // len(box), len(box)), endpoint=True)
     fields = Box(replace(feature, wire=feature.wire.field) for feature in box)
     return port_sweeps(box) if fields == box else np.concatenate([port_sweeps(box), port_sweeps(fields)])
 
 
 def _wrong_answers(
-    circuit: Circuit, style: Style, program: CompiledProgram, rows: Points
+    circuit: Circuit, style: Style, program: CompiledProgram, rows: Points, declared: Collection[str]
 ) -> Iterator[Verdict]:
-    """Yield counterexamples among the rows, for `predict` and any batch and score functions."""
+    """Yield counterexamples among the rows, for `predict` and each other function of a row."""
     points = circuit.box.from_ports(rows)
-    answers = circuit.evaluate(points)[:, None]
+    answers = circuit.evaluate(points).reshape(len(rows), -1)
     jobs = {"predict": answers} | ({"predict_batch": answers} if style.batch else {})
     if circuit.scores:
         jobs["scores"] = circuit.evaluate_scores(points)
+    if "predict_at" in declared:  # at the model's threshold, at the row's score, and just above that
+        jobs["predict_at"] = np.column_stack([answers, np.ones(len(rows), int), np.zeros(len(rows), int)])
+    if circuit.top_feature is not None:
+        jobs["top_feature"] = Interpreter(circuit.top_feature)(points)
     for job, expected in jobs.items():
         try:
             given = program.run(job, rows)
         except ProgramStuck as stuck:
-            if job != "predict" or stuck.answers >= len(rows):
+            if job != "predict" or stuck.answers >= expected.size:
                 raise
-            at = dict(zip(circuit.box.names, rows[stuck.answers].tolist(), strict=True))
+            at = dict(zip(circuit.box.names, rows[stuck.answers // expected.shape[1]].tolist(), strict=True))
             yield Verdict(Finding.COUNTEREXAMPLE, str(stuck), None, at)
             return
         if given.size != expected.size:
@@ -210,11 +228,15 @@ def _other_faults(circuit: Circuit, style: Style, program: CompiledProgram) -> I
             )
 
 
-def _wrong_setters(box: Box, style: Style, program: CompiledProgram) -> Iterator[Verdict]:
+def _wrong_setters(
+    box: Box, style: Style, program: CompiledProgram, jobs: Sequence[str]
+) -> Iterator[Verdict]:
     """Yield counterexamples for the setters.
 
     A setter must store the port's nearest value that is not the code for a missing value.
     """
+    if not jobs:
+        return
     integers = Box(feature for feature in box if not feature.wire.floating)
     low, high, missing_value, missing = map(
         integers.each, ("wire.low", "wire.high", "wire.missing_value", "missing")
@@ -227,12 +249,15 @@ def _wrong_setters(box: Box, style: Style, program: CompiledProgram) -> Iterator
     values = np.vstack([edges - 1, edges, edges + 1, inside]).clip(-limit, limit - 1)
     expected = values.clip(low, high)
     expected += (missing & (expected == missing_value)) * np.where(missing_value == low, 1, -1)
-    given = program.run("set", values)
-    if given.size != expected.size:
-        raise ProgramFailed(f"{program.source_name} ends the program")
-    for row, column in np.argwhere(given.reshape(expected.shape) != expected):
-        at = {integers.names[column]: int(values[row, column])}
-        yield Verdict(Finding.COUNTEREXAMPLE, f"a setter of {style.name}.h stores another value", None, at)
+    for job in jobs:
+        given = program.run(job, values)
+        if given.size != expected.size:
+            raise ProgramFailed(f"{program.source_name} ends the program")
+        for row, column in np.argwhere(given.reshape(expected.shape) != expected):
+            at = {integers.names[column]: int(values[row, column])}
+            yield Verdict(
+                Finding.COUNTEREXAMPLE, f"a setter of {style.name}.h stores another value", None, at
+            )
 
 
 def _quantiser_cases(box: Box) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -252,7 +277,8 @@ def _quantiser_cases(box: Box) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
             -largest,
         ]
     )
-    odd = np.concatenate([np.where(np.eye(len(box)), value, origin) for value in (np.nan, np.inf, -np.inf)])
+    spoiled = _spread(np.arange(len(box)), max(2, _READING_CELLS // len(box)))[:, None] == np.arange(len(box))
+    odd = np.concatenate([np.where(spoiled, value, origin) for value in (np.nan, np.inf, -np.inf)])
     readings = np.concatenate([readings, odd])
     refused = np.isinf(readings) | (np.isnan(readings) & ~box.each("missing"))
     status = np.where(refused.any(axis=1), refused.argmax(axis=1) + 1, 0)

@@ -6,20 +6,31 @@ bit 0 of each word, this gives the constant-time functions. With 64 rows transpo
 packed table of gates with a loop that interprets it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from gatelearn.backends.c.writer import PackedTable, TranslationUnit, indented, unsigned_type, wrapping_type
-from gatelearn.backends.text import port_names
+from gatelearn.backends.c.body import FunctionBody
+from gatelearn.backends.c.expressions import (
+    Value,
+    arithmetic_type,
+    block,
+    constant,
+    loop,
+    size_of,
+    unsigned_type,
+)
+from gatelearn.backends.c.tables import PackedTable, index
+from gatelearn.backends.c.writer import Cost, Names, Option, TranslationUnit, Variable
 from gatelearn.ir.aig import Aig, AigBuilder
 from gatelearn.ir.arithmetic import constant_word, mux_word
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.graph import gates_of
 from gatelearn.ir.lowering import split_word
 from gatelearn.ir.outputs import is_signed
 
-_GATES_WORTH_PACKING = 48
 _MAX_GATES_AS_STATEMENTS = 20_000
 _GATES_PER_PART = 500
 
@@ -28,72 +39,106 @@ class GateCode(NamedTuple):
     """C that evaluates an AIG in an array of words.
 
     The caller declares `word array[slots]`, stores the inputs from slot 1 on, and then makes the `calls`.
-    `outputs` has an expression for each output of the AIG.
+    `outputs` has each output's element of the array, and whether it is inverted.
     """
 
     slots: int
     calls: list[str]
-    outputs: list[str]
+    outputs: list[tuple[str, bool]]
 
-    def number(self, start: int, width: int, ctype: str, unsigned: str, signed: bool, lane: str = "") -> str:
-        """Return the expression of the integer that `width` outputs from `start` form, lowest bit first."""
+    def number(
+        self, name: str, start: int, width: int, signed: bool, lane: str = ""
+    ) -> tuple[list[str], Value]:
+        """Write the integer that `width` outputs from `start` form, lowest bit first, with no branch."""
+        high, lines = 2 ** (width - signed) - 1, list[str]()
+        ctype, unsigned = arithmetic_type(-signed * (high + 1), high), unsigned_type(high)
         bits = [
-            f"(({unsigned})({output}{lane} & 1) << {place})"
-            for place, output in enumerate(self.outputs[start : start + width])
+            f"{'~' * inverted}({unsigned}){f'({word} >> {lane})' if lane else word} & 1u"
+            for word, inverted in self.outputs[start : start + width]
         ]
-        top = bits.pop()
-        return f"({ctype})({' + '.join(bits) or '0u'} {'-' if signed else '+'} {top})"
+        for place, bit in enumerate(bits[: width - signed]):
+            lines.append(f"{name} |= ({bit}) << {place};" if place else f"{unsigned} {name} = {bit};")
+        if not signed:
+            return lines, Value(name, unsigned, 0, high)
+        lines.append(f"const {unsigned} {name}_sign = {bits[-1]};")
+        text = f"({ctype}){name}_sign * ({ctype}){constant(-high - 1)}"
+        return lines, Value(f"({ctype}){name} + ({text})" if high else text, ctype, -high - 1, high, True)
 
 
-def constant_time_answer(unit: TranslationUnit, circuit: Circuit, ctype: str) -> list[str]:
+def gates_value(body: FunctionBody, node: int) -> Value:
+    """Add the statements of a GATES node, and return its value."""
+    args, array = body.graph[node].args, body.name("signals")
+    gates = write_gates(body.unit, gates_of(body.graph[node]), "uint8_t", array)
+    inputs = [body.converted(body.value(arg), "uint8_t") for arg in args]
+    body.lines += ["/* The inputs of a network of logic gates, whose outputs are the bits of a number. */"]
+    body.lines.append(f"uint8_t {array}[{gates.slots}];")
+    for slot, (arg, text) in enumerate(zip(args, inputs, strict=True), 1):
+        body.add(f"{array}[{slot}] = {text};", body.meaning(arg, 1, True))
+    lines, value = gates.number(body.name("output"), 0, body.graph[node].high.bit_length(), False)
+    body.lines += [*gates.calls, *lines]
+    body.unit.spend(body.unit.code(8 * (len(args) + len(lines)), 4 * (len(args) + len(lines))))
+    return value
+
+
+def constant_time_answer(
+    unit: TranslationUnit, circuit: Circuit, inputs: Sequence[Variable], ctype: str
+) -> list[str]:
     """Write the body of a `predict` function that takes the same steps on every input."""
-    gates, lines = _one_row(unit, circuit, slice(circuit.output_bits))
-    answer = gates.number(0, circuit.output_bits, ctype, wrapping_type(ctype), is_signed(circuit.labels))
-    return [*lines, f"return {answer};"]
+    gates, lines = _one_row(unit, circuit, inputs, slice(circuit.output_bits))
+    last, answer = gates.number("answer", 0, circuit.output_bits, is_signed(circuit.labels))
+    return [*lines, *last, f"return {answer.converted(ctype)};"]
 
 
-def constant_time_scores(unit: TranslationUnit, circuit: Circuit, ctype: str) -> list[str]:
+def constant_time_scores(
+    unit: TranslationUnit, circuit: Circuit, inputs: Sequence[Variable], ctype: str
+) -> list[str]:
     """Write the body of a `scores` function that takes the same steps on every input."""
     assert circuit.scores is not None
-    (gates, lines), bits = _one_row(unit, circuit, slice(circuit.output_bits, None)), circuit.scores.bits
-    scores = range(len(circuit.scores.nodes))
-    return [
-        *lines,
-        *(
-            f"scores[{at}] = {gates.number(at * bits, bits, ctype, wrapping_type(ctype), True)};"
-            for at in scores
-        ),
-    ]
-
-
-def batch(unit: TranslationUnit, circuit: Circuit, ctype: str) -> list[str]:
-    """Write the body of `predict_batch`, which transposes and evaluates 64 rows at a time."""
-    gates = _gates(unit, circuit, slice(circuit.output_bits), "uint64_t", for_size=False)
-    parts = [f"{field} >> {place}" for field, bits in _input_fields(circuit) for place in range(0, bits, 8)]
-    gather = [
-        f"const {unit.style.name}_input *const input = inputs + (row < rows ? row : 0);",
-        *(f"bytes[{at}][row] = (uint8_t)({part});" for at, part in enumerate(parts)),
-    ]
-    answer = gates.number(
-        0, circuit.output_bits, ctype, wrapping_type(ctype), is_signed(circuit.labels), " >> lane"
+    (gates, lines), bits = (
+        _one_row(unit, circuit, inputs, slice(circuit.output_bits, None)),
+        circuit.scores.bits,
     )
-    block = [
-        "const unsigned rows = count < 64u ? (unsigned)count : 64u;",
-        "for (unsigned row = 0; row < 64u; row++) {",
-        *indented(gather),
-        "}",
-        f"for (size_t at = 0; at < {len(parts)}u; at++) transpose(bytes[at], words + 1 + 8 * at);",
-        *gates.calls,
-        "for (unsigned row = 0; row < rows; row++) {",
-        *indented(["const unsigned lane = row % 8u * 8u + row / 8u;", f"answers[row] = {answer};"]),
-        "}",
-        "inputs += rows, answers += rows, count -= rows;",
+    for at in range(len(circuit.scores.nodes)):
+        last, score = gates.number(f"score_{at}", at * bits, bits, True)
+        lines += [*last, f"scores[{at}] = {score.converted(ctype)};"]
+    return lines
+
+
+def batch(unit: TranslationUnit, circuit: Circuit, inputs: Sequence[Variable], ctype: str) -> list[str]:
+    """Write the body of `predict_batch`, which transposes and evaluates 64 rows at a time."""
+    form, unit.form = unit.form, "fast"
+    gates = _gates(unit, circuit, slice(circuit.output_bits), "uint64_t")
+    unit.form = form
+    unit.helpers.add("transpose")
+    fields = _input_fields(unit, circuit, inputs)
+    parts = [
+        f"({field} >> {place})" if place else field for field, bits in fields for place in range(0, bits, 8)
     ]
-    arrays = [f"uint8_t bytes[{len(parts)}][64];", f"uint64_t words[{gates.slots}];"]
-    return [*arrays, "while (count) {", *indented(block), "}"]
+    gather = [
+        f"const {unit.style.name}_input *const input = &inputs[done + ((row < rows) ? row : 0u)];",
+        *(f"bytes[{at}][row] = (uint8_t){part};" for at, part in enumerate(parts)),
+    ]
+    last, answer = gates.number("answer", 0, circuit.output_bits, is_signed(circuit.labels), "lane")
+    lane = "const unsigned lane = ((row % 8u) * 8u) + (row / 8u);"
+    each = [
+        "const unsigned rows = ((count - done) < 64u) ? (unsigned)(count - done) : 64u;",
+        *loop("row", 64, gather),
+        *block(
+            f"for (size_t at = 0u; at < {len(parts)}u; at++)",
+            ["transpose(bytes[at], &words[1u + (8u * at)]);"],
+        ),
+        *gates.calls,
+        *block(
+            "for (unsigned row = 0u; row < rows; row++)",
+            [lane, *last, f"answers[done + row] = {answer.converted(ctype)};"],
+        ),
+        "done += rows;",
+    ]
+    arrays = [f"uint8_t bytes[{len(parts)}][64];", f"uint64_t words[{gates.slots}];", "size_t done = 0u;"]
+    return [*arrays, *block("while (done < count)", each)]
 
 
-def write_gates(unit: TranslationUnit, aig: Aig, word: str, array: str, for_size: bool) -> GateCode:
+def write_gates(unit: TranslationUnit, aig: Aig, word: str, array: str) -> GateCode:
     """Allocate slots for the signals, and add the functions that evaluate the gates to `unit`.
 
     `word` is the C type of a slot, and `array` the name of the caller's array.
@@ -107,19 +152,15 @@ def write_gates(unit: TranslationUnit, aig: Aig, word: str, array: str, for_size
         slots.append(free.pop() if free else count)
         count = max(count, slots[-1] + 1)
 
-    if len(fanins) > (_GATES_WORTH_PACKING if for_size else _MAX_GATES_AS_STATEMENTS):
-        rows = [
-            (slots[first + gate], slots[a >> 1], a & 1, slots[b >> 1], b & 1)
-            for gate, (a, b) in enumerate(fanins)
-        ]
-        parts = [
-            _loop(PackedTable.of_rows(unit, "gate", "target a not_a b not_b", rows), len(rows), count, word)
-        ]
-    else:
-        parts = []
+    calls = [f"{array}[0] = 0u;"]
+
+    def call(lines: Sequence[str]) -> None:
+        comment = "Logic gates. The lowest bit of each word is a signal." if word == "uint8_t" else ""
+        calls.append(f"{unit.function('gates', f'{word} words[]', lines, comment)}({array});")
+
+    def as_statements() -> None:
         for start in range(0, len(fanins), _GATES_PER_PART):
-            stop = min(start + _GATES_PER_PART, len(fanins))
-            parts.append([])
+            stop, lines = min(start + _GATES_PER_PART, len(fanins)), []
             for signal in range(first + start, first + stop):
                 a, b = (
                     "~" * (literal & 1)
@@ -130,41 +171,56 @@ def write_gates(unit: TranslationUnit, aig: Aig, word: str, array: str, for_size
                     )
                     for literal in fanins[signal - first]
                 )
-                parts[-1].append(f"const {word} g{signal} = ({word})({a} & {b});")
+                lines.append(f"const {word} g{signal} = ({word})({a} & {b});")
                 if last_read.get(signal, stop) >= stop:
-                    parts[-1].append(f"words[{slots[signal]}] = g{signal};")
-    calls = [f"{unit.function('gates', f'{word} *words', lines)}({array});" for lines in parts]
-    reads = [
-        f"({word})~{array}[{slots[at >> 1]}]" if at & 1 else f"{array}[{slots[at >> 1]}]" for at in outputs
-    ]
-    return GateCode(count, [f"{array}[0] = 0;", *calls], reads)
+                    lines.append(f"words[{slots[signal]}] = g{signal};")
+            call(lines)
+
+    options = []
+    if len(fanins) <= _MAX_GATES_AS_STATEMENTS:
+        options.append(Option(unit.code(10 + 6 * len(fanins), 6 + 3 * len(fanins)), as_statements, False))
+    if len(fanins) > 1:
+        rows = [
+            (slots[first + gate], slots[a >> 1], a & 1, slots[b >> 1], b & 1)
+            for gate, (a, b) in enumerate(fanins)
+        ]
+        table = PackedTable.of_rows(unit, "gate", "target a not_a b not_b", rows, len(rows))
+        cost = table.cost.plus(unit.code(40, 14 * len(rows)))
+        options.append(Option(cost, lambda: call(_interpreter(table, len(rows), word))))
+    unit.write(unit.cheapest(options))
+    unit.spend(Cost(ram=count * size_of(word)))
+    return GateCode(count, calls, [(f"{array}[{slots[at >> 1]}]", bool(at & 1)) for at in outputs])
 
 
-def _loop(records: PackedTable, count: int, slots: int, word: str) -> list[str]:
-    """Write the loop that interprets a packed table of `count` gates."""
-    index = unsigned_type(max(count, slots))
-    a, b = (
-        f"(words[{records.field(name, index)}] ^ ({word})(0 - {records.field(f'not_{name}', 'int')}))"
-        for name in "ab"
+def _interpreter(table: PackedTable, count: int, word: str) -> list[str]:
+    """Write the loop that evaluates a packed table of `count` gates."""
+    lines, gate = table.load(
+        "at", Names(), "AND gates: where each reads its inputs, which it inverts, and its output."
     )
-    step = [*records.load("at"), f"words[{records.field('target', index)}] = ({word})({a} & {b});"]
-    return [f"for ({index} at = 0; at < {count}u; at++) {{", *indented(step), "}"]
+    wide = "uint64_t" if word == "uint64_t" else "unsigned"
+    for name in "ab":
+        mask = f"({word})(({wide})0u - {gate[f'not_{name}'].cast(wide)})"
+        lines.append(f"const {word} input_{name} = ({word})(words[{index(gate[name])}] ^ {mask});")
+    return loop("at", count, [*lines, f"words[{index(gate['target'])}] = ({word})(input_a & input_b);"])
 
 
-def _one_row(unit: TranslationUnit, circuit: Circuit, outputs: slice) -> tuple[GateCode, list[str]]:
+def _one_row(
+    unit: TranslationUnit, circuit: Circuit, inputs: Sequence[Variable], outputs: slice
+) -> tuple[GateCode, list[str]]:
     """Write the statements that spread one row's bits over the slots and evaluate the gates."""
-    gates, fields = _gates(unit, circuit, outputs, "uint8_t", unit.for_size), _input_fields(circuit)
+    gates, fields = _gates(unit, circuit, outputs, "uint8_t"), _input_fields(unit, circuit, inputs)
     starts = accumulate((bits for _, bits in fields), initial=1)
     spreads = [
-        f"spread({field}, {bits}, words + {start});"
+        f"spread({field}, {bits}u, &words[{start}]);"
         for (field, bits), start in zip(fields, starts, strict=False)
     ]
+    unit.helpers.add("spread")
     return gates, [f"uint8_t words[{gates.slots}];", *spreads, *gates.calls]
 
 
-def _gates(unit: TranslationUnit, circuit: Circuit, outputs: slice, word: str, for_size: bool) -> GateCode:
+def _gates(unit: TranslationUnit, circuit: Circuit, outputs: slice, word: str) -> GateCode:
     module = replace(circuit.module, outputs=circuit.module.outputs[outputs])
-    return write_gates(unit, _on_fields(module, circuit.box), word, "words", for_size)
+    return write_gates(unit, _on_fields(module, circuit.box), word, "words")
 
 
 def _on_fields(module: Aig, box: Box) -> Aig:
@@ -181,12 +237,13 @@ def _on_fields(module: Aig, box: Box) -> Aig:
     return gates.finish(gates.embed(module, ports))
 
 
-def _input_fields(circuit: Circuit) -> list[tuple[str, int]]:
-    """List the expression and the width in bits of each field of the input struct."""
+def _input_fields(
+    unit: TranslationUnit, circuit: Circuit, inputs: Sequence[Variable]
+) -> list[tuple[str, int]]:
+    """List the bits of each field of the input struct, as an unsigned expression, and their number."""
+    if circuit.box.each("wire.floating").any():
+        unit.helpers.add("bits_of")
     return [
-        (
-            f"(uint32_t)bits_of(&input->{field})" if feature.wire.floating else f"(uint32_t)input->{field}",
-            feature.wire.field.bits,
-        )
-        for field, feature in zip(port_names(circuit.box), circuit.box, strict=True)
+        (f"bits_of(&{text})" if ctype == "float" else f"(uint32_t){text}", feature.wire.field.bits)
+        for (text, ctype, _), feature in zip(inputs, circuit.box, strict=True)
     ]

@@ -1,32 +1,28 @@
-"""Write a word-level graph as the body of a C function.
+"""Write a word-level graph as the statements of a C function.
 
-The nodes are scheduled in stages, and three kinds of stage take turns: single nodes, each of which is one C
-expression; tree ensembles, which `ensembles` writes; and layers of weighted sums, which `sums` writes. Each
-node goes into the earliest stage of its kind, so that as many trees or sums as possible share one loop.
+Most nodes are written one by one, when `FunctionBody` is asked for them. Three kinds are written in groups,
+which take turns as stages: tree ensembles (`ensembles`), layers of weighted sums (`sums`), and the layers of
+quantised networks (`layers`). Each node goes into the earliest stage of its kind, so that as many trees or
+sums as possible share one loop.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 from itertools import groupby
 
-from gatelearn.backends.c.bit_sliced import write_gates
+from gatelearn.backends.c.arrays import Scaling, in_place
+from gatelearn.backends.c.bit_sliced import gates_value
+from gatelearn.backends.c.body import FunctionBody
 from gatelearn.backends.c.ensembles import add_ensemble
-from gatelearn.backends.c.sums import Neuron, neuron_at, suits_tables, sums_as_statements, sums_from_tables
+from gatelearn.backends.c.expressions import BOOL, choice, constant, loop
+from gatelearn.backends.c.sums import add_units, find_units
 from gatelearn.backends.c.trees import EnsembleFinder
-from gatelearn.backends.c.writer import (
-    FunctionBody,
-    PackedTable,
-    TranslationUnit,
-    Variable,
-    number,
-    shifted,
-    wrapping_type,
-)
-from gatelearn.backends.text import port_names
-from gatelearn.ir.box import Box
-from gatelearn.ir.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE, Feature, PortType
-from gatelearn.ir.graph import Graph, Node, Op, as_comparison, gates_of
+from gatelearn.backends.c.writer import Array, TranslationUnit, Variable
+from gatelearn.backends.text import as_word
+from gatelearn.ir.feature import Feature
+from gatelearn.ir.graph import Graph, Op
+
+_MAX_STORES_AS_STATEMENTS = 3
 
 
 class _StageKind(IntEnum):
@@ -35,184 +31,186 @@ class _StageKind(IntEnum):
     SINGLE = 0
     TALLIED = 1
     SUMS = 2
+    LAYERS = 3
 
 
-def answer_lines(unit: TranslationUnit, graph: Graph, box: Box, ctype: str) -> list[str]:
-    """Write the body of `predict`, which returns the graph's last node as the C type `ctype`."""
-    body = _body(unit, graph, box, [len(graph) - 1], returns=True)
-    return [*body.lines, f"return ({ctype}){body.values[len(graph) - 1]};"]
+def answer_lines(body: FunctionBody, ctype: str) -> list[str]:
+    """Write the body of a function that returns the graph's last node as the C type `ctype`."""
+    last = len(body.graph) - 1
+    if body.graph[last].op is Op.AT_LEAST:
+        body.stems[body.graph[last].args[0]] = "score"
+    if body.graph[last].op is Op.ARGMAX:
+        for node, macro in zip(body.graph[last].args, body.classes, strict=False):
+            body.stems[node] = f"score_{macro.partition('_CLASS_')[2].lower() or macro}"
+    if not _add_groups(body, [last], returns=True):
+        value, remark = body.last_use(last), body.meaning(last, 1, True)
+        if value.ctype == BOOL:
+            value = choice(value, *(constant(bit)._replace(text=body.answer(bit)) for bit in (1, 0)))
+            body.add(f"return {value};", remark)
+        else:
+            body.add(
+                f"return {body.answer(value.low) if value.is_constant else body.converted(value, ctype)};"
+            )
+    return _using_input(body)
 
 
-def score_lines(
-    unit: TranslationUnit, graph: Graph, box: Box, scores: Sequence[int], ctype: str
-) -> list[str]:
-    """Write the body of `scores`, which stores the nodes `scores` as the C type `ctype`."""
-    body = _body(unit, graph, box, scores, returns=False)
-    return [*body.lines, *(f"scores[{at}] = ({ctype}){body.values[node]};" for at, node in enumerate(scores))]
+def array_lines(body: FunctionBody, nodes: Sequence[int], target: Array) -> list[str]:
+    """Write the body of a function that stores the nodes in the array `target`."""
+    _add_groups(body, nodes, returns=False)
+    found = len(nodes) > _MAX_STORES_AS_STATEMENTS and body.home(nodes[0]) and in_place(body, nodes)
+    if found and found.places == list(range(found.places[0], found.places[0] + len(nodes))):
+        source = found.write()._replace(start=found.places[0]).at("at")
+        # A plain copy could become a call of memcpy.
+        body.lines.append(
+            f"volatile {target.ctype} *const copy = {target.name}; /* so that no memcpy is called */"
+        )
+        body.lines += loop("at", len(nodes), [f"copy[at] = {source.converted(target.ctype)};"])
+        body.unit.spend(body.unit.code(18, 6 * len(nodes), target.ctype))
+    else:
+        for at, node in enumerate(nodes):
+            body.add(f"{target.at(at)} = {body.converted(body.last_use(node), target.ctype)};")
+        body.unit.spend(body.unit.code(3 * len(nodes), 1.5 * len(nodes), target.ctype))
+    return _using_input(body)
+
+
+def needs_inputs(graph: Graph, known: Collection[int]) -> bool:
+    """Whether the graph's last node depends on an input in another way than through the nodes `known`."""
+    return any(graph[node].op is Op.INPUT for node in _cone(graph, [len(graph) - 1], known))
 
 
 def assignments(
     unit: TranslationUnit, graph: Graph, inputs: Sequence[Variable], outputs: Sequence[Variable]
 ) -> list[str]:
-    """Write statements that store the graph's outputs, as if all at once. `inputs` are its features."""
+    """Write straight code that stores the graph's outputs, as if all at once. `inputs` are its features.
+
+    Each output is stored as soon as it is known, which keeps few values in registers. Neighbours that keep
+    their old values unless one condition holds are stored under one `if`.
+    """
+    body = new_body(unit, graph, inputs)
+    body.names = unit.shared_locals
+    body.names |= FunctionBody(unit, (), ()).names
     nodes = graph[-1].args if graph[-1].op is Op.VECTOR else [len(graph) - 1]
-    box = Box(
-        each.feature or Feature(f"x{at}", -(2**31), 2**31 - 1, PortType(32, True))
-        for at, each in enumerate(inputs)
-    )
-    body = _body(unit, graph, box, nodes, False, [each.text for each in inputs])
-    stores = [
-        f"{to.text} = ({to.ctype}){body.values[node]};" for to, node in zip(outputs, nodes, strict=True)
-    ]
-    return ["{", *body.lines, *stores, "}"]
+    read = {inputs[node.values[0]].text: at for at, node in enumerate(graph) if node.op is Op.INPUT}
+    stores = []  # the condition, whether it must hold, the target, and the node to store
+    for target, node in zip(outputs, nodes, strict=True):
+        old, args = read.get(target.text), graph[node].args
+        if graph[node].op is Op.SELECT and old in args[1:] and body.fanouts[node] <= 1:
+            stores.append((args[0], old == args[2], target, args[1 if old == args[2] else 2]))
+        elif node != old:
+            stores.append((-1, True, target, node))
+            body.stems.setdefault(node, f"new_{as_word(target.text.rpartition('>')[2])}")
+    last_read = dict[int, int]()  # node -> the last store that needs it
+    for at, (condition, _, _, node) in reversed(list(enumerate(stores))):
+        last_read |= dict.fromkeys(_cone(graph, [node, *[condition] * (condition >= 0)], last_read), at)
+    written = {read[target.text]: at for at, (_, _, target, _) in enumerate(stores) if target.text in read}
+    body.overwritten = {graph[node].values[0] for node, at in written.items() if last_read.get(node, 0) > at}
+    body.overwritten |= {graph[node].values[0] for node in written if body.fanouts[node] > 1}
+
+    for (condition, holds), group in groupby(enumerate(stores), lambda entry: entry[1][:2]):
+        members = [(at, target, node) for at, (_, _, target, node) in group]
+
+        def store(at: int, target: Variable, node: int) -> None:
+            text = body.converted(body.last_use(node), target.ctype)
+            if last_read.get(old := read.get(target.text, -1), 0) > at:
+                body.value(old)
+            body.add(f"{target.text} = {text};")
+            unit.spend(unit.code(4, 2, target.ctype))
+
+        if condition < 0:
+            for member in members:
+                store(*member)
+            continue
+        # What later stores need is computed before the block.
+        touched = [node for *_, node in members] + [read[target.text] for _, target, _ in members]
+        test = body.condition(condition)
+        for node in sorted(_cone(graph, touched, body.values)):
+            if last_read.get(node, 0) > members[-1][0]:
+                body.value(node)
+        with body.nested(f"if ({test if holds else test.negated()})"):
+            for member in members:
+                store(*member)
+    return body.lines
 
 
-def _body(
+def new_body(
     unit: TranslationUnit,
     graph: Graph,
-    box: Box,
-    outputs: Sequence[int],
-    returns: bool,
-    texts: Sequence[str] = (),
+    inputs: Sequence[Variable],
+    features: Sequence[Feature] = (),
+    classes: Sequence[str] = (),
 ) -> FunctionBody:
-    body, finder = FunctionBody(unit, graph, box), EnsembleFinder(graph)
-    fields = texts or [f"input->{name}" for name in port_names(box)]
-    stages, neurons = _stages(graph, outputs, finder)
-    computed_with = {*outputs, *(arg for node in graph if node.op is not Op.AT_LEAST for arg in node.args)}
-    computed_with |= set(stages if texts else ())
-    if not texts and not any(graph[index].op is Op.INPUT for index in stages):
-        body.lines.append("(void)input;")
-    for stage, members in groupby(sorted(stages, key=stages.__getitem__), stages.__getitem__):
-        if stage % len(_StageKind) == _StageKind.TALLIED:
-            add_ensemble(body, finder, list(members), graph[-1] if returns else None)
-        elif stage % len(_StageKind) == _StageKind.SUMS:
-            layer = {index: neurons[index] for index in members}
-            (sums_from_tables if suits_tables(layer, unit.for_size) else sums_as_statements)(body, layer)
-        else:
-            for index in members:
-                body.values[index] = (
-                    _read_input(body, index, fields[graph[index].values[0]], index not in computed_with)
-                    if graph[index].op is Op.INPUT
-                    else _expression(body, index)
-                )
+    body = FunctionBody(unit, graph, inputs, features, classes)
+    body.writers = {Op.GATES: gates_value}
     return body
 
 
-def _stages(
-    graph: Graph, outputs: Sequence[int], finder: EnsembleFinder
-) -> tuple[dict[int, int], dict[int, Neuron]]:
-    """Return the stage of each node that needs a value of its own, and the neurons among those nodes.
+def _cone(graph: Graph, outputs: Sequence[int], known: Collection[int]) -> set[int]:
+    """Return the outputs and all that they depend on, but for the nodes `known` and what only those need."""
+    found = {node for node in outputs if node not in known}
+    pending = list(found)
+    while pending:
+        args = {arg for arg in graph[pending.pop()].args if arg not in found and arg not in known}
+        found |= args
+        pending += args
+    return found
 
-    A node inside a tree or a neuron needs none.
+
+def _using_input(body: FunctionBody) -> list[str]:
+    is_read = any("input->" in line or "(input, " in line for line in body.lines)
+    return body.lines if is_read else ["(void)input;", *body.lines]
+
+
+def _add_groups(body: FunctionBody, outputs: Sequence[int], returns: bool) -> bool:
+    """Add the stages that the outputs need. Return whether one of them returns the answer."""
+    graph, finder = body.graph, EnsembleFinder(body.graph)
+    stages, reads, units = _stages(body, outputs, finder)
+    # Scores are kept in the order of their classes.
+    order = {arg: at for node in graph if node.op is Op.ARGMAX for at, arg in enumerate(node.args)}
+    for stage, group in groupby(sorted(stages, key=stages.__getitem__), stages.__getitem__):
+        members = sorted(group, key=lambda node: (order.get(node, -1), node))
+        match stage % len(_StageKind):
+            case _StageKind.TALLIED:
+                if add_ensemble(body, finder, members, returns):
+                    return True
+            case _StageKind.SUMS:
+                add_units(body, {node: units[node] for node in members}, reads)
+            case _StageKind.LAYERS:
+                from gatelearn.backends.c.layers import add_layers
+
+                add_layers(body, members)
+    return False
+
+
+def _stages(
+    body: FunctionBody, outputs: Sequence[int], finder: EnsembleFinder
+) -> tuple[dict[int, int], dict[int, set[int]], dict[int, Scaling]]:
+    """Return the stage of each node that needs a value of its own, what each reads, and the sums' units.
+
+    A node inside a tree or a unit needs none.
     """
-    fanouts = Counter([*outputs, *(arg for node in graph for arg in node.args)])
-    tallied = {index for index in range(len(graph)) if finder.is_tallied(index)}
-    needed, neurons, steps = set(outputs), {}, []
+    graph, reads, kinds = body.graph, dict[int, set[int]](), dict[int, _StageKind]()
+    tallied = {index for index, node in enumerate(graph) if node.op is Op.SUM and finder.is_tallied(index)}
+    units, needed = find_units(graph, tallied, outputs), set(outputs)
     for index in reversed(range(len(graph))):
-        if index not in needed:
+        if index not in needed or index in body.values:
             continue
-        if index in tallied:
-            kind, reads = _StageKind.TALLIED, finder.reads(index)
-        elif neuron := neuron_at(graph, index, fanouts, tallied):
-            kind, reads, neurons[index] = _StageKind.SUMS, {term.source for term in neuron.terms}, neuron
+        if index in units:
+            kinds[index], reads[index] = _StageKind.SUMS, set()
+            for source in graph[units[index].base].args:
+                while graph[source].op is Op.SHIFT and source not in units:
+                    source = graph[source].args[0]
+                reads[index].add(source)
+        elif finder.is_tallied(index):
+            kinds[index], reads[index] = _StageKind.TALLIED, finder.reads(index)
         else:
-            kind, reads = _StageKind.SINGLE, set(graph[index].args)
-        needed |= reads
-        steps.append((index, kind, reads))
+            kinds[index] = _StageKind.LAYERS if graph[index].op is Op.LAYER else _StageKind.SINGLE
+            reads[index] = set(graph[index].args)
+        needed |= reads[index]
 
     stages: dict[int, int] = {}
-    for index, kind, reads in reversed(steps):
-        earliest = max((stages[read] + (kind is _StageKind.TALLIED) for read in reads), default=0)
-        stages[index] = earliest + (kind - earliest) % len(_StageKind)
-    return stages, neurons
-
-
-def _expression(body: FunctionBody, index: int) -> str:
-    """Return the C expression of a single node, after adding any statements that it needs."""
-    node = body.graph[index]
-    args = [body.values[arg] for arg in node.args]
-    if comparison := as_comparison(body.graph, index):
-        relation = ">=" if comparison.reached else "<"
-        return f"({body.values[comparison.operand]} {relation} {number(comparison.bound)})"
-    match node.op:
-        case Op.CONSTANT:
-            return f"({number(node.low)})" if node.low < 0 else number(node.low)
-        case Op.NOT:
-            return f"(!{args[0]})"
-        case Op.ALL:
-            return body.declare("int", f"clause{index}", " && ".join(args))
-        case Op.BIT:
-            return f"((int)({body.code(node.args[0])} >> {node.values[0]} & 1u))"
-        case Op.LOOKUP:
-            table, ctype = PackedTable(body.unit, "table", {"entry": node.values}), body.type_of(index)
-            return body.declare(
-                ctype, f"entry{index}", table.field("entry", ctype, at=body.code(node.args[0]))
-            )
-        case Op.PRODUCT:
-            ctype = body.type_of(index)
-            return body.declare(
-                ctype,
-                f"product{index}",
-                f"({ctype})(({wrapping_type(ctype)}){args[0]} * ({wrapping_type(ctype)}){args[1]})",
-            )
-        case Op.SHIFT:
-            # A longer shift gives the same, but may be wider than the type.
-            places, ctype = min(node.values[0], body.max_abs(node.args[0]).bit_length()), body.type_of(index)
-            return body.declare(
-                ctype, f"shifted{index}", f"({ctype}){shifted(args[0], places, node.low < 0)}"
-            )
-        case Op.MAX:
-            ctype, (a, b) = body.type_of(index), args
-            return body.declare(ctype, f"max{index}", f"({ctype})({a} > {b} ? {a} : {b})")
-        case Op.GATES:
-            return _gates(body, index, node, args)
-        case Op.ARGMAX:
-            return _argmax(body, index, node, args)
-    raise AssertionError(node.op)
-
-
-def _read_input(body: FunctionBody, index: int, field: str, only_compared: bool) -> str:
-    """Read an input field as a point of the box: clamp it, and map a missing value to its own point.
-
-    A float32 is read as the integer that sorts as it does, so that no floating-point code is linked.
-    """
-    feature = body.box.features[body.graph[index].values[0]]
-    port, value, ctype = feature.wire, field, body.type_of(index)
-    is_missing = f"{value} == {number(port.missing_value)}"
-    if port.floating:
-        bits = body.declare("int32_t", f"bits{index}", f"bits_of(&{value})")
-        is_missing = f"({bits} & {FLOAT_MAGNITUDE:#x}) > {FLOAT_INFINITY:#x}"
-        value = body.declare(
-            "int32_t", f"rank{index}", f"{bits} < 0 ? {bits} ^ {FLOAT_MAGNITUDE:#x} : {bits}"
+    for index, kind in reversed(kinds.items()):
+        earliest = max(
+            (stages.get(read, 0) + (kind is _StageKind.TALLIED) for read in reads[index]), default=0
         )
-    if only_compared and not feature.missing:  # a comparison gives the same on either side of a clamp
-        body.unclamped.add(index)
-        return value
-    edges = [
-        (feature.missing, is_missing, feature.top),
-        (feature.low > port.field.low, f"{value} < {number(feature.low)}", feature.low),
-        (feature.high < port.field.high, f"{value} > {number(feature.high)}", feature.high),
-    ]
-    choices = "".join(f"{condition} ? {number(point)} : " for needed, condition, point in edges if needed)
-    return body.declare(ctype, f"point{index}", f"{choices}({ctype}){value}")
-
-
-def _gates(body: FunctionBody, index: int, node: Node, args: list[str]) -> str:
-    array, ctype = f"signals{index}", body.type_of(index)
-    gates = write_gates(body.unit, gates_of(node), "uint8_t", array, body.unit.for_size)
-    body.lines.append(f"uint8_t {array}[{gates.slots}];")
-    body.lines += [*(f"{array}[{slot}] = (uint8_t){arg};" for slot, arg in enumerate(args, 1)), *gates.calls]
-    return body.declare(
-        ctype,
-        f"gates{index}_value",
-        gates.number(0, node.high.bit_length(), ctype, wrapping_type(ctype), False),
-    )
-
-
-def _argmax(body: FunctionBody, index: int, node: Node, args: list[str]) -> str:
-    best, winner = f"best{index}", f"winner{index}"
-    body.lines += [f"{body.type_of(*node.args)} {best} = {args[0]};", f"{body.type_of(index)} {winner} = 0;"]
-    for place, score in enumerate(args[1:], 1):
-        lead = f"{best} = {score}; " if place < len(args) - 1 else ""
-        body.lines.append(f"if ({score} > {best}) {{ {lead}{winner} = {place}; }}")
-    return winner
+        stages[index] = earliest + (kind - earliest) % len(_StageKind)
+    return stages, reads, units

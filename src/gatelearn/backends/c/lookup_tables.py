@@ -16,7 +16,8 @@ from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.ir.simulation import every_point
 
 _MAX_INPUT_BITS = 22
-_MAX_GATE_RUNS = 2**37  # points times gates, to enumerate the answers
+# Points times gates, or times nodes where there are no gates, to enumerate the answers.
+_MAX_GATE_RUNS, _MAX_NODE_RUNS = 2**37, 2**29
 
 
 def as_table(circuit: Circuit) -> Graph:
@@ -36,7 +37,8 @@ def as_tiles(circuit: Circuit, max_bits: int) -> Graph | None:
     The features' high bits select a tile, and their low bits an entry in it.
     """
     box, widths = circuit.box, circuit.box.each("bits")
-    if widths.max() < 2 or box.bits > _MAX_INPUT_BITS or box.size * circuit.core_gates > _MAX_GATE_RUNS:
+    work = circuit.core_gates / _MAX_GATE_RUNS if circuit.has_gates else len(circuit.graph) / _MAX_NODE_RUNS
+    if widths.max() < 2 or box.bits > _MAX_INPUT_BITS or box.size * work > 1:
         return None
     answers = np.concatenate([circuit.evaluate(points) for points in every_point(box)])
     answers = answers.reshape([size for size in box.each("size").tolist() if size > 1])
@@ -57,10 +59,11 @@ def as_tiles(circuit: Circuit, max_bits: int) -> Graph | None:
     graph, high, low = GraphBuilder(box), [], []
     for axis, (feature, shift) in enumerate(zip(varying, shifts, strict=True)):
         code = graph.sum([(1, graph.input(feature))], -box.features[feature].low)
-        high.append((math.prod(chosen.shape[axis + 1 :]), graph.shift(code, shift)))
-        low += [(2 ** (sum(shifts[axis + 1 :]) + place), graph.bit(code, place)) for place in range(shift)]
+        high.append((math.prod(chosen.shape[axis + 1 :]), upper := graph.shift(code, shift)))
+        rest = graph.sum_of_parts([(1, code), (-(2**shift), upper)], 0, 0, 2**shift - 1)
+        low.append((2 ** sum(shifts[axis + 1 :]), rest))
     tile = graph.lookup(graph.sum(high), chosen.ravel().tolist())
-    return graph.finish(graph.lookup(graph.sum([(tiles.shape[1], tile), *low]), tiles.ravel().tolist()))
+    return graph.finish(graph.lookup(graph.weighted([(tiles.shape[1], tile), *low]), tiles.ravel().tolist()))
 
 
 def _tiled(answers: NDArray[np.int64], shifts: Sequence[int]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:

@@ -1,15 +1,17 @@
-"""Write the C files of a bundle: the source and header, a CMake target and an Arduino library.
+"""Write the C files of a bundle: source and header, a CMake target, and an Arduino and PlatformIO library.
 
 `file_names` and `write` are the C back end's entries in `registry`.
 """
 
 import io
+import json
 import re
 import zipfile
 import zlib
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.source import context, write_header, write_source
+from gatelearn.backends.c.stream import sketch
 from gatelearn.backends.text import render
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Points
@@ -18,9 +20,13 @@ from gatelearn.ir.circuit import Circuit
 _MAX_BYTES = 2**28  # of an archive, unpacked
 _README = """# {name}
 
-A trained model as integer C, written by gatelearn. Fill a `{name}_input` with the setters, and call
-`{name}_predict`. `src/{name}.h` gives each field's unit and range, and `examples/Predict` is a whole sketch.
+A trained model as integer C, written by gatelearn. {usage}
+`src/{name}.h` gives each field's unit and range, and `examples/{example}` is a whole sketch.
 """
+_USAGE = {
+    "Predict": "Fill a `{name}_input`, and call `{name}_predict`.",
+    "Stream": "Call `{name}_init` once, and then `{name}_push` with each sample.",
+}
 # A header of one of these names would hide the system's, wherever its folder is searched.
 _SYSTEM_HEADERS = """alloca arduino assert complex ctype endian errno fcntl features fenv float inttypes io
     iso646 limits locale malloc math memory new setjmp signal stdarg stdatomic stdbool stddef stdint stdio
@@ -61,15 +67,31 @@ def write_cmake(style: Style) -> bytes:
 
 
 def library_files(circuit: Circuit, style: Style, source: bytes, header: bytes) -> dict[str, bytes]:
-    """Return the files of the Arduino library, by their paths in its archive."""
-    name, values = style.name, context(circuit, style)
-    return {
-        f"{name}/library.properties": render("library.properties", **values).encode(),
-        f"{name}/README.md": _README.format(name=name).encode(),
-        f"{name}/src/{name}.c": source,
-        f"{name}/src/{name}.h": header,
-        f"{name}/examples/Predict/Predict.ino": render("Predict.ino", **values).encode(),
+    """Return the files of the library, by their paths in its archive."""
+    name, values, example = style.name, context(circuit, style), "Stream" if circuit.stream else "Predict"
+    usage = _USAGE[example].format(name=name)
+    manifest = {
+        "name": name,
+        "version": "1.0.0",
+        "description": f"A trained model as integer C. {usage.replace('`', '')}",
+        "keywords": ["machine learning"],
+        "frameworks": "*",
+        "platforms": "*",
+        "headers": f"{name}.h",
     }
+    texts = {
+        "library.properties": render("library.properties", **values),
+        "library.json": json.dumps(manifest, indent=2) + "\n",
+        "README.md": _README.format(name=name, usage=usage, example=example),
+        f"examples/{example}/{example}.ino": sketch(circuit, style)
+        if circuit.stream
+        else render("Predict.ino", **values),
+    }
+    files = {path: text.encode() for path, text in texts.items()} | {
+        f"src/{name}.c": source,
+        f"src/{name}.h": header,
+    }
+    return {f"{name}/{path}": content for path, content in files.items()}
 
 
 def zipped(files: dict[str, bytes]) -> bytes:

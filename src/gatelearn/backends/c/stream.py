@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gatelearn.backends import Style
+from gatelearn.backends.c.expressions import indented, number, storage_type
 from gatelearn.backends.c.function import assignments
 from gatelearn.backends.c.macros import answer_type, interface_hash
-from gatelearn.backends.c.writer import TranslationUnit, Variable, indented, number, storage_type
+from gatelearn.backends.c.writer import TranslationUnit, Variable
 from gatelearn.backends.text import c_type, port_names, render
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.graph import Graph

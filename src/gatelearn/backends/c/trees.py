@@ -1,16 +1,19 @@
-"""Find the additive tree ensembles in a word-level graph, for `ensembles` to write as C.
+"""Find the additive tree ensembles in a word-level graph, for `ensembles` and `tree_tables` to write.
 
 A tree of selects is a decision tree, or a decision diagram if it shares nodes. A clause is a chain of splits
 with two leaves. A sum of such terms is an ensemble: each leaf adds amounts to tallies, with one tally (an
-unsigned accumulator) for each sum. Amounts are shifted so that none is negative, so tallies only grow, and a
-tree that feeds several sums is walked once.
+accumulator) for each sum. A tree's lowest amount moves into the tally's start, so that some leaves add
+nothing, and a tree that feeds several sums is walked once.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gatelearn.backends.c.expressions import arithmetic_type
 from gatelearn.ir.graph import DecisionNode, Graph, Op, selects_under
+
+_MAX_SELECTS_AS_EXPRESSIONS = 3
 
 
 class OperandTest(NamedTuple):
@@ -31,21 +34,55 @@ class TreeShape(NamedTuple):
     def is_clause(self) -> bool:
         return not self.leaves
 
+    @property
+    def sizes(self) -> list[int]:
+        """The number of splits under each split and with it, once shared ones are written out in full."""
+        sizes = [0] * len(self.splits)
+        for at, (_, *branches) in reversed(list(enumerate(self.splits))):
+            sizes[at] = 1 + sum(sizes[to] for to in branches if to >= 0)
+        return sizes
+
+    @property
+    def depths(self) -> list[int]:
+        """The number of splits above each split, on the longest way to it."""
+        depths = [0] * len(self.splits)
+        for at, (_, *branches) in enumerate(self.splits):
+            for to in branches:
+                if to >= 0:
+                    depths[to] = max(depths[to], depths[at] + 1)
+        return depths
+
+    @property
+    def mean_path(self) -> float:
+        """The splits that a walk passes, if it takes each branch half of the time."""
+        shares = [1.0] + [0.0] * (len(self.splits) - 1)
+        for at, (_, *branches) in enumerate(self.splits):
+            for to in branches:
+                if to >= 0:
+                    shares[to] += shares[at] / 2
+        return sum(shares)
+
 
 class ScoringTree(NamedTuple):
     """A tree, and what each of its leaves adds to the tallies."""
 
     shape: TreeShape
-    adds: list[dict[int, int]]  # for each leaf: tally -> an amount above 0
+    adds: list[dict[int, int]]  # for each leaf: tally -> an amount that is not 0
 
-    def max_amount(self, tally: int) -> int:
-        return max(adds.get(tally, 0) for adds in self.adds)
+    @property
+    def tallies(self) -> list[int]:
+        return sorted(set().union(*self.adds))
+
+    def span(self, tally: int) -> tuple[int, int]:
+        """Return the least and the most that the tree adds to a tally. Some leaf adds 0."""
+        amounts = [adds.get(tally, 0) for adds in self.adds]
+        return min(amounts), max(amounts)
 
 
 class AdditiveEnsemble(NamedTuple):
     """Trees that add to one tally for each of the graph's `nodes`.
 
-    A node's value is its offset, plus its tally, plus those of its terms that are not trees.
+    A tally starts at its offset. A node's value is its tally, plus those of its terms that are not trees.
     """
 
     nodes: Sequence[int]
@@ -53,13 +90,21 @@ class AdditiveEnsemble(NamedTuple):
     trees: list[ScoringTree]
 
     @property
-    def highs(self) -> list[int]:
-        """The highest value that each tally can reach."""
-        highs = [0] * len(self.nodes)
+    def ranges(self) -> list[tuple[int, int]]:
+        """The lowest and the highest value that each tally can have, at any time."""
+        ranges = [(offset, offset) for offset in self.offsets]
         for tree in self.trees:
-            for tally in set().union(*tree.adds):
-                highs[tally] += tree.max_amount(tally)
-        return highs
+            for tally in tree.tallies:
+                (low, high), (least, most) = ranges[tally], tree.span(tally)
+                ranges[tally] = low + least, high + most
+        return ranges
+
+    @property
+    def ctype(self) -> str:
+        """The type that holds every tally and every amount."""
+        ends = [end for ends in self.ranges for end in ends]
+        ends += [abs(amount) for tree in self.trees for adds in tree.adds for amount in adds.values()]
+        return arithmetic_type(min(ends), max(ends))
 
     @property
     def tests(self) -> list[OperandTest]:
@@ -109,14 +154,14 @@ class EnsembleFinder:
         return leaves if any(self._graph[leaf].op is not Op.CONSTANT for leaf in leaves) else []
 
     def is_tallied(self, index: int) -> bool:
-        """Whether the node is computed from a tally: a select, or a sum with a tree or a clause in it."""
+        """Whether the node is computed from a tally: a tree, or a sum with a tree or a clause in it."""
         node = self._graph[index]
-        return node.op is Op.SELECT or (
-            node.op is Op.SUM
-            and any(
-                self._graph[arg].op not in (Op.AT_LEAST, Op.NOT) and self.root_of(arg) for arg in node.args
-            )
-        )
+        if node.op is Op.SUM:
+            terms = (arg for arg in node.args if self._graph[arg].op not in (Op.AT_LEAST, Op.NOT))
+            return any(map(self.root_of, terms))
+        if node.op is Op.SELECT:
+            return len(self.shape(index).splits) > _MAX_SELECTS_AS_EXPRESSIONS or not self.picks(index)
+        return node.op is Op.LOOKUP and self.root_of(index) is not None
 
     def other_terms(self, index: int) -> list[tuple[int, int]]:
         """List the `(weight, node)` terms of a sum that are not trees."""
@@ -124,7 +169,7 @@ class EnsembleFinder:
 
     def reads(self, index: int) -> set[int]:
         """Return the nodes whose values must be known before a tallied node is computed."""
-        roots = [index if arg == index else self.root_of(arg) for _, arg in self._terms(index)]
+        roots = [self._root(index, arg) for _, arg in self._terms(index)]
         operands = {split.condition.operand for root in roots if root for split in self.shape(root).splits}
         picks = self.picks(index) if self._graph[index].op is Op.SELECT else []
         return {*operands, *picks, *(arg for _, arg in self.other_terms(index))}
@@ -135,18 +180,22 @@ class EnsembleFinder:
         amounts: dict[int, dict[int, Counter[int]]] = {}  # root -> tally -> leaf -> amount
         for tally, index in enumerate(nodes):
             for weight, arg in self._terms(index):
-                if root := index if arg == index else self.root_of(arg):
+                if root := self._root(index, arg):
                     column = amounts.setdefault(root, {}).setdefault(tally, Counter())
                     column.update(dict(enumerate(weight * value for value in self._at_leaves(root, arg))))
         trees = []
         for root, columns in amounts.items():
             trees.append(ScoringTree(self.shape(root), [{} for _ in self._at_leaves(root, root)]))
             for tally, column in columns.items():
-                offsets[tally] += (lowest := min(column.values()))
+                # A clause adds its vote when it holds, whatever the vote's sign.
+                offsets[tally] += (base := column[0] if trees[-1].shape.is_clause else min(column.values()))
                 for leaf, amount in column.items():
-                    if amount > lowest:
-                        trees[-1].adds[leaf][tally] = amount - lowest
-        return AdditiveEnsemble(nodes, offsets, trees)
+                    if amount != base:
+                        trees[-1].adds[leaf][tally] = amount - base
+        return AdditiveEnsemble(nodes, offsets, [tree for tree in trees if tree.tallies])
+
+    def _root(self, index: int, term: int) -> int | None:
+        return index if self._graph[index].op is Op.SELECT else self.root_of(term)
 
     def _terms(self, index: int) -> list[tuple[int, int]]:
         node = self._graph[index]

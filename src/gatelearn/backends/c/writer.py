@@ -1,278 +1,70 @@
-"""Provide the pieces that generated C is written with.
+"""Collect the tables and static functions of a C file, and estimate what the file costs.
 
-- Integer types and constants that are right for any `int` of 16 bits or more, as on an AVR.
-- `TranslationUnit` and `FunctionBody`, which collect a file's definitions and a function's statements.
-- `PackedTable`, a constant table in flash whose columns take as few bits as their values need.
+Most parts of a graph can be written in several ways. Each way is an `Option` with an estimated `Cost`, and
+`TranslationUnit.cheapest` picks one by the file's *form*, which says what an instruction is worth in bytes.
+The estimates are fitted to Clang for a Cortex-M0, and scaled for other devices.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from textwrap import fill
+from collections.abc import Callable, Iterable, Sequence
+from textwrap import wrap
 from typing import NamedTuple
 
-import numpy as np
-
 from gatelearn.backends import Style
-from gatelearn.errors import InputError
-from gatelearn.ir.box import Box
+from gatelearn.backends.c.expressions import (
+    Value,
+    block,
+    indented,
+    is_unsigned,
+    number,
+    size_of,
+    storage_type,
+)
+from gatelearn.backends.text import render
 from gatelearn.ir.feature import Feature
-from gatelearn.ir.graph import Graph
 
-BYTES_PER_LINE = 8  # of machine code, roughly
+# For each form, the bytes of flash that one instruction of a call is worth. "plain" also gives up a few bytes
+# to be easier to read. "tables" and "code" use only tables, or only straight code, wherever that is possible.
+FORMS = {
+    "plain": 0.05,
+    "small": 0.05,
+    "smallest": 0.002,
+    "balanced": 1.0,
+    "fast": 100.0,
+    "tables": 0.05,
+    "code": 0.05,
+}
+DEFAULT_FORMS = {"size": "plain", "speed": "fast"}
 
-_WIDEST_UNALIGNED = 25  # bits that a read of four bytes holds, from any bit of the first
-_UNALIGNED_CODE = 40  # bytes of code to read a record that is not aligned
-_TABLE_CODE = 8  # bytes of code to read any table
-
-
-def number(value: int) -> str:
-    """Write an integer constant. The lowest 32-bit one needs its macro, as its digits have a wider type."""
-    return "INT32_MIN" if value == -(2**31) else str(value)
-
-
-def literal(value: float) -> str:
-    """Write a macro's value so that it stays whole in any expression, and an integer also in `#if`."""
-    return f"({value + 1} - 1)" if value == -(2**31) else f"({value})" if value < 0 else str(value)
-
-
-def integer_type(low: int, high: int) -> str:
-    """Return the signed type for `low..high`. Plain `int` is the fastest, and has at least 16 bits."""
-    max_abs = max(-low, high)
-    if max_abs >= 2**63:
-        raise InputError(
-            f"expected values that fit C's 64-bit integers, got one of {max_abs.bit_length()} bits"
-        )
-    return "int" if max_abs < 2**15 else "int32_t" if max_abs < 2**31 else "int64_t"
+# Bytes and instructions relative to a Cortex-M0, for arithmetic in `int`, `int32_t` and `int64_t`.
+DEVICES = {
+    "cortex-m0": ((1.0, 1.0), (1.0, 1.0), (2.2, 2.5)),
+    "cortex-m4": ((1.0, 0.75), (1.0, 0.75), (1.8, 1.5)),
+    "rv32": ((1.1, 0.9), (1.1, 0.9), (2.2, 2.2)),
+    "avr": ((1.6, 1.7), (2.8, 3.6), (6.0, 9.0)),
+}
+_HELPER_BYTES = {"bits_at": 36, "rank_of": 12, "log_code": 24, "multiply64": 90}
+_TABLE_WIDTH = 96
 
 
-def unsigned_type(high: int) -> str:
-    return "unsigned" if high < 2**16 else "uint32_t" if high < 2**32 else "uint64_t"
+class Cost(NamedTuple):
+    """Bytes of flash, bytes of RAM with the stack, and the mean instructions of a call."""
+
+    flash: float = 0
+    ram: float = 0
+    instructions: float = 0
+
+    def plus(self, *others: "Cost") -> "Cost":
+        return Cost(*map(sum, zip(self, *others, strict=True)))
 
 
-def wrapping_type(ctype: str) -> str:
-    """Return the unsigned type to accumulate in. It wraps, so any result that fits `ctype` is right."""
-    return "uint64_t" if "64" in ctype else "uint32_t" if "32" in ctype else "unsigned"
+class Option(NamedTuple):
+    """One way to write a part of a graph. Nothing is written until `write` is called."""
 
-
-def magnitude(value: int, unsigned: str) -> str:
-    """Write `abs(value)` as a constant that does not widen arithmetic in the type `unsigned`."""
-    return f"{abs(value)}u" if abs(value) < 2**16 else f"({unsigned}){abs(value) % 2**64}u"
-
-
-def _plus(value: int, unsigned: str) -> str:
-    """Write ` + value` or ` - value` in the type `unsigned`, or nothing for 0."""
-    return f" {'-' if value < 0 else '+'} {magnitude(value, unsigned)}" if value else ""
-
-
-def shifted(value: str, places: str | int, may_be_negative: bool) -> str:
-    """Write a right shift that rounds down.
-
-    C leaves the shift of a negative number to the implementation, so its complement is shifted instead.
-    """
-    negative = f"{value} < 0 ? ~(~{value} >> {places}) : " if may_be_negative else ""
-    return f"({negative}{value} >> {places})"
-
-
-def indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
-
-
-class TranslationUnit:
-    """The tables and static functions of a C file. Identical ones are written once."""
-
-    def __init__(self, style: Style) -> None:
-        self.style, self.for_size = style, style.optimize == "size"
-        self.definitions: list[str] = []
-        self.size = 0  # of the definitions in flash, roughly
-        self._names: dict[object, str] = {}
-
-    def table(self, stem: str, bits: int, entries: Sequence[int]) -> str:
-        """Define an array in flash, of unsigned entries of `bits` bits, and return its name."""
-        if (key := (bits, *entries)) not in self._names:
-            name = self._names[key] = f"{stem}{len(self._names)}"
-            text = fill(", ".join(f"{entry}{'u' * (bits > 32)}" for entry in entries), 108).splitlines()
-            self._define(f"static const uint{bits}_t {name}[] IN_FLASH = {{", text, "};")
-            self.size += len(entries) * bits // 8
-        return self._names[key]
-
-    def function(self, stem: str, parameters: str, lines: Sequence[str]) -> str:
-        """Define a function that is never inlined, and return its name.
-
-        A compiler's time grows faster than a function's length, so long code is cut into such functions.
-        """
-        if (key := (parameters, *lines)) not in self._names:
-            name = self._names[key] = f"{stem}{len(self._names)}"
-            self._define(f"static APART void {name}({parameters}) {{", lines, "}")
-            self.size += BYTES_PER_LINE * len(lines)
-        return self._names[key]
-
-    def _define(self, start: str, lines: Sequence[str], end: str) -> None:
-        self.definitions.append("\n".join([start, *indented(lines), end]))
-
-
-class FunctionBody:
-    """The statements of a function, and in `values` the C expression of each node computed so far."""
-
-    def __init__(self, unit: TranslationUnit, graph: Graph, box: Box) -> None:
-        self.unit, self.graph, self.box = unit, graph, box
-        self.lines: list[str] = []
-        self.values: dict[int, str] = {}
-        self.unclamped: set[int] = set()  # inputs that are only compared, and so are read without a clamp
-
-    def declare(self, ctype: str, name: str, value: str) -> str:
-        """Add a constant local variable, and return its name."""
-        self.lines.append(f"const {ctype} {name} = {value};")
-        return name
-
-    def type_of(self, *indices: int) -> str:
-        """Return the signed C type that holds the ranges of all these nodes."""
-        nodes = [self.graph[index] for index in indices]
-        return integer_type(min(node.low for node in nodes), max(node.high for node in nodes))
-
-    def code(self, index: int) -> str:
-        """Return the unsigned expression of a node's code, which is `value - low`."""
-        node = self.graph[index]
-        ctype = unsigned_type(node.high - node.low)
-        return f"(({ctype}){self.values[index]}{_plus(-node.low, ctype)})"
-
-    def add_up(self, index: int, offset: int, terms: Sequence[tuple[int, str, int]], ctype: str) -> str:
-        """Add the statements of a weighted sum, and return its expression.
-
-        Each term is a weight, an expression, and a bound on that expression's magnitude.
-        """
-        name, unsigned = f"sum{index}", wrapping_type(ctype)
-        self.lines.append(
-            f"{unsigned} {name} = {f'({unsigned})0 - ' * (offset < 0)}{magnitude(offset, unsigned)};"
-        )
-        for weight, value, max_abs in terms:
-            term = f"({unsigned}){value}"
-            if abs(weight) > 1 and unsigned == "uint64_t" and abs(weight) * max_abs < 2**31:
-                term = (
-                    f"(uint64_t)((int32_t){value} * {abs(weight)})"  # small processors have no wider product
-                )
-            elif abs(weight) > 1:
-                term += f" * {magnitude(weight, unsigned)}"
-            self.lines.append(f"{name} {'+' if weight > 0 else '-'}= {term};")
-        return f"(({ctype}){name})"
-
-    def max_abs(self, index: int) -> int:
-        """Return the largest magnitude of a node's value."""
-        return max(-self.graph[index].low, self.graph[index].high)
-
-    def ends(self, index: int) -> tuple[int, int]:
-        """Return the range of a node's expression. An unclamped input has that of its whole field."""
-        node = self.graph[index]
-        holder = self.box.features[node.values[0]].wire.field if index in self.unclamped else node
-        return holder.low, holder.high
-
-
-class PackedTable:
-    """A constant table of records, with its columns bit-packed into words.
-
-    A column is stored less its minimum, so one whose values are all equal takes no space. Each word of the
-    record has an array of its own, which is defined when it is first read.
-    """
-
-    def __init__(self, unit: TranslationUnit, stem: str, columns: Mapping[str, Sequence[int]]) -> None:
-        self._unit, self._stem, self._columns = unit, stem, columns
-        self._count = len(next(iter(columns.values())))
-        self._lows = {name: min(values) for name, values in columns.items()}
-        self._widths = {
-            name: (max(values) - self._lows[name]).bit_length() for name, values in columns.items()
-        }
-        self._words = min((self._grouped(word_bits) for word_bits in self._word_sizes()), key=self._size_of)
-
-    @classmethod
-    def of_rows(
-        cls, unit: TranslationUnit, stem: str, names: str, rows: Sequence[Sequence[int]]
-    ) -> "PackedTable":
-        """Make a table from records. `names` names their columns, separated by spaces."""
-        return cls(unit, stem, dict(zip(names.split(), zip(*rows, strict=True), strict=True)))
-
-    @property
-    def size(self) -> int:
-        """The estimated bytes of flash, with the code that reads the table."""
-        return self._size_of(self._words)
-
-    def load(self, at: str) -> list[str]:
-        """Write the statements that load the record at index `at`, for `field` to read."""
-        return [
-            f"const {self._type(word)} {self._stem}_{number} = {self._read(word, at)};"
-            for number, word in enumerate(self._words)
-        ] or [f"(void){at};"]
-
-    def field(self, name: str, ctype: str = "unsigned", at: str | None = None) -> str:
-        """Write the expression of a column: of the loaded record, or of the record at index `at`."""
-        low, width = self._lows[name], self._widths[name]
-        unsigned, raw = wrapping_type(ctype), "0"
-        for number, word in enumerate(self._words):
-            if name in word:
-                raw = f"{self._stem}_{number}" if at is None else f"({self._read(word, at)})"
-                if below := self._width(word[: word.index(name)]):
-                    raw = f"({raw} >> {below})"
-                if name != word[-1]:
-                    raw = f"({raw} & {2**width - 1}u)"
-        return f"({ctype})(({unsigned}){raw}{_plus(low, unsigned)})" if low else f"({ctype}){raw}"
-
-    def _word_sizes(self) -> list[int]:
-        return [32, _WIDEST_UNALIGNED, 16, 8] if self._unit.for_size else [32]
-
-    def _grouped(self, word_bits: int) -> list[list[str]]:
-        """Pack the columns into words of `word_bits` bits, by first fit with the widest first."""
-        words: list[list[str]] = []
-        for name in sorted(filter(self._widths.get, self._widths), key=lambda name: -self._widths[name]):
-            if word := next((word for word in words if self._width([*word, name]) <= word_bits), None):
-                word.append(name)
-            else:
-                words.append([name])
-        return words
-
-    def _width(self, word: Sequence[str]) -> int:
-        return sum(self._widths[name] for name in word)
-
-    def _type(self, word: Sequence[str]) -> str:
-        return unsigned_type(2 ** self._width(word) - 1)
-
-    def _stride(self, word: Sequence[str]) -> int:
-        """Return the bits from one record's word to the next record's."""
-        width = self._width(word)
-        aligned = 1 << (width - 1).bit_length()
-        if aligned < 8 and self._count * (8 - aligned) <= 8 * _TABLE_CODE * (
-            1 if self._unit.for_size else 32
-        ):
-            aligned = 8
-        saves = self._count * (aligned - width) > 8 * _UNALIGNED_CODE
-        return width if self._unit.for_size and saves and width <= _WIDEST_UNALIGNED else aligned
-
-    def _size_of(self, words: Sequence[Sequence[str]]) -> int:
-        return sum(
-            self._count * stride // 8 + _TABLE_CODE + _UNALIGNED_CODE * (stride.bit_count() > 1)
-            for stride in map(self._stride, words)
-        )
-
-    def _read(self, word: Sequence[str], at: str) -> str:
-        """Define the array of one word, and write the expression that reads it at index `at`."""
-        entries, stride, ctype = (
-            [0] * self._count,
-            self._stride(word),
-            self._type(word),
-        )
-        for name in reversed(word):
-            width, low = self._widths[name], self._lows[name]
-            entries = [
-                entry << width | value - low
-                for entry, value in zip(entries, self._columns[name], strict=True)
-            ]
-        if stride in (8, 16, 32, 64):
-            return f"READ{stride}({self._unit.table(self._stem, stride, entries)} + {at})"
-        bits = (np.array(entries, np.uint32)[:, None] >> np.arange(stride, dtype=np.uint32) & 1).astype(
-            np.uint8
-        )
-        packed, mask = np.packbits(bits, bitorder="little").tolist(), f"{2**stride - 1}u"
-        if 8 % stride == 0:
-            table, each = self._unit.table(self._stem, 8, packed), 8 // stride
-            return f"(unsigned)READ8({table} + {at} / {each}u) >> {at} % {each}u * {stride}u & {mask}"
-        table = self._unit.table(self._stem, 8, [*packed, 0, 0, 0])
-        return f"({ctype})(bits_at({table}, (uint32_t){at} * {stride}u) & {mask})"
+    cost: Cost
+    write: Callable[[], None]
+    is_table: bool = True
+    later: Cost = Cost()  # of the values that it leaves to be computed one by one, which count themselves
+    obscurity: float = 0  # the bytes that it must save, where it is harder to read than another
 
 
 class Variable(NamedTuple):
@@ -283,19 +75,163 @@ class Variable(NamedTuple):
     feature: Feature | None = None
 
 
-class Cost(NamedTuple):
-    """Bytes of flash, bytes of RAM with the stack, and the mean instructions of a call."""
+class Array(NamedTuple):
+    """Values that C reads by index. `pattern` has a `{}` for each index, and only an array has a `name`."""
 
-    flash: float = 0
-    ram: float = 0
-    instructions: float = 0
+    name: str
+    pattern: str
+    ctype: str
+    low: int
+    high: int
+    start: int = 0  # is added to the index
+
+    @classmethod
+    def local(cls, name: str, ctype: str, low: int, high: int) -> "Array":
+        return cls(name, f"{name}[{{}}]", ctype, low, high)
+
+    def at(self, *indices: int | str | Value) -> Value:
+        *rows, last = indices
+        if isinstance(last, Value) and last.is_constant:
+            last = last.low
+        if isinstance(last, int):
+            last = f"{last + self.start}{'' if self.name else 'u'}"
+        elif self.start:
+            last = f"{last.operand if isinstance(last, Value) else last} + {self.start}u"
+        return Value(self.pattern.format(*rows, last), self.ctype, self.low, self.high)
 
 
-def storage_type(low: int, high: int) -> str:
-    """Return the narrowest exact-width type for `low..high`."""
-    for bits in (8, 16, 32):
-        if low >= -(2 ** (bits - 1)) and high < 2 ** (bits - 1):
-            return f"int{bits}_t"
-        if low >= 0 and high < 2**bits:
-            return f"uint{bits}_t"
-    return "int64_t"
+class Names(set[str]):
+    """The identifiers that are taken in one scope."""
+
+    def fresh(self, stem: str, *outer: "Names") -> str:
+        name, count = stem, 1
+        while name in self or any(name in scope for scope in outer):
+            name = f"{stem}_{(count := count + 1)}"
+        self.add(name)
+        return name
+
+
+class TranslationUnit:
+    """The tables and static functions of a C file. Identical ones are written once."""
+
+    def __init__(self, style: Style, form: str | None = None) -> None:
+        self.style, self.form = style, form or DEFAULT_FORMS[style.optimize]
+        self.definitions: list[str] = []
+        self.cost = Cost()
+        self.helpers: set[str] = set()  # the macros and functions of the prelude that are used
+        self.field_type = ""  # of the input struct, if `field_at` reads it
+        self.names = Names(f"{style.name}_{name}" for name in ("input", "predict", "scores", "labels"))
+        self.shared_locals = Names()  # of statements whose function is another module's
+        self._defined: dict[object, str] = {}
+
+    def code(self, size: float, instructions: float, ctype: str = "int") -> Cost:
+        """Scale the bytes and instructions of 32-bit code on a Cortex-M0 to the device and to `ctype`."""
+        scales = DEVICES[self.style.device or "cortex-m0"]
+        size_scale, time_scale = scales[2 if "64" in ctype else 1 if "32" in ctype else 0]
+        return Cost(size * size_scale, 0, instructions * time_scale)
+
+    def price(self, cost: Cost, obscurity: float = 0) -> float:
+        return cost.flash + FORMS[self.form] * cost.instructions + obscurity * (self.form == "plain")
+
+    def cheapest(self, options: Iterable[Option]) -> Option:
+        unwanted = {"tables": False, "code": True}.get(self.form)
+        return min(
+            options,
+            key=lambda option: (
+                option.is_table == unwanted,
+                self.price(option.cost.plus(option.later), option.obscurity),
+            ),
+        )
+
+    def write(self, option: Option) -> None:
+        option.write()
+        self.spend(option.cost)
+
+    def spend(self, cost: Cost) -> None:
+        self.cost = self.cost.plus(cost)
+
+    def stack(self, size: int) -> None:
+        self.spend(Cost(ram=size))
+
+    def helper_cost(self, name: str) -> Cost:
+        """Return what the first use of a helper adds, and nothing after that."""
+        return Cost() if name in self.helpers else self.code(_HELPER_BYTES[name], 0, "int32_t")
+
+    def constants(self, stem: str, values: Sequence[int], comment: str = "") -> Array:
+        """Define an array in flash, in the narrowest type, and count its bytes."""
+        before, array = len(self.definitions), self.table(stem, values, comment)
+        self.spend(Cost((len(self.definitions) - before) * len(values) * size_of(array.ctype)))
+        return array
+
+    def table(
+        self,
+        stem: str,
+        values: Sequence[int],
+        comment: str = "",
+        *,
+        ctype: str | None = None,
+        columns: int | None = None,
+        remarks: Sequence[str] = (),
+    ) -> Array:
+        """Define an array in flash, whose bytes the caller counts.
+
+        With `columns` it has two dimensions. `remarks` are comments, one for each entry or else each row.
+        """
+        low, high = int(min(values)), int(max(values))
+        ctype = ctype or storage_type(low, high)
+        if (key := (ctype, columns, *values)) not in self._defined:
+            name = self._defined[key] = self.names.fresh(stem)
+            texts = [f"{value}u" if is_unsigned(ctype) else number(value) for value in values]
+            shape = f"[{len(texts) // columns}][{columns}]" if columns else f"[{len(texts)}]"
+            head = f"static const {ctype} {name}{shape} IN_FLASH ="
+            self._define(comment, [f"{head} {{", *indented(_entries(texts, columns, remarks)), "};"])
+        read = f"READ_{ctype.removesuffix('_t').upper()}"
+        self.helpers.add(read)
+        name = self._defined[key]
+        return Array(name, f"{read}({name}{'[{}]' * (2 if columns else 1)})", ctype, low, high)
+
+    def function(self, stem: str, parameters: str, lines: Sequence[str], comment: str = "") -> str:
+        """Define a function that is never inlined, and return its name.
+
+        A compiler's time grows faster than a function's length, so long code is cut into such functions.
+        """
+        if (key := (parameters, *lines)) not in self._defined:
+            name = self._defined[key] = self.names.fresh(stem)
+            self.helpers.add("NOT_INLINED")
+            self._define(comment, block(f"static NOT_INLINED void {name}({parameters})", lines))
+        return self._defined[key]
+
+    def text(self) -> str:
+        """Write the macros, helpers, tables and functions that the file's public functions need."""
+        prelude = render("prelude.c", name=self.style.name, helpers=self.helpers, field_type=self.field_type)
+        return prelude + "".join(f"{definition}\n\n" for definition in self.definitions)
+
+    def _define(self, comment: str, lines: Sequence[str]) -> None:
+        self.definitions.append("\n".join([*commented(comment), *lines]))
+
+
+def commented(text: str) -> list[str]:
+    """Write a comment of as many lines as the text needs. Users' words in it must be escaped already."""
+    lines = wrap(f"{text} */", _TABLE_WIDTH, break_long_words=False, break_on_hyphens=False) if text else []
+    return [f"{'  ' if at else '/*'} {line}" for at, line in enumerate(lines)]
+
+
+def _entries(texts: Sequence[str], columns: int | None, remarks: Sequence[str]) -> list[str]:
+    width = max(map(len, texts))
+
+    def aligned(row: Sequence[str]) -> list[str]:
+        each = max(1, _TABLE_WIDTH // (width + 2))
+        padded = [text.rjust(width) for text in row]
+        return [", ".join(padded[at : at + each]) + "," for at in range(0, len(row), each)]
+
+    if not (columns or remarks):
+        return aligned(texts)
+    lines, step = [], columns or 1
+    for at in range(len(texts) // step):
+        row = aligned(texts[at * step : (at + 1) * step])
+        if columns:
+            row = [f"{' ' if place else '{'}{line}" for place, line in enumerate(row)]
+            row[-1] = row[-1][:-1] + "},"
+        row[-1] += f" /* {remarks[at]} */" if remarks and remarks[at] else ""
+        lines += row
+    return lines

@@ -1,0 +1,87 @@
+"""Choose the form of a circuit's C by compiling and running the promising ones for a device.
+
+The circuit records the choice, so that the same C is written again without any cross compiler. Where the
+device's tools are not installed, the estimates choose.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from math import inf
+
+from gatelearn.backends import Style
+from gatelearn.backends.c.source import Source, all_sources, recorded_form, source_text, write_header
+from gatelearn.backends.c.writer import Cost
+from gatelearn.devices.firmware import measure_c
+from gatelearn.devices.harness import DoesNotFit
+from gatelearn.devices.microcontroller import can_measure
+from gatelearn.ir.circuit import Circuit
+
+_MAX_MEASURED = 3
+_NEAR = 1.25  # an estimate may be this much too high
+_TOO_LARGE = Cost(inf, inf, inf)
+
+
+def fit_c(
+    circuit: Circuit,
+    style: Style,
+    device: str,
+    max_flash: float | None = None,
+    max_ram: float | None = None,
+    max_instructions: float | None = None,
+) -> tuple[Circuit, Cost]:
+    """Return the circuit with its best form recorded, and the measured cost of that form.
+
+    The best is the cheapest by the style's goal among those that meet the limits, or else the nearest to
+    meeting them. A stream's instructions are those of a sample.
+    """
+    style, limits = replace(style, device=device), (max_flash, max_ram, max_instructions)
+    sources = all_sources(circuit, style)
+    own = sources[0]
+
+    def ranking(cost: Cost) -> tuple[float, float]:
+        shares = [
+            found / max(1, limit) for found, limit in zip(cost, limits, strict=True) if limit is not None
+        ]
+        return max([1, *shares]), own.unit.price(cost)
+
+    costs = {own.form: _measured(circuit, own)}
+    # What the estimates leave out, such as the setters or a stream, is the same in every form.
+    missed = [
+        found - guess if found < inf else 0 for found, guess in zip(costs[own.form], own.cost, strict=True)
+    ]
+    per_call = circuit.stream.hop if circuit.stream else 1
+
+    def expected(source: Source) -> Cost:
+        flash, ram, _ = source.cost.plus(Cost(*missed))
+        ratio = (source.cost.instructions - own.cost.instructions) / per_call
+        if circuit.stream or costs[own.form].instructions == inf:
+            return Cost(flash, ram, own.cost.instructions + missed[2] + ratio)
+        return Cost(
+            flash, ram, costs[own.form].instructions * source.cost.instructions / own.cost.instructions
+        )
+
+    for source in sorted(sources[1:], key=lambda source: ranking(expected(source))):
+        hoped = ranking(Cost(*(figure / _NEAR for figure in expected(source))))
+        if len(costs) < _MAX_MEASURED and hoped < min(map(ranking, costs.values())):
+            costs[source.form] = _measured(circuit, source)
+    form = min(costs, key=lambda form: ranking(costs[form]))
+    record = {"form": form, "device": device, "optimize": style.optimize}
+    return replace(circuit, provenance=replace(circuit.provenance, c_form=record)), costs[form]
+
+
+def with_measured_form(circuit: Circuit, style: Style) -> Circuit:
+    """Record the best form for the style's device, unless a budget has chosen one or nothing can measure."""
+    device = style.device or ("cortex-m0" if style.cc else None)
+    if device is None or not style.writes("c") or recorded_form(circuit, style):
+        return circuit
+    return fit_c(circuit, style, device)[0] if can_measure(device, style.cc) else circuit
+
+
+def _measured(circuit: Circuit, source: Source) -> Cost:
+    style = source.unit.style
+    texts = {".c": source_text(circuit, source), ".h": write_header(circuit, style)}
+    files = {style.name + suffix: text.encode() for suffix, text in texts.items()}
+    with suppress(DoesNotFit):
+        figures = measure_c(str(style.device), circuit, style, files)
+        return Cost(figures["flash"], figures["ram"] + figures["stack"], figures["instructions"]["mean"])
+    return _TOO_LARGE
