@@ -83,5 +83,7 @@ def _measured(circuit: Circuit, source: Source) -> Cost:
     files = {style.name + suffix: text.encode() for suffix, text in texts.items()}
     with suppress(DoesNotFit):
         figures = measure_c(str(style.device), circuit, style, files)
-        return Cost(figures["flash"], figures["ram"] + figures["stack"], figures["instructions"]["mean"])
+        # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
+        instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
+        return Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)
     return _TOO_LARGE
