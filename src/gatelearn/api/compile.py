@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gatelearn.backends import Style
+from gatelearn.backends.c.source import smallest_in_c, with_smallest_graph
 from gatelearn.errors import InputError, ProofError
 from gatelearn.frontends import boxes, margins, routes
 from gatelearn.frontends.adapter import LARGEST_OUTPUT, ModelAdapter, absent_meaning, check_predicts, stages
@@ -177,11 +178,13 @@ def _adapt_to_box(
 def _keep_smallest(
     candidates: _Candidates, classes: Sequence[Any], effort: float, needs_gates: bool
 ) -> tuple[Circuit, Planner]:
-    """Number the classes as asked, and return the candidate with the fewest gates, or else nodes."""
+    """Number the classes as asked, and return the candidate with the fewest gates, or else the least C."""
     form = with_gates if needs_gates else without_gates
     circuits = [renumbered(form(circuit), classes) for circuit, _ in candidates]
     best = (
-        smallest_circuit(circuits, effort) if needs_gates else min(circuits, key=lambda one: len(one.graph))
+        with_smallest_graph(smallest_circuit(circuits, effort), circuits)
+        if needs_gates
+        else smallest_in_c(circuits)
     )
     return best, next(planner for circuit, planner in candidates if circuit.box == best.box)
 
@@ -357,7 +360,8 @@ class _RouteCompiler:
             )
             with suppress(BddTooLarge):
                 if is_cheap and not plan.gives_bdd:
-                    found.append(routes.as_bdd(adapter, circuit, self.n_jobs, any_size=False))
+                    bdd = routes.as_bdd(adapter, circuit, self.n_jobs, any_size=False)
+                    found.append(with_smallest_graph(bdd, [circuit]) if bdd and not adapter.only else bdd)
         elif self.tolerance == 0 or is_enumerable(box):
             name = type(adapter.final).__name__
             cause = f"{name} adds up floating-point scores, so only enumeration is exact"
@@ -365,7 +369,9 @@ class _RouteCompiler:
             if self.tolerance:
                 found.append(exact)
             else:
-                is_smaller = circuit.core_gates < exact.core_gates
+                is_smaller = (adapter.only != "hdl" and smallest_in_c([circuit, exact]) is circuit) or (
+                    adapter.only != "c" and circuit.core_gates < exact.core_gates
+                )
                 found = [exact, routes.made_exact(adapter, circuit, exact) if is_smaller else None]
         elif self.tolerance is None:
             found = [self._with_ties_resolved(adapter, plan, circuit)]

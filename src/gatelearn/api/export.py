@@ -16,12 +16,14 @@ import numpy as np
 
 from gatelearn.backends import Style
 from gatelearn.backends.c import stream as stream_c
+from gatelearn.backends.c.heading import with_heading
 from gatelearn.backends.c.macros import interface_hash, model_id
 from gatelearn.backends.hdl.pipelining import is_streamed
 from gatelearn.backends.hdl.signal import signal_style
 from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
 from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
+from gatelearn.devices.c_forms import with_measured_form
 from gatelearn.eda.tools import find_yosys, workspace
 from gatelearn.errors import InputError, ProofError
 from gatelearn.io import bundle, glz
@@ -78,7 +80,7 @@ def export(
     check_can_write(Path(folder) / bundle.REPORT)
     if not keep_model:
         circuit = _without_rows(circuit, facts)
-    circuit = _with_gates_for(circuit, style)
+    circuit = with_measured_form(with_heading(_with_gates_for(circuit, style), model, facts), style)
     page = page_facts(circuit, style, model, rows)
     points = generate_test_vectors(circuit)
     port_values = port_vectors(circuit.box, points)
@@ -139,7 +141,7 @@ def description(circuit: Circuit) -> dict[str, Any]:
         "interface_hash": interface_hash(circuit),
         "model_id": model_id(circuit),
         "input_bits": circuit.box.bits,
-        "compiled": replace(circuit.provenance, exceptions=None).as_facts(),
+        "compiled": replace(circuit.provenance, exceptions=None, about=None).as_facts(),
         **output_meaning(circuit.labels),
         "features": _input_records(circuit.box),
         **stream_facts(circuit.stream),

@@ -66,6 +66,8 @@ def compile(
     beat_bits: options.BeatBits = None,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
+    on: options.Microcontroller = None,
+    cc: options.Compiler = None,
     trust_pickle: Annotated[
         bool, Option("--trust-pickle", help="Open a joblib or pickle file, which can run code.")
     ] = False,
@@ -97,7 +99,7 @@ def compile(
             "clamp": clamp or None,
             "onnx_output": onnx_output,
         }
-        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only)
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, on, cc)
         ranges = None if box is None else parse_box(box)
         with on_cluster(cluster):
             report = convert(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from gatelearn.api.model_kinds import KINDS, MAX_BITS
-from gatelearn.backends import Style
+from gatelearn.backends import MICROCONTROLLERS, Style
 from gatelearn.cli import options
 from gatelearn.cli.output import show, show_bundle, show_progress
 
@@ -74,6 +74,7 @@ def build(
     beat_bits: options.BeatBits = None,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
+    cc: options.Compiler = None,
     keep_model: options.KeepModel = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
@@ -107,7 +108,12 @@ def build(
             goal,
             recording,
         )
-        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only)
+        part = next((device for device in on or () if device in MICROCONTROLLERS), None)
+        style = Style(
+            name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, part, cc
+        )
+        if on and (max_flash, max_ram, max_instructions) == (None, None, None):  # it only shapes the C
+            on = [device for device in on if device != part]
         budget = Budget.of(max_gates, max_luts, max_flash, on, ram=max_ram, instructions=max_instructions)
         recorded = api.recorded_search(repeat) if repeat else None
         objective = _given(costs=options.parse_costs(costs), false_alarms=false_alarms, step=step)

@@ -121,8 +121,17 @@ MaxInstructions = Annotated[
 BudgetDevice = Annotated[
     list[str] | None,
     Option(
-        metavar="DEVICE", help="The budgets' FPGA or microcontroller, or each. Default: xilinx7, cortex-m0."
+        metavar="DEVICE",
+        help="The FPGA or microcontroller, or each, that budgets count for, and the C is fitted to. "
+        "Default: xilinx7, cortex-m0.",
     ),
+]
+Microcontroller = Annotated[
+    str | None, Option("--on", metavar="DEVICE", help="Measure the C's forms on this microcontroller.")
+]
+Compiler = Annotated[
+    str | None,
+    Option(metavar="COMMAND", help="Count flash with this cross compiler, such as arm-none-eabi-gcc."),
 ]
 Costs = Annotated[
     list[str] | None,
