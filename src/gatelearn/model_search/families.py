@@ -6,6 +6,8 @@ makes its circuit smaller by approximate logic synthesis.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from inspect import signature
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,17 +18,19 @@ from gatelearn.ir.lowering import lower
 from gatelearn.ir.outputs import output_bits
 from gatelearn.learners import anomalies, decision_graphs, formulas, symmetric_functions, word_arithmetic
 from gatelearn.learners.approximation import annealing
+from gatelearn.learners.dense import additive, polynomials
 from gatelearn.learners.dense import training as dense
 from gatelearn.learners.linear import training as linear
 from gatelearn.learners.luts import training as luts
 from gatelearn.learners.task import CandidateModel, Task, TaskKind, Trial
-from gatelearn.learners.trees import boosting, forest
+from gatelearn.learners.trees import boosting, forest, regression
 from gatelearn.model_search.budget import Budget
 
 # Recipes store these two in place of a family's name, for models that are made from another family's.
 SHRUNK = "shrunk"
 WITH_RULES = "with rules"
 
+_SUPERVISED: tuple[TaskKind, ...] = ("classify", "regress")
 _MIN_FEATURES_FOR_LUTS = 64  # in a search without a time limit or a budget of LUTs
 
 
@@ -53,12 +57,17 @@ def _learn_tsetlin(task: Task, clauses: int, cuts: int) -> Sequence[CandidateMod
 
 
 FAMILIES = {
-    "tree": Family(forest.tree_trials, forest.learn_tree),
+    "tree": Family(forest.tree_trials, forest.learn_tree, tasks=_SUPERVISED),
     "forest": Family(forest.forest_trials, forest.learn_forest),
-    "boosting": Family(boosting.boosting_trials, boosting.learn_boosting),
-    "linear": Family(linear.linear_trials, linear.learn_linear),
-    "network": Family(linear.network_trials, linear.learn_network),
-    "dense": Family(dense.dense_trials, dense.learn_dense, tasks=("classify", "regress")),
+    "boosting": Family(boosting.boosting_trials, boosting.learn_boosting, tasks=_SUPERVISED),
+    "linear": Family(linear.linear_trials, linear.learn_linear, tasks=_SUPERVISED),
+    "network": Family(linear.network_trials, linear.learn_network, tasks=_SUPERVISED),
+    "dense": Family(
+        dense.dense_trials,
+        dense.learn_dense,
+    ),
+    "polynomial": Family(polynomials.polynomial_trials, polynomials.learn_polynomial, tasks=("regress",)),
+    "additive": Family(additive.additive_trials, additive.learn_additive, tasks=("regress",)),
     "graph": Family(decision_graphs.graph_trials, decision_graphs.learn_graph),
     "votes": Family(formulas.votes_trials, formulas.learn_votes),
     "counts": Family(symmetric_functions.counts_trials, symmetric_functions.learn_counts),
@@ -67,6 +76,13 @@ FAMILIES = {
     "luts": Family(luts.luts_trials, luts.learn_luts),
     "tsetlin": Family(_tsetlin_trials, _learn_tsetlin),
     "density": Family(anomalies.density_trials, anomalies.learn_density, tasks=("anomaly",)),
+}
+# For numbers, these families have other learners.
+_REGRESSORS = {
+    "tree": Family(regression.tree_trials, regression.learn_tree),
+    "boosting": Family(regression.boosting_trials, regression.learn_boosting),
+    "linear": Family(partial(dense.dense_trials, with_hidden=False), dense.learn_dense),
+    "network": Family(partial(dense.dense_trials, with_hidden=True), dense.learn_dense),
 }
 _RESERVED_NAMES = frozenset([*FAMILIES, SHRUNK, WITH_RULES])
 
@@ -115,12 +131,17 @@ def default_families(n_features: int, budget: Budget, timed: bool) -> list[str]:
     return [name for name, family in FAMILIES.items() if family.by_default and name not in left_out]
 
 
+def learner_of(family: str, task: Task) -> Family:
+    """Return the functions with which a family learns this kind of task."""
+    return _REGRESSORS[family] if task.kind == "regress" and family in _REGRESSORS else FAMILIES[family]
+
+
 def trials_of(family: str, task: Task, budget: Budget) -> list[Trial]:
     """Return a family's trials for the budget. If none can fit, one still shows how small the family gets."""
+    trials = learner_of(family, task).trials
     hints = {"max_luts": budget.core_luts(task.box)} if family == "luts" else {}
-    if family == "dense":
-        hints = {"max_flash": budget.max_flash}
-    trials = FAMILIES[family].trials
+    if "max_flash" in signature(trials).parameters:
+        hints["max_flash"] = budget.max_flash
     return list(trials(task, budget.max_gates, **hints)) or list(islice(trials(task, None), 1))
 
 
@@ -133,7 +154,7 @@ def size_path_of(family: str, task: Task, settings: Mapping[str, Any]) -> Sequen
             f"expected a recipe of one of {', '.join(FAMILIES)}, got one of {family!r}; "
             "register that family first, with gatelearn.extend.register_family"
         )
-    return FAMILIES[family].learn(task, **settings)
+    return learner_of(family, task).learn(task, **settings)
 
 
 def _shrunk(

@@ -8,7 +8,7 @@ adders in gates.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,25 @@ _REACH = 4
 
 _BYTES_PER_INPUT, _BYTES_PER_LAYER, _BYTES_PER_OUTPUT, _BYTES_TO_ANSWER = 18, 60, 4, 40
 _INSTRUCTIONS_PER_WEIGHT, _INSTRUCTIONS_PER_VALUE = 8, 10
+
+
+class InputSet(Protocol):
+    """What a first layer reads. `Inputs` describes the methods."""
+
+    def __len__(self) -> int: ...
+    def subset(self, kept: NDArray[np.bool_]) -> "InputSet": ...
+    def table(self, points: Points) -> Integers: ...
+    def nodes(self, builder: GraphBuilder) -> list[int]: ...
+    def gates(self, shifts: Integers) -> int: ...
+    @property
+    def spans(self) -> Integers: ...
+    @property
+    def flash(self) -> int: ...
+    @property
+    def instructions(self) -> int: ...
+    @property
+    def summary(self) -> str:
+        """A description of a linear model on these inputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +73,10 @@ class Inputs:
     def subset(self, kept: NDArray[np.bool_]) -> "Inputs":
         """Return only the inputs that are `kept`."""
         numeric, flags = np.split(kept, [len(self.features)])
-        columns = (self.features, self.lows, self.highs, self.fills)
-        return Inputs(*(column[numeric] for column in columns), self.cuts, self.flags[flags])  # type: ignore[call-arg]
+        features, lows, highs, fills = np.stack([self.features, self.lows, self.highs, self.fills])[
+            :, numeric
+        ]
+        return Inputs(features, lows, highs, fills, self.cuts, self.flags[flags])
 
     def table(self, points: Points) -> Integers:
         """Return the inputs at each point, with shape [row, input]."""
@@ -67,15 +88,12 @@ class Inputs:
     def nodes(self, builder: GraphBuilder) -> list[int]:
         """Add the inputs to a graph, and return their nodes."""
         nodes = []
-        for at, low, high, fill in np.column_stack(
-            [self.features, self.lows, self.highs, self.fills]
-        ).tolist():
-            point = builder.input(at)
-            feature = self.cuts.box.features[at]
-            value = clipped(builder, point, low, feature.top if high == feature.high else high)
-            nodes.append(
-                builder.select(builder.at_least(point, feature.high + 1), builder.constant(fill), value)
-            )
+        columns = self.features, self.lows, self.highs, self.fills
+        for at, low, high, fill in np.column_stack(columns).tolist():
+            point, feature = builder.input(at), self.cuts.box.features[at]
+            value = builder.clamp(point, low, feature.top if high == feature.high else high)
+            is_missing = builder.at_least(point, feature.high + 1)
+            nodes.append(builder.select(is_missing, builder.constant(fill), value))
         return nodes + [self.cuts.node(builder, flag) for flag in self.flags.tolist()]
 
     def gates(self, shifts: Integers) -> int:
@@ -88,15 +106,23 @@ class Inputs:
     def flash(self) -> int:
         return _BYTES_PER_INPUT * len(self)
 
+    @property
+    def instructions(self) -> int:
+        return _INSTRUCTIONS_PER_VALUE * len(self)
 
-def inputs_of(task: Task) -> Inputs:
+    @property
+    def summary(self) -> str:
+        return f"a linear model on {counted(len(self), 'input')}"
+
+
+def inputs_of(task: Task, reach: float = _REACH) -> Inputs:
     """Return an input for each feature, category and missing value that varies in the task's rows."""
     cuts, low, high = cheap_cuts(task, 1, 63), task.box.each("low"), task.box.each("high")
     features, flags = cuts.numbers_and_flags()
     columns = np.ma.masked_greater(task.points[:, features], high[features])
     least, most = columns.min(axis=0).filled(0), columns.max(axis=0).filled(0)
-    lows = np.maximum(low[features], least - _REACH * (most - least))
-    highs = np.minimum(high[features], most + _REACH * (most - least))
+    beyond = (reach * (most - least)).astype(np.int64)
+    lows, highs = np.maximum(low[features], least - beyond), np.minimum(high[features], most + beyond)
     fills = np.rint(columns.mean(axis=0).filled(0)).astype(np.int64)
     inputs = Inputs(features, lows, highs, fills, cuts, flags)
     return inputs.subset(np.concatenate([least < most, np.ones(len(flags), bool)]))
@@ -113,9 +139,7 @@ class DenseLayer(NamedTuple):
         """Return the sums of `inputs[row, input]`, with shape [row, output]."""
         words = shifted(inputs, self.shifts)
         if float(np.abs(words).max(initial=0)) * np.abs(self.weights).sum() < 2**53:  # BLAS is then exact
-            return (words.astype(np.float64) @ self.weights.T.astype(np.float64)).astype(
-                np.int64
-            ) + self.offsets
+            return (words.astype(np.float64) @ self.weights.T).astype(np.int64) + self.offsets
         return words @ self.weights.T + self.offsets
 
     def nodes(self, builder: GraphBuilder, inputs: Sequence[int]) -> list[int]:
@@ -131,16 +155,18 @@ class DenseLayer(NamedTuple):
         return digits @ bit_lengths(spans >> self.shifts.clip(0)), sizes @ shifted(spans, self.shifts)
 
     @property
+    def bits(self) -> int:
+        """The width of a weight, with its sign."""
+        return 1 + int(np.abs(self.weights).max(initial=0)).bit_length()
+
+    @property
     def flash(self) -> int:
-        bits = 1 + int(np.abs(self.weights).max(initial=0)).bit_length()
-        table = self.weights.size * (4 if bits <= 4 else 8 if bits <= 8 else 16) // 8
+        table = self.weights.size * (4 if self.bits <= 4 else 8 if self.bits <= 8 else 16) // 8
         return _BYTES_PER_LAYER + table + _BYTES_PER_OUTPUT * len(self.offsets) + len(self.shifts)
 
     @property
     def instructions(self) -> int:
-        return _INSTRUCTIONS_PER_WEIGHT * self.weights.size + _INSTRUCTIONS_PER_VALUE * sum(
-            self.weights.shape
-        )
+        return _INSTRUCTIONS_PER_WEIGHT * self.weights.size + _INSTRUCTIONS_PER_VALUE * len(self.offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +176,7 @@ class DenseNetwork:
     With an `output_shift`, it predicts a number: its one score, shifted as a layer's input is.
     """
 
-    inputs: Inputs
+    inputs: InputSet
     hidden: DenseLayer | None
     scores: DenseLayer
     output_shift: int | None = None
@@ -175,17 +201,15 @@ class DenseNetwork:
 
     @property
     def instructions(self) -> int:
-        return sum(layer.instructions for layer in self.layers)
+        return self.inputs.instructions + sum(layer.instructions for layer in self.layers)
 
     @property
     def summary(self) -> str:
-        kind = (
-            f"network of {counted(len(self.hidden.offsets), 'hidden unit')}"
-            if self.hidden
-            else "linear model"
-        )
-        bits = 1 + max(int(np.abs(layer.weights).max(initial=0)).bit_length() for layer in self.layers)
-        return f"a {kind} on {counted(len(self.inputs), 'input')}, with weights of {counted(bits, 'bit')}"
+        bits = counted(max(layer.bits for layer in self.layers), "bit")
+        if not self.hidden:
+            return f"{self.inputs.summary}, with weights of {bits}"
+        units, inputs = counted(len(self.hidden.offsets), "hidden unit"), counted(len(self.inputs), "input")
+        return f"a network of {units} on {inputs}, with weights of {bits}"
 
     def predict(self, points: Points) -> Integers:
         table = self.inputs.table(points)
@@ -213,12 +237,6 @@ def shifted(values: Integers, shifts: Integers | int) -> Integers:
 def shifted_node(builder: GraphBuilder, operand: int, shift: int) -> int:
     """Return the node that `shifted` computes."""
     return builder.shift(operand, shift) if shift >= 0 else builder.sum([(1 << -shift, operand)])
-
-
-def clipped(builder: GraphBuilder, operand: int, low: int, high: int) -> int:
-    """Return the node of the nearest value in `low..high`."""
-    operand = builder.maximum(operand, builder.constant(low))
-    return operand if builder.bounds(operand)[1] <= high else builder.minimum(operand, builder.constant(high))
 
 
 def sum_gates(bits: Integers, spans: Integers) -> float:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.learners.cuts import Integers, input_count, sample_rows
-from gatelearn.learners.dense.network import DenseLayer, DenseNetwork, Inputs, Reals, inputs_of
+from gatelearn.learners.dense.network import DenseLayer, DenseNetwork, InputSet, Reals, inputs_of
 from gatelearn.learners.dense.rounding import Moments, Precision, round_layer
 from gatelearn.learners.task import Task, Trial
 
@@ -26,6 +26,7 @@ _MAX_ROWS, _MAX_INPUTS = 12_000, 1500
 _STAGE_RATIO = 1.45  # between the numbers of weights of two stages
 _REFIT_SHARE = 0.2  # of the first fit's iterations, for each later stage
 _WHITENING_FLOOR = 0.03  # is added to each direction's variance, so that noise is not magnified
+_GATES_PER_WEIGHT = 20  # at the least
 _MEMORY = 8  # steps from which L-BFGS estimates the curvature
 _UPPER = np.triu(np.ones((_MEMORY, _MEMORY)))
 _MAX_BACKTRACKS = 10
@@ -56,31 +57,50 @@ _TRIALS = {  # hidden units, ridge, iterations, stages
 }
 
 
-def dense_trials(task: Task, max_gates: int | None, max_flash: int | None = None) -> Iterator[Trial]:
-    """Yield trials whose size paths pass through the budget. A network starts at no more than thrice that."""
-    inputs, outputs, rows = input_count(task), _n_outputs(task), min(len(task.points), _MAX_ROWS)
-    max_weights = max_flash or (math.inf if max_gates is None else max_gates / 20)
+def dense_trials(
+    task: Task, max_gates: int | None, max_flash: int | None = None, with_hidden: bool | None = None
+) -> Iterator[Trial]:
+    """Yield trials whose size paths pass through the budget. A network starts at no more than thrice that.
+
+    `with_hidden` keeps only the networks, or only the linear models.
+    """
+    inputs, outputs = input_count(task), _n_outputs(task)
+    max_weights = max(1, max_flash or (math.inf if max_gates is None else max_gates / _GATES_PER_WEIGHT))
     for hidden, ridge, iterations, stages in _TRIALS[task.kind] if inputs <= _MAX_INPUTS else ():
+        if with_hidden not in (None, hidden > 0):
+            continue
         if hidden and (hidden := int(min(hidden, 3 * max_weights / (min(inputs, 40) + outputs + 4)))) < 3:
             continue
-        weights = _n_weights(inputs, hidden, outputs)
-        stages = max(
-            stages, 3 + math.ceil(math.log(weights / min(weights, max(1, max_weights)), _STAGE_RATIO))
-        )
-        step = 7e-5 + rows * (1e-8 + 1e-10 * weights + 1.5e-9 * hidden + 4e-9 * outputs)
-        stage = 2e-3 + (inputs + hidden) * (4e-5 + rows * 5e-8) + 3e-10 * rows * inputs**2
-        seconds = iterations * (1 + _REFIT_SHARE * stages / 2) * step + (1 + stages / 2) * stage
-        yield Trial({"hidden": hidden, "ridge": ridge, "iterations": iterations, "stages": stages}, seconds)
+        excess = max(1, _n_weights(inputs, hidden, outputs) / max_weights)
+        stages = max(stages, 3 + math.ceil(math.log(excess, _STAGE_RATIO)))
+        settings = {"hidden": hidden, "ridge": ridge, "iterations": iterations, "stages": stages}
+        yield Trial(settings, training_seconds(task, inputs, hidden, iterations, stages))
+
+
+def training_seconds(task: Task, inputs: int, hidden: int, iterations: int, stages: int) -> float:
+    """Estimate the time of `pruning_path`."""
+    outputs, rows = _n_outputs(task), min(len(task.points), _MAX_ROWS)
+    weights = _n_weights(inputs, hidden, outputs)
+    step = 8e-5 + 2e-8 * weights + rows * (1e-8 + 1e-10 * weights + 1.5e-9 * hidden + 5e-9 * outputs)
+    stage = 3e-3 + (inputs + hidden) * (6e-5 + rows * 6e-8) + 2e-10 * (rows + 4 * inputs) * inputs**2
+    return iterations * (1 + _REFIT_SHARE * stages / 2) * step + (1 + stages / 2) * stage
 
 
 def learn_dense(task: Task, hidden: int, ridge: float, iterations: int, stages: int) -> list[DenseNetwork]:
     """Fit a model with so many `hidden` units, or a linear one, and prune it in so many `stages`."""
-    rows = sample_rows(task, _MAX_ROWS)
-    inputs = task.once(inputs_of)
-    model = RealNetwork(rows, inputs, hidden, ridge)
+    return pruning_path(task, task.once(inputs_of), input_count(task), hidden, ridge, iterations, stages)
+
+
+def pruning_path(
+    task: Task, inputs: InputSet, max_inputs: int, hidden: int, ridge: float, iterations: int, stages: int
+) -> list[DenseNetwork]:
+    """Return the size path of a model on these inputs.
+
+    `max_inputs` is how many there may be on any rows. It sets the stages, so that all folds have the same.
+    """
+    model = RealNetwork(sample_rows(task, _MAX_ROWS), inputs, hidden, ridge)
     model.fit(iterations)
-    # The stages are set by the box, so that they are the same on any rows.
-    weights, smallest = float(_n_weights(input_count(task), hidden, _n_outputs(task))), _n_outputs(task)
+    weights, smallest = float(_n_weights(max_inputs, hidden, _n_outputs(task))), _n_outputs(task)
     precisions = _CLASS_PRECISIONS
     if task.kind == "regress":
         precisions = _NUMBER_PRECISIONS if hidden else _LINEAR_NUMBER_PRECISIONS
@@ -99,7 +119,7 @@ def learn_dense(task: Task, hidden: int, ridge: float, iterations: int, stages: 
 class RealNetwork:
     """A model in training, with real weights on standardised inputs. Each layer's last column is its bias."""
 
-    def __init__(self, rows: Task, inputs: Inputs, hidden: int, ridge: float) -> None:
+    def __init__(self, rows: Task, inputs: InputSet, hidden: int, ridge: float) -> None:
         self._rows, self._inputs, self._table = rows, inputs, inputs.table(rows.points)
         self._shares = (rows.weights / rows.weights.sum()).astype(np.float32)
         self._decay = ridge / len(rows.points)
@@ -123,10 +143,15 @@ class RealNetwork:
         """Improve the weights. The optimiser works on whitened inputs, where it needs far fewer steps."""
         standard = self._standard()
         variances, directions = np.linalg.eigh(standard @ standard.T / standard.shape[1])
-        whitening = directions / np.sqrt(variances.clip(0) + _WHITENING_FLOOR)
+        # Least squares has the same curvature everywhere, so exact whitening solves it in a few steps.
+        is_least_squares = self._rows.kind == "regress" and len(self._layers) == 1
+        deviations = np.sqrt(
+            variances.clip(0) + (1e-6 + self._decay / 100 if is_least_squares else _WHITENING_FLOOR)
+        )
+        whitening = directions / deviations
         table = _with_ones((whitening.T @ standard).astype(np.float32))
         first, *rest = (layer.copy() for layer in self._layers)
-        first[:, :-1] = first[:, :-1] @ directions * np.sqrt(variances.clip(0) + _WHITENING_FLOOR)
+        first[:, :-1] = first[:, :-1] @ directions * deviations
         decays = [np.ones_like(layer) for layer in self._layers]
         decays[0][:, :-1] = (whitening**2).sum(axis=0)
         for each in decays:

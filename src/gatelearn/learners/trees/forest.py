@@ -22,6 +22,8 @@ from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.learners.cuts import Cuts, Integers, decision_gates
 from gatelearn.learners.task import Classes, Task, Trial, best_of_each_size
 from gatelearn.learners.trees.growing import (
+    CUT,
+    NEXT,
     BinnedRows,
     Tree,
     TreeGrower,
@@ -36,6 +38,8 @@ from gatelearn.learners.trees.growing import (
 from gatelearn.tables.cells import counted
 
 _LEFT_BY_OPTIMISING = 0.76  # the share of a tree's gates that remains after optimisation
+_BYTES_PER_BRANCH, _BYTES_TO_WALK, _BYTES_PER_OPERAND, _BYTES_PER_CLASS = 9, 140, 4, 8
+_INSTRUCTIONS_PER_LEVEL = 20
 
 _TREE_TRIALS = [(1, False), (1, True), (6, False), (4, True), (24, False)]  # tries, distilled
 _MAX_PRICE = 0.05  # of a gate, as a share of all rows
@@ -68,16 +72,24 @@ class SingleTree:
     def gates(self) -> int:
         return round(_gates([self.tree], self.cuts, self.n_classes))
 
+    @cached_property
+    def flash(self) -> int:
+        return trees_flash([self.tree], self.cuts)
+
+    @cached_property
+    def instructions(self) -> int:
+        return trees_instructions([self.tree])
+
     @property
     def summary(self) -> str:
-        return f"a tree of {_leaves_text([self.tree])}"
+        return f"a tree of {leaves_text([self.tree])}"
 
     def predict(self, points: Points) -> Classes:
         return predict_tree(self.tree, self.cuts, points)
 
     def graph(self, box: Box) -> Graph:
         builder = GraphBuilder(box)
-        return builder.finish(_add_tree(builder, self.tree, self.cuts))
+        return builder.finish(add_tree(builder, self.tree, self.cuts))
 
 
 class VotingTree(NamedTuple):
@@ -105,9 +117,19 @@ class TreeVote:
         trees = [voter.tree for voter in self.voters]
         return round(_gates(trees, self.cuts, n_outputs) + decision_gates(bits[:-1], bits[:-1]))
 
+    @cached_property
+    def flash(self) -> int:
+        return trees_flash([tree for tree, _ in self.voters], self.cuts) + _BYTES_PER_CLASS * len(
+            self.offsets
+        )
+
+    @cached_property
+    def instructions(self) -> int:
+        return trees_instructions([tree for tree, _ in self.voters])
+
     @property
     def summary(self) -> str:
-        leaves = _leaves_text([tree for tree, _ in self.voters])
+        leaves = leaves_text([tree for tree, _ in self.voters])
         return f"{counted(len(self.voters), self.kind)} of {leaves} in all"
 
     def predict(self, points: Points) -> Classes:
@@ -123,7 +145,7 @@ class TreeVote:
         builder = GraphBuilder(box)
         votes: list[list[tuple[int, int]]] = [[] for _ in self.offsets]
         for tree, votes_for in self.voters:
-            output = _add_tree(builder, tree, self.cuts)
+            output = add_tree(builder, tree, self.cuts)
             for label in set(votes_for) - {-1}:
                 votes[label].append((1, builder.lookup(output, [voted == label for voted in votes_for])))
         return builder.finish(builder.argmax(list(map(builder.sum, votes, self.offsets.tolist()))))
@@ -282,7 +304,7 @@ def _column_share(columns: int) -> float:
     return min(2 / 3, 1.5 / max(1, columns) ** 0.5)
 
 
-def _add_tree(builder: GraphBuilder, tree: Tree, cuts: Cuts) -> int:
+def add_tree(builder: GraphBuilder, tree: Tree, cuts: Cuts) -> int:
     """Add a tree to a graph, and return the node of its output."""
     nodes = [0] * len(tree)
     for at, (cut, child) in reversed(list(enumerate(tree.tolist()))):
@@ -301,6 +323,24 @@ def _gates(trees: Sequence[Tree], cuts: Cuts, n_outputs: int) -> float:
     return _LEFT_BY_OPTIMISING * (mux_gates + cuts.gates_together(all_cuts)) + cuts.port_gates(all_cuts)
 
 
-def _leaves_text(trees: Sequence[Tree]) -> str:
+def trees_flash(trees: Sequence[Tree], cuts: Cuts) -> int:
+    """Estimate the bytes of the trees' C, as branches or as packed tables, whichever is smaller."""
+    nodes = np.concatenate([np.array([[-1, 0]]), *trees])
+    used, leaves = cuts_of(nodes), nodes[nodes[:, CUT] < 0, NEXT]
+    if not len(used):
+        return _BYTES_PER_BRANCH
+    features, branches = len(np.unique(cuts.features[used])), np.ptp(leaves) + max(map(len, trees)) // 4
+    bits = math.log2(features) + math.log2(1 + np.ptp(cuts.lows[used])) + 2 * math.log2(1 + branches) + 2
+    tables = _BYTES_TO_WALK + _BYTES_PER_OPERAND * features + 1.5 * len(trees) + len(used) * bits / 8
+    return round(min(_BYTES_PER_BRANCH * (len(used) + len(trees)), tables))
+
+
+def trees_instructions(trees: Sequence[Tree]) -> int:
+    """Estimate the instructions that walk the trees."""
+    return round(_INSTRUCTIONS_PER_LEVEL * sum(math.log2(1 + len(tree) // 2) for tree in trees))
+
+
+def leaves_text(trees: Sequence[Tree]) -> str:
+    """Return the number of leaves, such as "12 leaves"."""
     count = sum(len(tree) // 2 + 1 for tree in trees)
     return "1 leaf" if count == 1 else f"{count:,} leaves"

@@ -153,6 +153,13 @@ class TreeGrower:
         )
         return self._pruned[:length].copy(), errors * self._unit
 
+    def unpruned(self) -> Tree:
+        """Return the last tree as it was grown, with each leaf's own index as its class."""
+        tree = self._growth.nodes[: self._growth.state[_MADE], [CUT, NEXT]]
+        leaves = np.flatnonzero(tree[:, CUT] < 0)
+        tree[leaves, NEXT] = leaves
+        return np.ascontiguousarray(tree)
+
     def predict(self, tree: Tree) -> Integers:
         """Return a tree's class on each training row, from the bins, which is faster than from points."""
         return _predict_leaves(tree, self._tests, self._growth.bins)
