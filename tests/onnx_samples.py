@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, shape_inference
 from sklearn.linear_model import LogisticRegression
 
 from gatelearn.wrappers.onnx_model import OnnxModel
@@ -49,3 +49,53 @@ def convolutional(rows, labels, channels=4, seed=0):
     head = LogisticRegression(max_iter=2000).fit(features.astype(np.float64), labels)
     ending = [("Gemm", head.coef_, head.intercept_, {"transB": 1}), ("Softmax",)]
     return OnnxModel(chain((1, side, side), body + ending))
+
+
+def network(shape, *lines, outputs=None, batch="rows", opset=17, kind=TensorProto.FLOAT):
+    """The bytes of a model that may branch. Each line is (output, operator, inputs..., attributes if any).
+
+    An input is the name of a value, where "x" is the model's, or a constant.
+    """
+    nodes, constants = [], []
+    for output, operator, *given in lines:
+        attributes, names = given.pop() if isinstance(given[-1], dict) else {}, []
+        for value in given:
+            names.append(value if isinstance(value, str) else f"constant{len(constants)}")
+            if not isinstance(value, str):
+                value = np.asarray(value)
+                constants.append(
+                    numpy_helper.from_array(
+                        np.float32(value) if value.dtype.kind == "f" else value, names[-1]
+                    )
+                )
+        domain, _, operator = operator.rpartition(".")
+        nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
+    inputs = [helper.make_tensor_value_info("x", kind, [batch, *shape])]
+    ends = list(map(helper.make_empty_tensor_value_info, outputs or nodes[-1].output))
+    domains = {"": opset} | {node.domain: 1 for node in nodes if node.domain}
+    imports = [helper.make_opsetid(*each) for each in domains.items()]
+    model = helper.make_model(
+        helper.make_graph(nodes, "sample", inputs, ends, constants), opset_imports=imports, ir_version=8
+    )
+    return shape_inference.infer_shapes(model).SerializeToString()
+
+
+def statically_quantised(content, rows, folder, form="QDQ", activations="QUInt8", per_channel=True):
+    """The bytes of a float model after onnxruntime's own post-training quantisation."""
+    from onnxruntime import quantization
+
+    class Reader(quantization.CalibrationDataReader):
+        batches = iter([{"x": np.float32(rows)}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    (folder / "float.onnx").write_bytes(content)
+    options = {
+        "quant_format": quantization.QuantFormat[form],
+        "activation_type": quantization.QuantType[activations],
+    }
+    quantization.quantize_static(
+        folder / "float.onnx", folder / "int8.onnx", Reader(), per_channel=per_channel, **options
+    )
+    return (folder / "int8.onnx").read_bytes()

@@ -1,22 +1,26 @@
 import pickle
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from sklearn.datasets import load_digits
+from sklearn.neural_network import MLPClassifier
 
 import gatelearn as gl
 from gatelearn.errors import InputError, ToolError
 from gatelearn.frontends import arithmetic
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.arithmetic import from_onnx
+from gatelearn.frontends.arithmetic import from_onnx, onnx_graph
 from gatelearn.frontends.plan import Unsupported
 from gatelearn.frontends.routes import by_translation
 from gatelearn.ir.simulation import every_point, random_points
-from gatelearn.wrappers.onnx_model import OnnxModel, with_stated_output
-from tests.onnx_samples import chain, convolutional, model_of
+from gatelearn.wrappers.network_model import with_stated_output
+from gatelearn.wrappers.onnx_model import OnnxModel
+from tests.onnx_samples import chain, convolutional, model_of, network
 
 normal = np.random.default_rng(0).standard_normal
 HALVE = {"kernel_shape": [2, 2], "strides": [2, 2]}
@@ -53,6 +57,14 @@ BODIES = {
         ("Relu",),
         ("Transpose", {"perm": [0, 2, 3, 1]}),
     ],
+    "relu6": [conv(3, 2, 2, 2), ("Clip", 0.0, 6.0), ("MaxPool", HALVE), ("Relu",)],
+    "hard sigmoid": [conv(3, 2, 2, 2), ("HardSigmoid",), ("Clip", 0.13)],
+    "leaky": [conv(3, 2, 2, 2), ("LeakyRelu", {"alpha": 0.2})],
+    "tanh": [conv(3, 2, 3, 3), ("Mul", 0.2), ("Tanh",)],
+    "sigmoid": [conv(2, 2, 3, 2), ("Sigmoid",), ("Neg",)],
+    "padding": [("Pad", [0, 0, 1, 0, 0, 0, 0, 1], 0.5), ("MaxPool", HALVE)],
+    "reflection": [("Pad", [0, 0, 1, 0, 0, 0, 0, 1], {"mode": "reflect"}), conv(1, 2, 3, 3)],
+    "maximum": [conv(3, 2, 2, 2), ("ReduceMax", {"axes": [1, 3]})],
     "dense": [
         ("Reshape", [-1, 18]),
         ("Gemm", normal((18, 5)), normal(5), {"alpha": 0.3, "beta": 2.0}),
@@ -69,7 +81,7 @@ def with_head(body, scores=3, ending=(), output=None, **options):
     """The scores are centred, so that every class occurs."""
     body, generator = [*body, ("Flatten",)], np.random.default_rng(1)
     model = OnnxModel(chain((2, 3, 3), body))
-    features = model._outputs(model._session, BOX.readings(random_points(BOX, 200, generator)))
+    features = model.run(BOX.readings(random_points(BOX, 200, generator)))
     weights = generator.normal(size=(scores, features.shape[1]))
     head = ("Gemm", weights, -weights @ features.mean(axis=0), {"transB": 1})
     model = OnnxModel(chain((2, 3, 3), [*body, head, *ending], **options), output)
@@ -82,8 +94,9 @@ def check_margins(model, step=None):
     wide = random_points(BOX, 5000, np.random.default_rng(2))
     for box, points in ((small, next(every_point(small))), (BOX, wide)):
         adapter = ModelAdapter.of(model, box, step)
-        plan, expected = arithmetic.plan(adapter), adapter.outputs(points)
-        for margin in (2.0, 0.01):
+        expected = adapter.outputs(points)
+        for margin, only in ((2.0, "hdl"), (2.0, "c"), (0.01, "c"), (0.01, "hdl")):
+            plan = arithmetic.plan(replace(adapter, only=only))
             circuit = by_translation(adapter, plan, margin)
             assert circuit.margin <= margin
             assert (plan.score_margins(points[circuit.evaluate(points) != expected]) <= circuit.margin).all()
@@ -109,6 +122,7 @@ def test_the_runtimes_own_rounding_is_within_the_floor(name):
     ("scores", "ending", "options"),
     [
         (3, [("Softmax",)], {"batch": 1}),
+        (3, [("Reshape", [7, 3]), ("Softmax",)], {"batch": 7}),
         (3, [("LogSoftmax",), ("Identity",)], {"opset": 11}),
         (
             4,
@@ -195,14 +209,14 @@ def with_second_output(model):
         (small_file(3), {}, "3 values that end in no softmax or argmax.*--onnx-output scores"),
         (small_file(3, ("Sigmoid",)), {}, "--onnx-output labels"),
         (small_file(1), {}, r"--onnx-output logit.*--step 0\.1"),
-        (small_file(2), {"step": 0.1}, "one number, got 2. A circuit has one answer"),
+        (small_file(2), {"step": 0.1, "onnx_output": "number"}, "one number, got 2.*--onnx-output numbers"),
         (with_second_output(small_file(1)), {"step": 0.1}, "1 more outputs.*--onnx-output number"),
         (with_second_output(small_file(1, ("Sigmoid",))), {}, "--onnx-output logit"),
         (small_file(3), {"onnx_output": "logit"}, "is for one value"),
         (small_file(1), {"onnx_output": "scores"}, "is for several values"),
         (small_file(3, ("Softmax",)), {"onnx_output": "labels"}, "ends in Softmax"),
         (small_file(3), {"onnx_output": "argmax"}, "one of"),
-        (lambda rows: rows[:, 0], {"onnx_output": "logit"}, "is for ONNX models"),
+        (lambda rows: rows[:, 0], {"onnx_output": "logit"}, "is for ONNX and TensorFlow Lite models"),
     ],
 )
 def test_a_meaning_is_never_guessed(model, options, message):
@@ -219,10 +233,10 @@ def test_a_softmax_for_each_of_two_heads_is_no_choice_of_one_class():
 
 def test_an_unknown_attribute_or_version_of_an_operator_is_named(monkeypatch):
     model = with_head(BODIES["dense"], opset=17)
-    monkeypatch.setattr(from_onnx, "_NEWEST_OPSET", 14)  # no operator here changed from 14 to 17
+    monkeypatch.setattr(onnx_graph, "_NEWEST_OPSET", 14)  # no operator here changed from 14 to 17
     assert arithmetic.plan(ModelAdapter.of(model, BOX))
-    monkeypatch.setattr(from_onnx, "_NEWEST_OPSET", 13)
-    with pytest.raises(Unsupported, match="Reshape of opset 17"):
+    monkeypatch.setattr(onnx_graph, "_NEWEST_OPSET", 13)
+    with pytest.raises(Unsupported, match="Relu of opset 17"):
         arithmetic.plan(ModelAdapter.of(model, BOX))
     monkeypatch.undo()
     model.proto.graph.node[1].attribute.append(helper.make_attribute("gamma", 2.0))
@@ -270,8 +284,7 @@ def test_a_shape_that_the_graph_works_out_is_followed():
 @pytest.mark.parametrize(
     ("body", "ending", "named"),
     [
-        ([("Tanh",)], [], "Tanh"),
-        ([("Sigmoid",)], [], "Sigmoid"),
+        ([("Erf",)], [], "Erf has no translation; these have: Add, .*Tanh"),
         ([("MaxPool", HALVE | {"ceil_mode": 1})], [], "ceil_mode"),
         ([], [("Softmax",), ("Mul", [1.0, 2.0, 3.0])], "Softmax comes before Mul"),
         ([], [("ArgMax", {"axis": 1, "select_last_index": 1})], "ArgMax"),
@@ -282,9 +295,59 @@ def test_other_operators_are_named(body, ending, named):
         arithmetic.plan(ModelAdapter.of(with_head(body, ending=ending), BOX))
 
 
-def test_a_skip_connection_and_a_huge_network_are_refused():
-    nodes = [helper.make_node("Relu", ["t0"], ["t1"]), helper.make_node("Add", ["t0", "t1"], ["t2"])]
-    with pytest.raises(Unsupported, match="Add"):
+@pytest.mark.parametrize("activation", ["Relu", "Tanh", "LeakyRelu"])
+def test_skip_connections_keep_the_margin(activation):
+    content = network(
+        (18,),
+        ("a", "MatMul", "x", normal((18, 4)) / 4),
+        ("b", activation, "a"),
+        ("c", "Gemm", "b", normal((4, 4)), normal(4)),
+        ("d", "Max", "c", "b"),
+        ("e", "Sub", "a", "d"),
+        ("f", "Slice", "x", [0], [9], [1], [4]),
+        ("g", "Concat", "e", "f", "b", {"axis": 1}),
+        ("y", "MatMul", "g", normal((11, 3))),
+    )
+    check_margins(OnnxModel(content, "scores"))
+
+
+def test_several_outputs_are_one_vector():
+    lines = ("a", "MatMul", "x", normal((18, 3))), ("b", "Relu", "a"), ("c", "MatMul", "b", normal((3, 2)))
+    content, points = (
+        network((18,), *lines, outputs=["c", "b"]),
+        random_points(BOX, 500, np.random.default_rng(0)),
+    )
+    model = onnx.load_model_from_string(content)
+    circuit = gl.compile(model, BOX, data=points, onnx_output="numbers", step=0.25, only="c")
+    expected = np.hstack(onnxruntime.InferenceSession(content).run(None, {"x": np.float32(points)}))
+    assert np.abs(circuit.predict(points) - expected).max() <= 0.125 + circuit.margin < 0.126
+    assert gl.verify(circuit, model, data=points).finding == "bounded"
+
+
+def test_a_scikit_learn_export_gives_its_own_labels():
+    content = network(
+        (18,),
+        ("a", "ai.onnx.ml.Scaler", "x", {"offset": [0.5] * 18, "scale": [0.7] * 18}),
+        ("b", "MatMul", "a", normal((18, 3))),
+        ("c", "Softmax", "b"),
+        ("d", "ArgMax", "c", {"axis": 1}),
+        ("e", "ai.onnx.ml.ArrayFeatureExtractor", [4, 7, 30], "d"),
+        ("y", "Reshape", "e", [-1]),
+    )
+    check_margins(OnnxModel(content))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("activation", ["tanh", "logistic"])
+def test_scikit_learns_curved_activations_keep_the_margin(activation):
+    rows = random_points(BOX, 100, np.random.default_rng(0))
+    model = MLPClassifier((3, 3), activation, solver="lbfgs", max_iter=15, random_state=0)
+    check_margins(model.fit(rows, rows[:, 0] > rows[:, 4]))
+
+
+def test_a_product_of_layers_and_a_huge_network_are_refused():
+    nodes = [helper.make_node("Relu", ["t0"], ["t1"]), helper.make_node("Mul", ["t0", "t1"], ["t2"])]
+    with pytest.raises(Unsupported, match="Mul must apply constants"):
         arithmetic.plan(ModelAdapter.of(OnnxModel(model_of(nodes, [], ["rows", 18]), "scores"), BOX))
     with pytest.raises(Unsupported, match="54,000 multiplications"):
         arithmetic.plan(
@@ -312,7 +375,6 @@ def test_bad_files_and_rows_are_refused(monkeypatch):
         (apart.SerializeToString(), "kept in another"),
         (chain((3,), [("Unheard",)]), "can load"),
         (chain(("width",), [("Relu",)]), "others are fixed"),
-        (chain((3,), [("Relu",)], batch=8), "batch"),
     ]:
         with pytest.raises(InputError, match=message):
             OnnxModel(bad)

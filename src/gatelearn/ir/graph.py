@@ -217,13 +217,7 @@ class GraphBuilder:
 
     def clamp(self, operand: int, low: int, high: int) -> int:
         """Return the value of `low..high` that is nearest to the operand."""
-        raised = self.maximum(operand, self.constant(low))
-        if self._nodes[raised].high <= high:
-            return raised
-        if self._nodes[raised].low >= high:
-            return self.constant(high)
-        chosen = self.select(self.at_least(raised, high + 1), self.constant(high), raised)
-        return self.within(chosen, self._nodes[raised].low, high)
+        return self.lesser(self.maximum(operand, self.constant(low)), self.constant(high))
 
     def within(self, operand: int, low: int, high: int) -> int:
         """Return the same value under the range `low..high`, in which the caller knows it to lie."""

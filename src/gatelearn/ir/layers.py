@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import reduce
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +38,20 @@ def integers(*values: int) -> Integers:
     return np.array(values, np.int64)
 
 
-def periodic(parameter: NDArray[np.generic], size: int) -> Integers:
+def periodic(parameter: NDArray[Any], size: int) -> Integers:
     """Return a periodic parameter's entry for each of `size` outputs."""
     return np.asarray(parameter[np.arange(size) % len(parameter)])
+
+
+def shortest_period(values: NDArray[Any]) -> int:
+    """Return the least divisor of the length after which the values repeat."""
+    size = len(values)
+    divisors = np.flatnonzero(size % np.arange(1, size + 1) == 0) + 1
+    return next(int(each) for each in divisors if np.array_equal(values[each:], values[: size - each]))
+
+
+def shortened(values: Integers) -> Integers:
+    return values[: shortest_period(values)]
 
 
 class Nudge(IntEnum):
@@ -173,7 +184,7 @@ class Axis(NamedTuple):
 
 class Accumulation(IntEnum):
     SUM = 0  # the bias plus the window's inputs times their weights
-    MAX = 1  # the greatest input of the window, with a group for each channel
+    MAX = 1  # the greatest input of the window, with a group for each channel; no input is below the padding
     ADD = 2  # the bias plus `weights[0]` times an element of one array and `weights[1]` times another's
 
 

@@ -71,6 +71,12 @@ def element_bits(labels: Labels) -> int:
     return max(1, labels.high.bit_length())
 
 
+def rows_differ(given: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
+    """Return for each row whether two arrays of answers differ, be they single or vectors."""
+    differs = given != expected
+    return differs.any(axis=1) if differs.ndim > 1 else differs
+
+
 def from_bits(bits: NDArray[Any], width: int, signed: bool) -> NDArray[Any]:
     """Return unsigned words of `width` bits as integers, read in two's complement if `signed`."""
     return bits - (bits >> (width - 1) << width) if signed else bits

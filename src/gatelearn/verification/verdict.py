@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gatelearn.ir.box import Box, Points
+from gatelearn.ir.outputs import rows_differ
 
 
 class Finding(StrEnum):
@@ -67,11 +68,15 @@ def first_difference(
     box: Box, vectors: Points, name: str, given: NDArray[Any], other_name: str, expected: NDArray[Any]
 ) -> Verdict | None:
     """Return a counterexample at the first of `vectors` where the two results differ, or None."""
-    differs = given != expected
+    differs = rows_differ(given, expected)
     if not differs.any():
         return None
     row = differs.argmax()
-    method = f"{name} gives {given[row]} where {other_name} gives {expected[row]}"
+    at, where = (row,), ""
+    if given.ndim > 1:
+        at = row, (output := (given[row] != expected[row]).argmax())  # type: ignore[assignment]
+        where = f", in output {output}" if given.shape[1] > 1 else ""
+    method = f"{name} gives {given[at]} where {other_name} gives {expected[at]}{where}"
     return Verdict(
         Finding.COUNTEREXAMPLE, method, None, dict(zip(box.names, vectors[row].tolist(), strict=True))
     )

@@ -3,9 +3,14 @@
 Each value gets its own power-of-two unit, by how strongly it influences the scores. A worst-case error bound
 is carried through the layers beside the graph, so the margin is proved for the whole box and not estimated
 from data. A short search rescales all the units until the bound just fits the margin.
+
+Gates are fewest when the sums are shifts and additions whose low bits are cut off, and C is smallest when the
+weights are whole numbers in a table. Both sides must compute the same function, so the side that is written
+decides. If both are, whole weights are taken where they cost few more adders.
 """
 
 import math
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,22 +18,28 @@ import numpy as np
 
 from gatelearn.frontends.arithmetic.network import (
     Argmax,
+    Clip,
     Decision,
     Dense,
     FloatNetwork,
     Layer,
+    Logistic,
     MaxPool,
     Squares,
 )
-from gatelearn.frontends.arithmetic.shift_add import Integers, integer_sums
-from gatelearn.frontends.numerics import Floats
+from gatelearn.frontends.arithmetic.shift_add import Integers, integer_sums, whole_sums
+from gatelearn.frontends.numerics import Floats, common_power_of_two
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
+from gatelearn.frontends.reals import SIGMOID, Real, exponent_below, in_units
+from gatelearn.ir.arithmetic import signed_digits
 from gatelearn.ir.box import Points
 from gatelearn.ir.graph import Graph, GraphBuilder, Op
 
 _MAX_SQUARED_BITS = 31  # so a 32-bit port loses no bit, and its square fits 63
 _ERROR_PER_UNIT = 3  # a value keeps its bits down to its error divided by this
 _MAX_ERROR_RATIO = 4  # of that error, to the part of it that our integers add
+
+_CURVE_UNITS = 16  # a curve's last bits are dear, so it may err as much as a sum of several weights
 
 _MAX_TRIES = 12
 _TRIES_TO_IMPROVE = 4
@@ -38,6 +49,7 @@ _BUDGET_AT_THE_FLOOR = 1 / 8  # of the model's own error, where that alone fills
 _UNITS_PER_WEIGHT = 3  # about what a weight adds to its sum's error
 _SAFETY = 1 + 1e-9  # the bound is itself added up in float64
 _ROWS_AT_ONCE = 4096
+_WHOLE_WEIGHTS_GROWTH = 1.3  # of the adders, which is worth paying for the C
 
 
 class FixedPointValues(NamedTuple):
@@ -62,17 +74,44 @@ class _Quantised(NamedTuple):
 
 def plan_fixed_point(route: str, network: FloatNetwork, decision: Decision) -> Plan:
     """Plan the translation of a network that ends in a dense layer without a ReLU."""
-    if network.quantum:
-        return Plan(route, lambda _: _quantise(network, decision, 0.0).translation(0.0))
+
+    def in_form(margin: float, whole: bool) -> Translation:
+        if network.quantum:
+            return _quantise(network, decision, 0.0, whole).translation(0.0)
+        return _search_units(network, decision, margin, whole)
+
+    def translate(margin: float) -> Translation:
+        for_c = None
+        if network.only == "c" or (network.only is None and len(network.layers) == 1):
+            with suppress(Unsupported):  # its sums are wider, and may not fit
+                for_c = in_form(margin, whole=True)
+        if for_c and network.only == "c" and for_c.margin <= max(margin, _MAX_ERROR_RATIO * for_c.floor):
+            return for_c
+        found = in_form(margin, whole=False)
+        is_as_good = for_c and for_c.margin <= max(margin, found.margin)
+        return (
+            for_c
+            if for_c and is_as_good and _adders(for_c.graph) <= _WHOLE_WEIGHTS_GROWTH * _adders(found.graph)
+            else found
+        )
 
     def score_margins(points: Points) -> Floats:
         batches = np.split(points, range(_ROWS_AT_ONCE, len(points), _ROWS_AT_ONCE))
         return np.concatenate([decision.score_margins(network.run(batch)) for batch in batches])
 
-    return Plan(route, lambda margin: _search_units(network, decision, margin), score_margins)
+    return Plan(route, translate, None if network.quantum else score_margins)
 
 
-def _search_units(network: FloatNetwork, decision: Decision, margin: float) -> Translation:
+def _adders(graph: Graph) -> int:
+    """Estimate the full adders of a graph's sums."""
+    sums = (node for node in graph if node.op is Op.SUM and len(node.args) > 1)
+    terms = (term for node in sums for term in zip(node.values[1:], node.args, strict=True))
+    return sum(
+        len(signed_digits(weight)) * (graph[arg].high - graph[arg].low).bit_length() for weight, arg in terms
+    )
+
+
+def _search_units(network: FloatNetwork, decision: Decision, margin: float, whole: bool) -> Translation:
     """Try a few units for the scores, and keep the coarsest result that is within `margin`."""
     last = network.layers[-1]
     assert isinstance(last, Dense)
@@ -80,7 +119,7 @@ def _search_units(network: FloatNetwork, decision: Decision, margin: float) -> T
     per_unit = decision.margin(last, np.zeros(last.weights.shape[0]), np.ones(len(network)))
     unit, attempts = margin * len(network) / (1 + _UNITS_PER_WEIGHT * weights) / (per_unit or 1), []
     for tries in range(1, 1 + _MAX_TRIES):
-        attempts.append(found := _quantise(network, decision, unit))
+        attempts.append(found := _quantise(network, decision, unit, whole))
         budget = margin - found.floor
         if budget <= 0:
             # Only the far ends of a wide box reach the floor. Nearer in, our own error is what counts.
@@ -97,23 +136,27 @@ def _search_units(network: FloatNetwork, decision: Decision, margin: float) -> T
     return best.translation(best.margin)
 
 
-def _quantise(network: FloatNetwork, decision: Decision, unit: float) -> _Quantised:
+def _quantise(network: FloatNetwork, decision: Decision, unit: float, whole: bool) -> _Quantised:
     """Build the graph with scores in about `unit`, and earlier values in units that move them as much."""
     *layers, last = network.layers
     assert isinstance(last, Dense)
     last, graph = decision.simplified(last), GraphBuilder(network.box)
     values = _quantise_inputs(graph, network)
     for layer, influence in zip(layers, _influences(layers, last), strict=True):
+        units = np.divide(unit, influence, out=np.full(len(influence), unit and np.inf), where=influence > 0)
         if isinstance(layer, Dense):
-            units = np.divide(
-                unit, influence, out=np.full(len(influence), unit and np.inf), where=influence > 0
-            )
-            values = _quantise_dense(graph, values, layer, units)
+            values = _quantise_dense(graph, values, layer, units, whole)
+        elif isinstance(layer, Clip):
+            values = _quantise_clip(graph, values, layer, units)
+        elif isinstance(layer, Logistic):
+            values = _quantise_logistic(graph, values, layer, units)
         elif isinstance(layer, MaxPool):
             values = _quantise_pool(graph, values, layer)
         else:
             values = _quantise_squares(graph, values, layer)
-    scores = integer_sums(graph, values.nodes, values.exponents, last, np.full(len(network), unit))
+    scores = (whole_sums if whole else integer_sums)(
+        graph, values.nodes, values.exponents, last, np.full(len(network), unit)
+    )
     answer = decision.node(graph, [score.node(graph) for score in scores], scores[0].exponent)
     floor = decision.margin(last, values.error[0], last.error)
     margin = decision.margin(last, values.error[1], last.error + [score.error for score in scores])
@@ -129,15 +172,17 @@ def _quantise_inputs(graph: GraphBuilder, network: FloatNetwork) -> FixedPointVa
 
 
 def _quantise_dense(
-    graph: GraphBuilder, values: FixedPointValues, layer: Dense, units: Floats
+    graph: GraphBuilder, values: FixedPointValues, layer: Dense, units: Floats, whole: bool
 ) -> FixedPointValues:
     error, nodes, exponents = values.error @ abs(layer.weights) + layer.error, [], []
-    for at, total in enumerate(integer_sums(graph, values.nodes, values.exponents, layer, units)):
-        error[1, at] += total.error
-        # The model's own rounding is large only far out in a wide box, so it must not cost bits everywhere.
-        counted = min(error[1, at], _MAX_ERROR_RATIO * (error[1, at] - error[0, at]))
-        droppable = math.ldexp(counted / _ERROR_PER_UNIT, -total.exponent)
-        dropped = int(droppable).bit_length()
+    totals = (whole_sums if whole else integer_sums)(graph, values.nodes, values.exponents, layer, units)
+    error[1] += [total.error for total in totals]
+    # The model's own rounding is large only far out in a wide box, so it must not cost bits everywhere.
+    counted = np.minimum(error[1], _MAX_ERROR_RATIO * (error[1] - error[0])) / _ERROR_PER_UNIT
+    if whole and counted.any():  # one shift for the layer
+        counted[:] = np.median(counted[counted > 0])
+    for at, total in enumerate(totals):
+        dropped = int(math.ldexp(counted[at], -total.exponent)).bit_length()
         if layer.has_relu and math.ldexp(total.high, total.exponent) + error[1, at] <= 0:
             node, error[:, at] = graph.constant(0), 0  # it never fires, here or in the model
         else:
@@ -147,6 +192,33 @@ def _quantise_dense(
         nodes.append(node)
         exponents.append(total.exponent + dropped)
     return FixedPointValues(nodes, np.array(exponents, np.int64), error)
+
+
+def _quantise_clip(
+    graph: GraphBuilder, values: FixedPointValues, layer: Clip, units: Floats
+) -> FixedPointValues:
+    nodes, exponents, error = [], [], values.error[:, layer.sources]
+    for at, (source, *limits) in enumerate(zip(layer.sources.tolist(), layer.low, layer.high, strict=True)):
+        number, ends = Real(values.nodes[source], int(values.exponents[source])), np.array(limits)
+        if (finite := ends[np.isfinite(ends)]).any():  # the unit must hold the limits, or come close
+            unit = max(common_power_of_two(finite), min(units[at], 1))
+            number = in_units(graph, number, min(number.exponent, exponent_below(unit)))
+        error[1, at] += np.abs(np.rint(finite / number.unit) * number.unit - finite).max(initial=0)
+        low, high = np.rint(ends / number.unit).clip(-(2.0**80), 2.0**80).tolist()
+        nodes.append(graph.clamp(number.node, int(low), int(high)))
+        exponents.append(number.exponent)
+    return FixedPointValues(nodes, np.array(exponents, np.int64), error)
+
+
+def _quantise_logistic(
+    graph: GraphBuilder, values: FixedPointValues, layer: Logistic, units: Floats
+) -> FixedPointValues:
+    nodes, exponents, error = list(values.nodes), values.exponents.copy(), values.error.copy()
+    allowed = _CURVE_UNITS * float(np.median(units[layer.members]))  # the same for all, so they share tables
+    for at in np.flatnonzero(layer.members):
+        nodes[at], exponents[at], own = SIGMOID.of(graph, Real(nodes[at], int(exponents[at])), allowed)
+        error[:, at] = np.minimum(SIGMOID.slope * error[:, at], 1) + layer.error + [0, own]
+    return FixedPointValues(nodes, exponents, error)
 
 
 def _quantise_pool(graph: GraphBuilder, values: FixedPointValues, layer: MaxPool) -> FixedPointValues:
@@ -189,6 +261,10 @@ def _influences(layers: list[Layer], last: Dense) -> list[Floats]:
         elif isinstance(layer, MaxPool):
             places = layer.windows.shape[1]
             found.append(np.bincount(layer.windows.ravel(), after.repeat(places) / places, _width(before)))
+        elif isinstance(layer, Clip):
+            found.append(np.bincount(layer.sources, after, _width(before)))
+        elif isinstance(layer, Logistic):
+            found.append(np.where(layer.members, SIGMOID.slope * after, after))
         else:
             linear, squared = np.split(after, 2)
             found.append(linear + 2 * layer.radii * squared)
@@ -198,7 +274,7 @@ def _influences(layers: list[Layer], last: Dense) -> list[Floats]:
 def _width(layer: Layer) -> int:
     if isinstance(layer, Dense):
         return len(layer.bias)
-    return len(layer.windows) if isinstance(layer, MaxPool) else 2 * len(layer.radii)
+    return len(layer[0]) * (1 + isinstance(layer, Squares))
 
 
 def _checked_for_overflow(graph: Graph) -> Graph:

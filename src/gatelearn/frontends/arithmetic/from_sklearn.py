@@ -20,6 +20,7 @@ from gatelearn.frontends.arithmetic.network import (
     RoundedScore,
     Thresholds,
 )
+from gatelearn.frontends.columns import column_sources
 from gatelearn.frontends.numerics import (
     ACTIVATION_ROUNDINGS,
     EPSILON,
@@ -29,7 +30,7 @@ from gatelearn.frontends.numerics import (
     first_points,
 )
 from gatelearn.frontends.plan import Unsupported
-from gatelearn.frontends.preprocessing import affine, column_sources, works_in_float32
+from gatelearn.frontends.preprocessing import NotAffine, affine, works_in_float32
 
 _LINEAR_CLASSIFIERS = """LinearDiscriminantAnalysis LinearSVC LogisticRegression LogisticRegressionCV
     PassiveAggressiveClassifier Perceptron RidgeClassifier RidgeClassifierCV SGDClassifier"""
@@ -124,8 +125,8 @@ def _read_centroids(adapter: ModelAdapter) -> NetworkAndDecision:
 
 def _read_mlp(adapter: ModelAdapter) -> NetworkAndDecision:
     model, name = adapter.final, type(adapter.final).__name__
-    if len(model.coefs_) > 1 and model.activation not in ("relu", "identity"):
-        raise Unsupported(f"{name}(activation={model.activation!r}) is not piecewise linear")
+    if len(model.coefs_) > 1 and model.activation not in ("identity", "logistic", "relu", "tanh"):
+        raise Unsupported(f"{name}(activation={model.activation!r}) has no translation")
     if model.out_activation_ == "exp":
         raise Unsupported(f"{name}(loss='poisson') ends in an exponential")
     if model.out_activation_ == "logistic" and (model.n_outputs_ > 1 or len(model.classes_) != 2):
@@ -134,6 +135,8 @@ def _read_mlp(adapter: ModelAdapter) -> NetworkAndDecision:
     for number, (weights, bias) in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
         if number and model.activation == "relu":
             network.relu()
+        elif number and model.activation != "identity":
+            getattr(network, model.activation)(np.ones(len(network), bool), in_float32)
         network.dense(weights, bias, in_float32=in_float32)
     if adapter.classes is None:
         return network, RoundedScore.after(network, adapter.step)
@@ -268,9 +271,9 @@ def _threshold_network(
     box, sources, name = adapter.box, column_sources(adapter), type(adapter.final).__name__
     if sources is None:
         steps = ", ".join(type(step).__name__ for step in adapter.steps)
-        raise Unsupported(f"{name} can follow only scalers and selectors, not {steps}")
-    if box.each("missing").any():
-        raise Unsupported(f"{name} takes no missing values, and the box has some")
+        raise NotAffine(f"{name} can follow only scalers and selectors, not {steps}")
+    if box.each("missing").any() or adapter.known:
+        raise NotAffine(f"{name} takes no missing values, and the box has some")
     features = sources[columns]
     return FloatNetwork(
         box, Thresholds(features, first_points(box, features, columns, adapter.transformed, holds))

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import expit
 
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.numerics import (
+    ACTIVATION_ROUNDINGS,
     EPSILON,
+    FLOAT32_ROUNDOFF,
     Floats,
     as_float64,
     common_power_of_two,
@@ -41,6 +44,7 @@ class Dense(NamedTuple):
     error: Floats
     quantum: float  # every result is a multiple of it; 0 once anything has been rounded
     has_relu: bool = False
+    is_kept: bool = False  # apart from the next layer, whose weights it would double
 
 
 class MaxPool(NamedTuple):
@@ -55,7 +59,22 @@ class Squares(NamedTuple):
     radii: Floats
 
 
-Layer = Dense | MaxPool | Squares
+class Clip(NamedTuple):
+    """Gives each of the values `sources`, limited to its own `low..high`. These may be infinite."""
+
+    sources: NDArray[np.intp]
+    low: Floats
+    high: Floats
+
+
+class Logistic(NamedTuple):
+    """Applies the sigmoid to the `members`, and passes on the rest. The model's is within `error`."""
+
+    members: NDArray[np.bool_]
+    error: float
+
+
+Layer = Dense | MaxPool | Squares | Clip | Logistic
 
 
 class Thresholds(NamedTuple):
@@ -79,6 +98,7 @@ class FloatNetwork:
         else:
             self.low, self.high = np.zeros(len(thresholds.firsts)), np.ones(len(thresholds.firsts))
         self.quantum = 1.0
+        self.only: str | None = None  # the one side that will be written, "c" or "hdl"
         self._max_magnitude = self.magnitudes  # as if no term ever cancelled another
 
     @classmethod
@@ -122,9 +142,42 @@ class FloatNetwork:
 
     def relu(self) -> None:
         """Apply a ReLU. It is attached to the last dense layer, since it commutes with max pooling."""
-        at = max(at for at, layer in enumerate(self.layers) if isinstance(layer, Dense))
-        self.layers[at] = self.layers[at]._replace(has_relu=True)  # type: ignore[call-arg]
-        self.low, self.high = self.low.clip(min=0), self.high.clip(min=0)
+        at = max(at for at, layer in enumerate(self.layers) if not isinstance(layer, MaxPool))
+        if isinstance(last := self.layers[at], Dense):
+            self.layers[at] = last._replace(has_relu=True)
+            self.low, self.high = self.low.clip(min=0), self.high.clip(min=0)
+        else:
+            self.clip(np.arange(len(self)), 0, np.inf)
+
+    def clip(self, sources: NDArray[np.intp], low: Any, high: Any) -> None:
+        low, high = (as_float64(end) + np.zeros(len(sources)) for end in (low, high))
+        self.layers.append(Clip(sources, low, high))
+        self.low, self.high = self.low[sources].clip(low, high), self.high[sources].clip(low, high)
+        ends = np.append(low, high)
+        self.quantum = min(self.quantum, common_power_of_two(ends[np.isfinite(ends)]))
+        self._max_magnitude = np.maximum(self._max_magnitude[sources], self.magnitudes)
+
+    def leaky_relu(self, members: NDArray[np.bool_], slope: float, in_float32: bool) -> None:
+        """Multiply the members by `slope` where they are negative, as the sum of their two sides."""
+        size, own = len(self), np.flatnonzero(members)
+        lows = np.append(np.where(members, 0, -np.inf), np.full(len(own), -np.inf))
+        self.clip(np.append(np.arange(size), own), lows, np.append(np.full(size, np.inf), 0 * own))
+        ones = sparse.eye_array(size, format="csr")
+        self.dense(sparse.vstack([ones, slope * ones[own]]), in_float32=in_float32)
+        self.layers[-1] = self.layers[-1]._replace(is_kept=True)  # type: ignore[call-arg]
+
+    def logistic(self, members: NDArray[np.bool_], in_float32: bool) -> None:
+        error = ACTIVATION_ROUNDINGS / 4 * (FLOAT32_ROUNDOFF if in_float32 else EPSILON)
+        self.layers.append(Logistic(members, error))
+        self.low = np.where(members, expit(self.low) - error, self.low)
+        self.high = np.where(members, expit(self.high) + error, self.high)
+        self.quantum, self._max_magnitude = 0.0, np.where(members, self.magnitudes, self._max_magnitude)
+
+    def tanh(self, members: NDArray[np.bool_], in_float32: bool) -> None:
+        """Apply `2 * sigmoid(2 * value) - 1` to the members."""
+        self.scale(1.0 + members)
+        self.logistic(members, in_float32)
+        self.scale(1.0 + members, -1.0 * members)
 
     def pool(self, windows: NDArray[np.intp]) -> None:
         self.layers.append(MaxPool(windows))
@@ -146,6 +199,10 @@ class FloatNetwork:
                 values = (values @ layer.weights + layer.bias).clip(min=0 if layer.has_relu else -np.inf)
             elif isinstance(layer, MaxPool):
                 values = values[:, layer.windows].max(axis=2)
+            elif isinstance(layer, Clip):
+                values = values[:, layer.sources].clip(layer.low, layer.high)
+            elif isinstance(layer, Logistic):
+                values = np.where(layer.members, expit(values), values)
             else:
                 values = np.hstack([values, values**2])
         return values
@@ -164,7 +221,7 @@ class FloatNetwork:
     def _append(self, layer: Dense) -> None:
         """Append the layer, merged with a linear layer before it unless that one is a bottleneck."""
         last = self.layers[-1] if self.layers else None
-        if isinstance(last, Dense) and not last.has_relu:
+        if isinstance(last, Dense) and not (last.has_relu or last.is_kept):
             weights = sparse.csc_array(last.weights @ layer.weights)
             if weights.nnz <= last.weights.nnz + 2 * layer.weights.nnz:  # the second reads wider words
                 bias, error = last.bias @ layer.weights, last.error @ abs(layer.weights)
@@ -220,6 +277,16 @@ class Argmax:
         return float(max((moves + own[at]).max(initial=0) for at, moves in enumerate(rivals)))
 
 
+@dataclass(frozen=True)
+class LabelledArgmax(Argmax):
+    """Gives the number that labels the first of the highest scores."""
+
+    labels: tuple[int, ...]
+
+    def node(self, graph: GraphBuilder, scores: list[int], exponent: int) -> int:
+        return graph.lookup(graph.argmax(scores), self.labels)
+
+
 class _PerScoreDecision:
     def simplified(self, layer: Dense) -> Dense:
         return layer
@@ -230,25 +297,30 @@ class _PerScoreDecision:
 
 @dataclass(frozen=True)
 class RoundedScore(_PerScoreDecision):
-    """Rounds down the one score, which counts steps. Margins are in the model's units."""
+    """Rounds down the one score, or a vector of them, which count steps. Margins are in the model's units."""
 
     step: float
+    is_vector: bool = False
 
     @classmethod
-    def after(cls, network: FloatNetwork, step: float | None) -> "RoundedScore":
+    def after(cls, network: FloatNetwork, step: float | None, is_vector: bool = False) -> "RoundedScore":
         """Append the layer that divides by `step` and adds a half, and return the decision."""
-        if len(network) != 1 or step is None:
+        if (len(network) != 1 and not is_vector) or step is None:
             raise Unsupported(f"the model gives {len(network)} real numbers; expected one, and a step for it")
         network.scale(
             1 / step, 0.5, 0 if is_power_of_two(step) else EPSILON * (1 + network.magnitudes / step)
         )
-        return cls(step)
+        return cls(step, is_vector)
 
     def node(self, graph: GraphBuilder, scores: list[int], exponent: int) -> int:
-        return graph.sum([(1 << exponent, scores[0])]) if exponent > 0 else graph.shift(scores[0], -exponent)
+        steps = [
+            graph.sum([(1 << exponent, own)]) if exponent > 0 else graph.shift(own, -exponent)
+            for own in scores
+        ]
+        return graph.vector(steps) if self.is_vector else steps[0]
 
     def score_margins(self, scores: Floats) -> Floats:
-        return self.step * np.abs(scores - np.round(scores))[:, 0]
+        return self.step * np.abs(scores - np.round(scores)).min(axis=1)
 
     def margin(self, layer: Dense, before: Floats, own: Floats) -> float:
         return self.step * super().margin(layer, before, own)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.frontends.arithmetic.network import Dense
-from gatelearn.frontends.numerics import EPSILON, Floats
+from gatelearn.frontends.numerics import EPSILON, Floats, common_power_of_two
 from gatelearn.ir.graph import GraphBuilder
 
 Integers = NDArray[np.int64]
@@ -100,6 +100,35 @@ def integer_sums(
         low, high = math.ceil(starts[at] + lowest[at] - error), math.floor(starts[at] + highest[at] + error)
         found.append(IntegerSum(parts, offset, low, high, exponent, math.ldexp(error + lost[at], exponent)))
     return found
+
+
+def whole_sums(
+    graph: GraphBuilder, nodes: list[int], exponents: Integers, layer: Dense, units: Floats
+) -> list[IntegerSum]:
+    """Return the layer's sums as `integer_sums` does, but with whole weights, and all in one unit."""
+    lows, highs = np.array([graph.bounds(node) for node in nodes], np.int64).reshape(-1, 2).T
+    magnitude = np.ldexp(np.maximum(-lows, highs), exponents) @ abs(layer.weights) + np.abs(layer.bias)
+    largest, entries = magnitude.max(initial=0) or 1.0, layer.weights.tocoo()
+    source, total = entries.coords
+    scaled, spans = np.ldexp(entries.data, exponents[source]), (highs - lows + 0.0)[source]
+    # A rounded weight is off by a quarter on average, which half its input's span multiplies.
+    unit = float(np.median(units)) * _WEIGHT_SLACK * 4 / max(8.0, spans.mean() if len(spans) else 0)
+    exact = min(common_power_of_two(scaled), common_power_of_two(layer.bias))
+    exponent = int(np.frexp(np.clip(max(unit, exact), largest * 2.0**-_MAX_WORD_BITS, largest))[1]) - 1
+    weights = np.rint(real := np.ldexp(scaled, -exponent))
+    starts = np.ldexp(layer.bias, -exponent)
+    starts += np.bincount(total, (real - weights) * (lows[source] + spans / 2), len(units))
+    errors = np.bincount(total, np.abs(real - weights) * spans / 2, len(units)) + np.abs(
+        starts - np.rint(starts)
+    )
+    errors = np.ldexp(errors, exponent) + (0 if layer.quantum else 16 * EPSILON * magnitude)
+    terms: list[list[tuple[int, int]]] = [[] for _ in units]
+    for at, weight, own in zip(total.tolist(), weights.tolist(), source.tolist(), strict=True):
+        terms[at].append((int(weight), nodes[own]))
+    return [
+        IntegerSum(own, round(start), *graph.bounds(graph.weighted(own, round(start))), exponent, error)
+        for own, start, error in zip(terms, starts.tolist(), errors.tolist(), strict=True)
+    ]
 
 
 def approximate_signed_digits(
