@@ -17,7 +17,7 @@ import numpy as np
 from gatelearn.backends import Style
 from gatelearn.backends.c import stream as stream_c
 from gatelearn.backends.c.heading import with_heading
-from gatelearn.backends.c.macros import interface_hash, model_id
+from gatelearn.backends.c.macros import answer_type, interface_hash, is_tensor, model_id
 from gatelearn.backends.hdl.pipelining import is_streamed
 from gatelearn.backends.hdl.signal import signal_style
 from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
@@ -34,7 +34,7 @@ from gatelearn.ir.circuit import Circuit, with_gates, without_gates
 from gatelearn.ir.explanation import explain_circuit, output_meaning, sample_points, stream_facts
 from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph
-from gatelearn.ir.outputs import Scale
+from gatelearn.ir.outputs import Scale, vector_size
 from gatelearn.ir.rows import is_one_recording
 from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
@@ -244,10 +244,10 @@ def _usage_examples(circuit: Circuit, style: Style, point: Points) -> dict[str, 
     shown = inputs if len(inputs) <= _MAX_PORTS else inputs[:_PORTS_SHOWN_OF_MANY]
     rest = len(inputs) - len(shown)
     outputs = outputs if len(outputs) <= _MAX_PORTS else outputs[:1]
-    c = _c_example(style.name, shown, rest, isinstance(circuit.labels, Scale))
+    c = _c_example(circuit, style.name, shown, rest)
     verilog = _verilog_example(style.name, shown, rest, outputs)
     return {
-        "answer": None if rest else int(circuit.evaluate(point[None])[0]),
+        "answer": None if rest else int(circuit.evaluate(point[None]).flat[0]),
         "c": "\n".join(c) if style.writes("c") else None,
         "verilog": "\n".join(verilog) if style.writes("hdl") else None,
         "stream": "\n".join(_stream_example(style, shown, rest, outputs)) if is_streamed(style) else None,
@@ -261,17 +261,24 @@ def _value_comment(feature: Feature, value: int, reading: float) -> str:
     return "" if reading == value else f"{reading:.7g}"
 
 
-def _c_example(name: str, inputs: Sequence[_Input], rest: int, is_number: bool) -> Iterator[str]:
+def _c_example(circuit: Circuit, name: str, inputs: Sequence[_Input], rest: int) -> Iterator[str]:
     yield from ("#include <stdio.h>", f'#include "{name}.h"', "", "int main(void) {")
     yield f"  {name}_input input = {{0}};"
-    for port, feature, value, meaning in inputs:
+    for at, (port, feature, value, meaning) in enumerate(inputs):
+        field = f"in_x[{at}]" if is_tensor(circuit) else port.name
         if feature.wire.floating:
-            yield f"  input.{port.name} = {np.int32(value).view(np.float32)!s}f;"
+            yield f"  input.{field} = {np.int32(value).view(np.float32)!s}f;"
+        elif is_tensor(circuit):
+            yield f"  input.{field} = {value};" + f" /* {meaning} */" * bool(meaning)
         else:
             yield f"  {name}_set_{port.name}(&input, {value});" + f" /* {meaning} */" * bool(meaning)
     if rest:
         yield f"  /* and {rest:,} more: see {name}.h */"
-    if is_number:
+    if vector_size(circuit.labels):
+        yield f"  {answer_type(circuit.labels)} outputs[{name.upper()}_OUTPUTS];"
+        yield f"  {name}_predict(&input, outputs);"
+        yield f'  printf("%.10g\\n", (double)outputs[0] * {name.upper()}_STEP);'
+    elif isinstance(circuit.labels, Scale):
         yield f"  long long steps = {name}_predict(&input);"
         yield f'  printf("%.10g\\n", (double)steps * {name.upper()}_STEP);'
     else:
