@@ -1,5 +1,6 @@
 """Measure a bundle's size and speed on an FPGA, a microcontroller or this computer."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,15 @@ DEVICES = (*FPGAS, *PARTS, "host")
 
 
 def measure(
-    folder: str | PathLike[str], device: str, announce: ProgressCallback = no_progress
+    folder: str | PathLike[str], device: str, announce: ProgressCallback = no_progress, cc: str | None = None
 ) -> dict[str, Any]:
-    """Return the figures of the bundle's files on `device`, and add them to its report under `devices`."""
+    """Return the figures of the bundle's files on `device`, and add them to its report under `devices`.
+
+    `cc` is the command of the cross compiler to use for a microcontroller.
+    """
     folder = Path(folder)
+    if cc and device not in PARTS:
+        raise InputError(f"expected --cc with one of {', '.join(PARTS)}, got {device!r}; drop it")
     if "chip" in bundle.read_report(folder):
         from gatelearn.chip.measure import measure_chip  # it loads scikit-learn
 
@@ -55,7 +61,7 @@ def measure(
             figures = measure_fpga(device, circuit, style, files(".v"), announce)
         elif device in PARTS:
             announce(f"compiling and running for {device}")
-            figures = measure_c(device, circuit, style, files(".c", ".h"))
+            figures = measure_c(device, circuit, replace(style, cc=cc), files(".c", ".h"))
         else:
             announce("compiling and timing")
             figures = measure_host(circuit, style, files(".c", ".h"))
