@@ -17,7 +17,7 @@ from gatelearn.errors import InputError
 from gatelearn.ir.aig import Aig
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.outputs import Scale, is_signed
+from gatelearn.ir.outputs import Scale, element_bits, is_signed, vector_size
 
 _MAX_INLINED_LENGTH = 48  # characters
 
@@ -167,10 +167,11 @@ def input_ports(box: Box) -> list[HdlPort]:
 
 
 def output_ports(circuit: Circuit) -> list[HdlPort]:
-    """List the port of the answer, and then those of any scores."""
+    """List the port of the answer, or one for each element of a vector, and then those of any scores."""
     labels, scores = circuit.labels, circuit.scores
     name = "value" if isinstance(labels, Scale) else "class_index"
-    ports = [HdlPort(name, circuit.output_bits, is_signed(labels), "the answer")]
+    names = {f"{name}_{at}": f"output {at}" for at in range(vector_size(labels))} or {name: "the answer"}
+    ports = [HdlPort(own, element_bits(labels), is_signed(labels), meaning) for own, meaning in names.items()]
     if scores is not None and not isinstance(labels, Scale):
         owners = [f"the score of {in_comment(label)}" for label in labels[: len(scores.nodes)]]
         if len(owners) == 1:

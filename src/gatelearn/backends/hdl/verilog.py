@@ -99,6 +99,8 @@ def _choose_vectors(circuit: Circuit, vectors: Points) -> tuple[Points, NDArray[
     """Choose a few of the test vectors for each class. Return them with the circuit's answers."""
     vectors = vectors[np.random.default_rng(0).permutation(len(vectors))]
     answers = circuit.evaluate(circuit.box.from_ports(vectors))
+    if answers.ndim > 1:  # a vector has no classes
+        return vectors[:_MAX_VECTORS], answers[:_MAX_VECTORS]
     order = np.argsort(answers, kind="stable")
     rank = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
     chosen = np.sort(order[rank < max(_VECTORS_PER_CLASS, 128 // len(np.unique(answers)))])[:_MAX_VECTORS]
