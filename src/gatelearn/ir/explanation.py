@@ -18,7 +18,7 @@ from gatelearn.errors import InputError
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.conditions import Condition, GraphConditions, as_bitset, conjunction
 from gatelearn.ir.graph import Graph, Op
-from gatelearn.ir.outputs import Labels, Scale, plain_labels
+from gatelearn.ir.outputs import Labels, Scale, plain_labels, rows_differ, vector_size
 from gatelearn.ir.simulation import random_points
 from gatelearn.ir.stream import Stream
 
@@ -71,8 +71,10 @@ def explain_circuit(
             {"feature": at, "tips": int(counts[at]), "typical": typical[at]}
             for at in (range(len(box)) if len(box) <= _MAX_INPUTS else shown)
         ],
-        "regions": decision_regions(box, labels, evaluate, sample, ranking[:2]),
-        "rules": extract_rules(graph, box, labels, sample),
+        "regions": None
+        if vector_size(labels)
+        else decision_regions(box, labels, evaluate, sample, ranking[:2]),
+        "rules": None if vector_size(labels) else extract_rules(graph, box, labels, sample),
     }
 
 
@@ -141,7 +143,7 @@ def influence_counts(evaluate: Evaluate, sample: PointSample, is_number: bool) -
     points, answers = sample.points, sample.answers
     generator, (count, width) = np.random.default_rng(0), points.shape
     starts, ends = generator.integers(count, size=(2, _PAIRS_PER_POINT * max(count, 256)))
-    pairs = np.flatnonzero(answers[starts] != answers[ends])[: max(count, 256)]
+    pairs = np.flatnonzero(rows_differ(answers[starts], answers[ends]))[: max(count, 256)]
     if not len(pairs):
         return np.zeros(width, np.int64)
     starts, ends = starts[pairs], ends[pairs]
@@ -152,7 +154,7 @@ def influence_counts(evaluate: Evaluate, sample: PointSample, is_number: bool) -
         middle = (near + far) // 2
         given = evaluate(np.where(order < middle[:, None], last, first))
         # A number has changed once it is over half way.
-        gone, left = np.abs(given - answers[starts]), np.abs(given - answers[ends])
+        gone, left = (np.abs(given - answers[at]).reshape(len(at), -1).sum(axis=1) for at in (starts, ends))
         stays = gone <= left if is_number else gone == 0
         near, far = np.where(stays, middle, near), np.where(stays, far, middle)
     return np.bincount((order == near[:, None]).argmax(axis=1), minlength=width)

@@ -173,7 +173,8 @@ def _output_summary(record: Record) -> Iterable[str | Html]:
     if "labels" not in record:
         scale = record["output"]
         low, high = (f"{scale[end] * scale['step']:.10g}" for end in ("low", "high"))
-        return f"It gives a number from {low} to {high}, in steps of {scale['step']:.10g}."
+        numbers = counted(scale["size"], "number") if scale.get("size") else "a number"
+        return f"It gives {numbers} from {low} to {high}, in steps of {scale['step']:.10g}."
     labels = record["labels"]
     named = [Html(tag("span.label", short(label, 30)) + " ") for label in labels[:_MAX_LABELS]]
     more = f"and {len(labels) - len(named):,} more" * (len(labels) > len(named))
