@@ -47,6 +47,7 @@ def search(
     only: Literal["c", "hdl"] | None = None,
     time: float | None = None,
     balanced: bool = False,
+    cc: str | None = None,
     window: int | Literal["auto"] | None = None,
     hop: int | None = None,
     smoothing: int | None = None,
@@ -79,6 +80,7 @@ def search(
         instructions, for the slowest row or on average for a sample.
     on : the devices that those are counted for; by default "xilinx7" (six inputs) and "cortex-m0".
     only : "c" or "hdl", if only that will be exported.
+    cc : the command of the cross compiler that the C's budgets hold for, such as "arm-none-eabi-gcc".
     time : seconds to search. Without it the work is fixed, and the same call gives the same circuit.
     balanced : count every class alike, however rare.
     window, hop : the samples in a window, or "auto", and between two answers. Without a `window`, each
@@ -108,7 +110,7 @@ def search(
         families,
         repeat,
         random_state,
-        Style(only=only),
+        Style(only=only, cc=cc),
         n_jobs=n_jobs,
         task=task,
         normal=normal,

@@ -125,13 +125,14 @@ def verify(
 def measure(
     folder: Annotated[Path, Argument(metavar="DIR", help="A bundle. Its C is compiled and run.")],
     device: Annotated[str, Option("--on", metavar="DEVICE", help=_DEVICES)],
+    cc: options.Compiler = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find a bundle's size and speed on a device. Exits with 1 if it does not fit."""
     with show_progress() as progress:
         from gatelearn.api import measure as api
 
-        record = api.measure(folder, device, progress)
+        record = api.measure(folder, device, progress, cc)
     if as_json:
         show(record, as_json)
     else:
