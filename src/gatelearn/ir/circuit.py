@@ -275,6 +275,10 @@ def without_gates(circuit: Circuit) -> Circuit:
 
 def with_stream(circuit: Circuit, stream: Stream) -> Circuit:
     """Put a classifier behind the stream whose features its box names. Both lose what it does not read."""
+    if size := vector_size(circuit.labels):
+        raise InputError(
+            f"expected one answer for each window, got a model of {size} outputs; compile each alone"
+        )
     read = features_read(circuit.graph) or [0]
     if circuit.top_feature is not None:  # it reads and names only features that the score reads
         builder = GraphBuilder(circuit.box)
