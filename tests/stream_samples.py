@@ -177,6 +177,26 @@ def heavy_circuit(stream):
     )
 
 
+def alike_circuit():
+    """Five counts and five energies, each over two hops. The last feature reads the first count again."""
+    highs = [high for at in range(5) for high in (8, 8, 8 * 2000 * (at + 5), 8 * 2000 * (at + 5))]
+    registers = tuple(Register(f"r{at}", 0, high) for at, high in enumerate(highs))
+    g, state = GraphBuilder(step_box(registers, CHANNELS)), GraphBuilder(state_box(registers))
+    step, after_hop, features = list(map(g.input, range(20))), [], []
+    for at in range(10):
+        gathered, kept = state.input(2 * at), state.input(2 * at + 1)
+        total = state.sum([(1, gathered), (1, kept)])
+        term = (at // 2 + 5, g.absolute(g.input(20))) if at % 2 else (1, g.at_least(g.input(21), 20 * at + 9))
+        step[2 * at] = g.sum([(1, step[2 * at]), term])
+        after_hop += [state.constant(0), gathered]
+        features.append(state.logarithm(total, 3) if at % 2 else total)
+    graphs = g.finish_all(step), state.finish_all([*features, state.input(1)]), state.finish_all(after_hop)
+    stream = Stream(CHANNELS, registers, *graphs, tuple(WindowFeature(f"f{at}") for at in range(11)), 8, 16)
+    g = GraphBuilder(stream.box)
+    rule = g.finish(g.sum((at + 1, g.input(at)) for at in range(11)))
+    return with_stream(word_level_circuit(stream.box, Scale.of(rule), rule), stream)
+
+
 SHAPES = {
     "smoothed": lambda: small_circuit(small_stream(smoothing=3), scores=True),
     "odd periods": lambda: small_circuit(small_stream(13, 6, 3, smoothing=4), numbers=True),

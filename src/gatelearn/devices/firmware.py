@@ -18,7 +18,7 @@ from gatelearn.devices.microcontroller import (
     LEVELS,
     PARTS,
     FirmwareRun,
-    flash_bytes,
+    compiler_name,
     measure_firmware,
     run_on,
 )
@@ -31,12 +31,17 @@ _LOUDNESS = 0.25
 _ENTRY = """#include "{name}.h"
 typedef struct {{ {name}_sample sample; uint8_t call; }} row;
 static {name}_state state;
-int32_t entry(const void *given) {{
+__attribute__((section(".text.entry"))) int32_t entry(const void *given) {{
   const row *own = given;
   if (own->call == 0) return {push};
   if (own->call == 1) return {answer};
   {name}_init(&state);
   return 0;
+}}
+"""
+# It counts in flash, as the linker keeps the entry's whole section, but is not run.
+_SCORE = """__attribute__((used, section(".text.entry"))) void score(void *scores) {{
+  {name}_scores(&state.features, scores);
 }}
 """
 
@@ -68,6 +73,7 @@ def measure_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str,
         "part": PARTS[device],
         "fits": True,
         "flags": LEVELS[style.optimize],
+        **({"compiler": compiler_name(style.cc)} if style.cc else {}),
         "flash": run.flash,
         "stack": run.stack,
         "ram": run.ram,
@@ -76,13 +82,6 @@ def measure_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str,
         **({} if run.cycles is None else {"cycles": spread(run.cycles)}),
         "samples_checked": sum(map(len, signals)),
     }
-
-
-def flash_of_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -> int:
-    """Return the `flash` of `measure_c`, running only one row or sample."""
-    if not circuit.stream:
-        return flash_bytes(device, circuit, style, sources)
-    return _checked_run(device, circuit, style, sources, [circuit.stream.channels.each("low")[None]])[0].flash
 
 
 def _checked_run(
@@ -103,8 +102,8 @@ def _checked_run(
 
     push = f"{name}_push(&state, &own->sample)"
     push, answer = (f"{push}, 0", f"{name}_finish(&state)") if stream.is_clip else (push, "state.answer")
-    entry = _ENTRY.format(name=name, push=push, answer=answer).encode()
-    run = run_on(device, {**sources, "gatelearn-entry.c": entry}, rows, style.optimize)
+    entry = (_ENTRY + _SCORE * bool(circuit.scores)).format(name=name, push=push, answer=answer).encode()
+    run = run_on(device, {**sources, "gatelearn-entry.c": entry}, rows, style.optimize, style.cc)
     ready = 1 + np.flatnonzero(run.answers[calls == _Call.PUSH])
     if not np.array_equal(run.answers[calls == _Call.ANSWER], expected.answers.astype(np.int32)) or not (
         stream.is_clip or np.array_equal(ready, ends)

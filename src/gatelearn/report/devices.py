@@ -52,7 +52,8 @@ def _fpga_figures(record: Record, clocked: bool = False) -> Rows:
 def _program_figures(record: Record) -> Rows:
     each = "sample" if "samples_checked" in record else "prediction"
     if "flash" in record:
-        yield "flash", f"{record['flash']:,} bytes at {record['flags']}"
+        compiler = f" with {printable(record['compiler'])}" if "compiler" in record else ""
+        yield "flash", f"{record['flash']:,} bytes at {record['flags']}{compiler}"
         held = "of state" if each == "sample" else "static"
         yield "RAM", f"{record['stack']:,} bytes of stack at worst seen, {record['ram']:,} {held}"
     for unit in ("instructions", "cycles"):

@@ -2,83 +2,73 @@
 
 `push` runs the stream's graphs, which `function.assignments` writes, under a few counters. At the end of a
 window it stores the features in the state and calls the classifier's `predict`, so every other function of
-the classifier works on a stream too.
+the classifier works on a stream too. Each slower graph is a function of its own, or a compiler would carry
+values from one to the next, and run out of registers.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from gatelearn.backends import Style
-from gatelearn.backends.c.expressions import indented, number, storage_type
+from gatelearn.backends.c.expressions import block, constant, indented, loop, unsigned_type
 from gatelearn.backends.c.function import assignments
 from gatelearn.backends.c.macros import answer_type, interface_hash
+from gatelearn.backends.c.stream_state import Bank, State, own_field, state_of
 from gatelearn.backends.c.writer import TranslationUnit, Variable
 from gatelearn.backends.text import c_type, port_names, render
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.graph import Graph
+from gatelearn.ir.graph import Graph, Op
 from gatelearn.ir.signal_runs import stream_of
-from gatelearn.ir.stream import Register, Stream, features_read, smoothing_graph, smoothing_registers
+from gatelearn.ir.stream import (
+    Stream,
+    features_read,
+    restricted,
+    smoothing_graph,
+    smoothing_registers,
+    writes,
+)
 
-
-class _Field(NamedTuple):
-    """A field of the state."""
-
-    name: str
-    register: Register
-
-    @property
-    def ctype(self) -> str:
-        return storage_type(self.register.low, self.register.high)
-
-    @property
-    def variable(self) -> Variable:
-        return Variable(f"state->{self.name}", self.ctype)
-
-    def constant(self, value: int) -> str:
-        return number(value) + "u" * self.ctype.startswith("u")
-
-    def store(self, value: int) -> str:
-        return f"state->{self.name} = {self.constant(value)};"
-
-    def add(self, sign: str) -> str:
-        return f"state->{self.name} = ({self.ctype})(state->{self.name} {sign} {self.constant(1)});"
+_MIN_CLEARED_BY_LOOP = 12  # registers, below which their own stores are shorter
 
 
 def header_text(circuit: Circuit, style: Style) -> str:
     """Write the part of `NAME.h` that declares the sample, the state and the stream's functions."""
-    return render("stream.h", fields=_layout(circuit), **_context(circuit, style))
+    return render("stream.h", fields=state_of(circuit).fields, **_context(circuit, style))
 
 
 def source_text(unit: TranslationUnit, circuit: Circuit) -> str:
     """Write the stream's functions, which follow `predict` in `NAME.c`."""
-    stream = stream_of(circuit)
-    registers = [field.variable for field in _registers(stream)]
+    stream, state = stream_of(circuit), state_of(circuit)
     samples = [
         Variable(f"sample->{name}", c_type(channel.wire), channel)
         for name, channel in zip(port_names(stream.channels), stream.channels, strict=True)
     ]
-    features = [
-        Variable(f"state->features.{name}", c_type(feature.wire))
-        for name, feature in zip(port_names(circuit.box), circuit.box, strict=True)
-    ]
-
-    def update(graph: Graph) -> list[str]:
-        return assignments(unit, graph, registers, registers)
-
-    step = assignments(unit, stream.step, [*registers, *samples], registers)
-    if max(features_read(stream.step), default=0) < len(registers):
+    step = _writes(unit, stream.step, state.registers, samples)
+    if max(features_read(stream.step), default=0) < len(state.registers):
         step.insert(0, "(void)sample;")
-    updates = [(every, update(graph)) for every, graph in stream.updates]
-    answer = assignments(unit, stream.features, registers, features)
-    answer += _classification(unit, circuit)
-    after_hop = update(stream.after_hop) if stream.after_hop else []
+    functions, calls = [], []
+    for every, graph in stream.updates:
+        name = unit.names.fresh(f"once_in_{every}")
+        functions.append(
+            (name, f"The work of one sample in {every:,}.", _writes(unit, graph, state.registers))
+        )
+        calls.append((every, [f"{name}(state);"]))
+    if stream.after_hop:
+        comment = "What a hop has gathered is handed on, and cleared for the next."
+        functions.append(("start_hop", comment, _after_hop(unit, stream.after_hop, state)))
+    answer = [*_features(unit, circuit, state), *_classification(unit, circuit)]
+    if not stream.is_clip:
+        functions.append(("answer_window", "The window's features, and their answer.", answer))
+    unit.helpers |= {"NOT_INLINED"} if functions else set()
     return render(
         "stream.c",
-        resets=[field.store(field.register.reset) for field in _layout(circuit)],
+        banks=state.banks,
+        resets=list(_resets(state)),
+        functions=functions,
         step=step,
-        slower=list(_slower_work(stream, updates, bool(after_hop))),
+        slower=list(_slower_work(stream, calls)),
         answer=answer,
-        after_hop=after_hop,
         **_context(circuit, unit.style),
     ).rstrip("\n")
 
@@ -112,35 +102,97 @@ def _context(circuit: Circuit, style: Style) -> dict[str, Any]:
     }
 
 
-def _registers(stream: Stream) -> list[_Field]:
-    return list(map(_Field, port_names(stream.state_box, "reg"), stream.registers))
+def _resets(state: State) -> Iterator[str]:
+    singles = [field for field in state.fields if len(field.registers) == 1]
+    variables = [(field.variable, field.registers[0]) for field in singles]
+    for bank in state.banks:
+        for array in bank.arrays:
+            elements = (Variable(f"{array.variable.text}[{index}]", array.ctype) for index in bank.indices)
+            variables += zip(elements, array.registers, strict=True)
+    if is_cleared := sum(register.reset == 0 for _, register in variables) >= _MIN_CLEARED_BY_LOOP:
+        yield "/* Being volatile, the loop calls no memset. */"
+        yield "volatile unsigned char *const bytes = (unsigned char *)state;"
+        yield from block("for (uint32_t at = 0u; at < sizeof(*state); at++)", ["bytes[at] = 0u;"])
+    for variable, register in variables:
+        if register.reset or not is_cleared:
+            yield f"{variable.text} = {constant(register.reset, variable.ctype)};"
 
 
-def _own(registers: Sequence[Register]) -> list[_Field]:
-    return [_Field(register.name, register) for register in registers]
+def _writes(
+    unit: TranslationUnit, graph: Graph, registers: Sequence[Variable], samples: Sequence[Variable] = ()
+) -> list[str]:
+    """Write a graph that gives the registers their new values.
 
-
-def _layout(circuit: Circuit) -> list[_Field]:
-    """Order the state's fields: those of each sample first, and narrow ones before wide ones.
-
-    Short loads reach only so many items into a struct, on a Cortex-M0 and on an AVR.
+    A register that latches a value, and is read only after that, is written first and then read back. Many
+    such latches then share one `if`.
     """
-    stream = stream_of(circuit)
-    registers, periods = _registers(stream), dict.fromkeys(range(len(stream.registers)), stream.hop + 1)
-    for every, graph in sorted(stream.stages, reverse=True):
-        idle = {at for at in graph[-1].args if not any(at in node.args for node in graph[:-1])}
-        used = features_read(tuple(node for at, node in enumerate(graph) if at not in idle))
-        periods.update(dict.fromkeys(used, every))
-    ranked = [(1, field) for field in _own(list(stream.counters.values()))]
-    ranked += [(periods[at], field) for at, field in enumerate(registers)]
-    rest = [*stream.waiting, *smoothing_registers(circuit.labels, stream.smoothing)]
-    ranked += [(stream.hop + 1, field) for field in _own(rest)]
+    fanouts, latches, nodes = Counter(arg for node in graph for arg in node.args), [], list(graph)
+    for register, at in writes(graph).items():
+        args = [graph[arg] for arg in graph[at].args]
+        if graph[at].op is Op.SELECT and all(arg.op is Op.INPUT for arg in args):
+            old = [
+                arg for arg in graph[at].args[1:] if graph[arg].values == (register,) and fanouts[arg] == 1
+            ]
+            if old and graph[old[0]][-2:] == graph[at][-2:]:
+                latches.append(register)
+                nodes[at] = graph[old[0]]
+    others = [register for register in writes(graph) if register not in latches]
+    return [
+        *_some(unit, graph, [*registers, *samples], registers, latches),
+        *_some(unit, tuple(nodes), [*registers, *samples], registers, others),
+    ]
 
-    def place(entry: tuple[int, _Field]) -> tuple[bool, int]:
-        every, field = entry
-        return every >= max(2, stream.hop), int(field.ctype.removeprefix("u")[3:-2])
 
-    return [field for _, field in sorted(ranked, key=place)]
+def _some(
+    unit: TranslationUnit,
+    graph: Graph,
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    chosen: Sequence[int],
+) -> list[str]:
+    """Write the statements that store the chosen outputs of a graph."""
+    if not chosen:
+        return []
+    part = restricted(graph, chosen, {at: at for at in range(len(inputs))})
+    return assignments(unit, part, inputs, [outputs[at] for at in chosen])
+
+
+def _elements(bank: Bank, state: str) -> list[Variable]:
+    return [Variable(f"{state}->{array.name}[at]", array.ctype) for array in bank.arrays]
+
+
+def _after_hop(unit: TranslationUnit, graph: Graph, state: State) -> list[str]:
+    singles = [register for register in writes(graph) if register not in state.in_banks]
+    lines = _some(unit, graph, state.registers, state.registers, singles)
+    if banks := [bank for bank in state.banks if writes(bank.after_hop)]:
+        lines.append(
+            f"volatile {unit.style.name}_state *const own = state; /* so that no memcpy is called */"
+        )
+    for bank in banks:
+        elements = _elements(bank, "own")
+        lines += loop("at", len(bank.features), assignments(unit, bank.after_hop, elements, elements))
+    return lines
+
+
+def _features(unit: TranslationUnit, circuit: Circuit, state: State) -> list[str]:
+    """Write the statements that store the features in the state."""
+    fields = [
+        Variable(f"state->features.{name}", c_type(feature.wire))
+        for name, feature in zip(port_names(circuit.box), circuit.box, strict=True)
+    ]
+    singles = sorted(set(range(len(fields))).difference(*(bank.features for bank in state.banks)))
+    lines = _some(unit, stream_of(circuit).features, state.registers, fields, singles)
+    if state.banks:
+        lines.append("unsigned char *const fields = (unsigned char *)&state->features; /* a byte each */")
+    for bank in state.banks:
+        places = unit.table(
+            "feature_places", bank.features, "The field that each feature of a loop goes to.", ctype="uint8_t"
+        )
+        field = Variable(f"fields[{places.at('at')}]", "uint8_t")
+        lines += loop(
+            "at", len(bank.features), assignments(unit, bank.feature, _elements(bank, "state"), [field])
+        )
+    return lines
 
 
 def _classification(unit: TranslationUnit, circuit: Circuit) -> list[str]:
@@ -148,20 +200,15 @@ def _classification(unit: TranslationUnit, circuit: Circuit) -> list[str]:
     count, ctype = stream_of(circuit).smoothing, answer_type(circuit.labels)
     lines = [f"state->answer = {unit.style.name}_predict(&state->features);"]
     if count > 1:
-        history = _own(smoothing_registers(circuit.labels, count))
+        history = map(own_field, smoothing_registers(circuit.labels, count))
         words = [Variable("state->answer", ctype), *(field.variable for field in history)]
         lines += assignments(unit, smoothing_graph(circuit.labels, count), words, words)
     return lines
 
 
-def _slower_work(stream: Stream, updates: Sequence[tuple[int, list[str]]], after_hop: bool) -> Iterator[str]:
+def _slower_work(stream: Stream, updates: Sequence[tuple[int, list[str]]]) -> Iterator[str]:
     """Write the counters, and the work that they make due. Rarer work nests in the test of commoner work."""
-    counters = {period: _Field(each.name, each) for period, each in stream.counters.items()}
-
-    def is_due(every: int) -> str:
-        field = counters.get(every, counters[stream.hop])
-        mask = f"((uint32_t)state->{field.name} & {every - 1}u) == 0u"
-        return f"state->{field.name} == {field.constant(0)}" if every in counters else mask
+    counters = {period: own_field(register) for period, register in stream.counters.items()}
 
     def nested(work: Sequence[tuple[int, list[str]]], outer: int) -> Iterator[str]:
         while work:
@@ -170,22 +217,21 @@ def _slower_work(stream: Stream, updates: Sequence[tuple[int, list[str]]], after
             if every == outer:
                 yield from lines
                 work = work[1:]
-            else:
-                yield f"if ({is_due(every)}) {{ /* once in {every:,} samples */"
-                yield from indented(nested(work[:count], every))
-                yield "}"
-                work = work[count:]
+                continue
+            phase = counters.get(every, counters[stream.hop]).name
+            is_due = f"{phase} == 0u" if every in counters else f"({phase} & {every - 1}u) == 0u"
+            yield from block(f"if ({is_due})", nested(work[:count], every))
+            work = work[count:]
 
     for period, field in counters.items():
-        if period.bit_count() == 1:
-            following = f"((uint32_t)state->{field.name} + 1u) & {period - 1}u"
-            yield f"state->{field.name} = ({field.ctype})({following});"
-        else:
-            yield f"if (state->{field.name} == {field.constant(period - 1)}) {{"
-            yield from (f"  {field.store(0)}", "} else {", f"  {field.add('+')}", "}")
+        kind = unsigned_type(period)
+        old = f"({kind})state->{field.name}"
+        masked, wrapped = f"({old} + 1u) & {period - 1}u", f"({old} == {period - 1}u) ? 0u : ({old} + 1u)"
+        yield f"const {kind} {field.name} = {masked if period.bit_count() == 1 else wrapped};"
+        yield f"state->{field.name} = ({field.ctype}){field.name};"
     at_hop = [] if stream.is_clip else ["answer_window(state);", "ready = 1;"]
-    for field in _own(stream.waiting):
-        condition = f"if (state->{field.name} > {field.constant(0)}) {{"
-        at_hop = [condition, f"  {field.add('-')}", "} else {", *indented(at_hop), "}"]
-    at_hop += ["start_hop(state);"] * after_hop
+    for field in map(own_field, stream.waiting):
+        waits = block(f"if (state->{field.name} > {field.constant(0)})", [f"state->{field.name}--;"])
+        at_hop = [*waits[:-1], "} else {", *indented(at_hop), "}"]
+    at_hop += ["start_hop(state);"] * bool(stream.after_hop)
     yield from nested([*updates, *[(stream.hop, at_hop)] * bool(at_hop)], 1)
