@@ -14,6 +14,7 @@ from gatelearn.extend import GraphBuilder, Trial
 from gatelearn.model_search import budget, driver, schedule, synthesis
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.families import FAMILIES, Family
+from gatelearn.model_search.trials import Clock
 
 X = np.random.default_rng(0).integers(256, size=(1500, 6))
 Y = ((X[:, 0] - 128) ** 2 + (X[:, 1] - 128) ** 2 < 100**2).astype(int)
@@ -131,7 +132,43 @@ def test_when_the_time_is_up_the_choice_is_neither_refitted_nor_joined_by_others
     assert (unhurried.record["recipe"]["all_rows"], len(unhurried.front)) == (True, 2)
 
 
-def test_the_clock_scales_estimates_by_its_pace():
-    assert synthesis.Clock(time.time() + 1000, pace=2).has(400)
-    assert not synthesis.Clock(time.time() + 1000, pace=2).has(600)
-    assert synthesis.Clock(math.inf).has(1e9)
+def test_the_clock_scales_estimates_by_each_family_s_usual_pace():
+    clock = Clock(time.time() + 1000)
+    for family, seconds in [("slow", 9000), ("slow", 400), ("slow", 400), ("quick", 50), ("usual", 200)]:
+        clock.record(family, 100, seconds)
+    assert [clock.has(400, family) for family in ("slow", "quick", "usual", "new")] == [
+        False,
+        True,
+        True,
+        True,
+    ]
+    assert not clock.has(600, "new")
+    assert Clock(math.inf).has(1e9)
+
+
+def test_a_timed_search_has_all_that_an_untimed_one_finds_and_chooses_no_worse(monkeypatch):
+    explorations, trials = [], [Trial({"tries": tries, "distilled": False}, 0.02) for tries in (1, 1, 2)]
+    monkeypatch.setitem(FAMILIES, "tree", FAMILIES["tree"]._replace(trials=lambda *_, **hints: trials))
+    monkeypatch.setattr(
+        driver, "explore", lambda *given: explorations.append(schedule.explore(*given)) or explorations[-1]
+    )
+    untimed, timed = (
+        gl.search(X[:200], Y[:200], families="tree", only="c", time=each) for each in (None, 1e6)
+    )
+    recipes = [
+        [each.recipe for each in pool] for pool in (explorations[0].candidates, explorations[1].untimed)
+    ]
+    assert recipes[0] == recipes[1]
+    assert timed.record["tried"] > untimed.record["tried"]
+    assert timed.best.validation >= untimed.best.validation
+
+
+def test_a_trial_that_would_overrun_is_not_started(speckled, monkeypatch):
+    def learn(task, seconds):
+        assert seconds < 1
+        return learn_tables(task)
+
+    trials = [Trial({"seconds": seconds}, seconds) for seconds in (1e7, 0.01)]
+    monkeypatch.setitem(FAMILIES, "tables", Family(lambda task, max_gates: trials, learn))
+    monkeypatch.setattr(schedule, "_MIN_WORK", 1e9)
+    assert gl.search(*speckled, families="tables", only="c", time=1e4).record["ended_by_clock"]

@@ -69,7 +69,7 @@ def test_a_missing_compiler_shows_before_the_search(monkeypatch):
     def refuse(*_):
         raise ToolError("no compiler")
 
-    monkeypatch.setattr(budget, "flash_of_c", refuse)
+    monkeypatch.setattr(budget, "fit_c", refuse)
     steps = []
     with pytest.raises(ToolError, match="no compiler"):
         gl.search(X, Y, max_flash=300, families="tree", progress=steps.append)

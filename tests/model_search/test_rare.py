@@ -5,12 +5,19 @@ import pytest
 
 import gatelearn as gl
 from gatelearn.learners.task import Task, Trial
+from gatelearn.model_search import schedule, synthesis
 from gatelearn.model_search.objectives import Classification
 from gatelearn.model_search.rare_classes import learn_rule
-from gatelearn.model_search.trials import TrialRunner
+from gatelearn.model_search.trials import Clock, TrialRunner
 from gatelearn.report.html.accuracy import accuracy_card
 from gatelearn.report.text import describe
 from gatelearn.tables.splits import RowStructure, validation_folds
+
+
+@pytest.fixture(autouse=True)
+def little_work(monkeypatch):
+    monkeypatch.setattr(schedule, "_MIN_WORK", 0.3)
+    monkeypatch.setattr(synthesis, "_FRONT_POINTS", 2)
 
 
 def readings(seed, rare, count=2000):
@@ -80,7 +87,7 @@ def test_a_budget_that_holds_only_one_of_the_rules_gets_that_one():
     runner = TrialRunner(
         task, validation_folds(y, task.weights, RowStructure(), 0), Classification(np.arange(8))
     )
-    plain = runner.run([("tree", Trial({"tries": 1, "distilled": False}, 1.0))], 1, np.inf)
+    plain = runner.run([("tree", Trial({"tries": 1, "distilled": False}, 1.0))], 1, Clock())
     ruled = runner.with_rules([next(each for each in plain if each.finds == {0, 1})])
     assert (ruled[0].finds, ruled[-1].finds) == ({0, 1, 2}, set(range(8)))
     assert ruled[0].model.gates < ruled[-1].model.gates

@@ -19,7 +19,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.backends.c.source import estimate
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.learners.cuts import ADDER_GATES
@@ -137,9 +136,19 @@ class Detector:
         residuals = len(ports) * (34 if self.squared else 12)
         return round(ADDER_GATES * (terms + residuals + 8 * _digits(self.prototypes).sum()))
 
-    @cached_property
+    @property
     def flash(self) -> int:
-        return estimate(self.graph(self.inputs.box), self.inputs.box).flash
+        # The loops, and the tables of the terms, the biases and the prototypes.
+        terms, coordinates = (
+            np.count_nonzero(self.whitening.weights),
+            self.prototypes.size * self.prototypes.any(),
+        )
+        return int(
+            150
+            + 3 * terms
+            + 4 * len(self.inputs.box)
+            + coordinates * (0.5 + 0.5 * (self.prototypes.max() > 7))
+        )
 
     @property
     def drift_allowance(self) -> float:

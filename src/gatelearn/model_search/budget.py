@@ -6,15 +6,13 @@ Measuring needs synthesis or a C compiler, so the search ranks candidates by `Bu
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Literal
 
 from gatelearn.backends import Style
-from gatelearn.backends.c.source import write_header, write_source
-from gatelearn.devices.firmware import flash_of_c, measure_c
+from gatelearn.devices.c_forms import fit_c
 from gatelearn.devices.fpga import FPGAS
-from gatelearn.devices.harness import DoesNotFit
 from gatelearn.devices.microcontroller import PARTS
 from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of
 from gatelearn.errors import InputError
@@ -38,7 +36,7 @@ _UNIT_NAMES: dict[Unit, str] = {
     "instructions": "instructions",
     "ram": "bytes of RAM",
 }
-_C_UNITS: frozenset[Unit] = frozenset(["flash", "instructions", "ram"])
+_C_UNITS: tuple[Unit, ...] = ("flash", "ram", "instructions")
 _DEFAULT_FPGA, _DEFAULT_MICROCONTROLLER = "xilinx7", "cortex-m0"
 _TOO_LARGE = 10**9  # the size in each unit of a program that the part cannot hold
 
@@ -92,7 +90,7 @@ class Budget:
                     raise InputError(f"expected a whole number of {name}, 0 or more, got {limit!r}")
                 limits[unit] = int(limit)
         devices = [on] if isinstance(on, str) else list(dict.fromkeys(on or ()))
-        known = [*FPGAS] * ("luts" in limits) + [*PARTS] * bool(_C_UNITS & limits.keys())
+        known = [*FPGAS] * ("luts" in limits) + [*PARTS] * bool(limits.keys() & _C_UNITS)
         if unknown := [device for device in devices if device not in known]:
             wanted = "a budget of LUTs or flash, RAM or instructions with it"
             expected = f"one of {', '.join(known)}" if known else wanted
@@ -120,11 +118,11 @@ class Budget:
     @property
     def counts_gates(self) -> bool:
         """Whether measuring needs the gates, and not only the C."""
-        return not _C_UNITS.issuperset(self.units)
+        return any(unit not in _C_UNITS for unit in self.units)
 
     @property
     def counts_c(self) -> bool:
-        return not _C_UNITS.isdisjoint(self.units)
+        return any(unit in _C_UNITS for unit in self.units)
 
     @property
     def devices(self) -> list[str]:
@@ -228,34 +226,23 @@ class Budget:
         return optimise_for_steps(circuit, _SQUEEZE_STEPS)
 
     def fit(self, circuit: Circuit, style: Style) -> tuple[Circuit, Sizes]:
-        """Return the circuit in the form that suits the limits, and its sizes."""
-        return circuit, self.measure(circuit, style)
+        """Give a circuit the form of C that suits the limits, and measure what `export` would then write.
 
-    def measure(self, circuit: Circuit, style: Style) -> dict[Unit, int]:
-        """Measure what `export` would write in that style, in the leading unit and all that have limits."""
-        sizes: dict[Unit, int] = {}
-        if style.optimize == "speed" and circuit.has_gates:
-            circuit = reduce_depth(circuit)
+        The sizes are in the leading unit, and then in all others that have limits.
+        """
+        sizes: dict[Unit, float] = {}
+        written = reduce_depth(circuit) if style.optimize == "speed" and circuit.has_gates else circuit
         if "gates" in self.units:
-            sizes["gates"] = circuit.gates
+            sizes["gates"] = written.gates
         if "luts" in self.units:
-            sizes["luts"] = count_luts(circuit.hardware, self.lut_inputs)
+            sizes["luts"] = count_luts(written.hardware, self.lut_inputs)
         if self.counts_c:
-            sizes |= self._measure_c(circuit, style)
-        return {unit: sizes[unit] for unit in dict.fromkeys([self.unit, *self.units])}
+            flash, ram, instructions = map(self.limits.get, _C_UNITS)
+            written, cost = fit_c(written, style, self.microcontroller, flash, ram, instructions)
+            circuit = replace(circuit, provenance=written.provenance)
+            sizes |= zip(_C_UNITS, cost, strict=True)
+        units = dict.fromkeys([self.unit, *self.units])
+        return circuit, {unit: math.ceil(min(sizes[unit], _TOO_LARGE)) for unit in units}
 
-    def _measure_c(self, circuit: Circuit, style: Style) -> dict[Unit, int]:
-        texts = {".c": write_source(circuit, style), ".h": write_header(circuit, style)}
-        sources = {style.name + suffix: text.encode() for suffix, text in texts.items()}
-        try:
-            if self.limits.keys() & _C_UNITS == {"flash"}:
-                return {"flash": flash_of_c(self.microcontroller, circuit, style, sources)}
-            figures = measure_c(self.microcontroller, circuit, style, sources)
-        except DoesNotFit:
-            return dict.fromkeys(_C_UNITS, _TOO_LARGE)
-        per_sample = figures.get("instructions_per_sample")
-        return {
-            "flash": figures["flash"],
-            "ram": figures["ram"] + figures["stack"],
-            "instructions": figures["instructions"]["worst"] if per_sample is None else math.ceil(per_sample),
-        }
+    def measure(self, circuit: Circuit, style: Style) -> Sizes:
+        return self.fit(circuit, style)[1]

@@ -115,11 +115,11 @@ class SearchConfig:
             )
         return replace(self, budget=budget, **options)
 
-    def families_for(self, task: Task) -> list[str]:
+    def families_for(self, task: Task, timed: bool) -> list[str]:
         """Return the families to search, which must all know the kind of task."""
         able = [name for name, family in FAMILIES.items() if task.kind in family.tasks]
         if self.families is None:
-            usual = default_families(len(task.box), self.budget, timed=self.seconds is not None)
+            usual = default_families(len(task.box), self.budget, timed)
             return [name for name in usual if name in able]
         if unable := [name for name in named_families(self.families) if name not in able]:
             raise InputError(

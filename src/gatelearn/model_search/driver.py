@@ -14,6 +14,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -24,17 +25,17 @@ from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
 from gatelearn.model_search.config import SearchConfig, recorded_budget
-from gatelearn.model_search.schedule import explore
+from gatelearn.model_search.schedule import TimeLimit, explore
 from gatelearn.model_search.synthesis import (
     CandidateSynthesiser,
-    Clock,
     SynthesisedCandidate,
     choose,
     is_far_smaller,
+    seconds_to_deliver,
     shortlist,
     synthesise_front,
 )
-from gatelearn.model_search.trials import Recipe, TrialRunner
+from gatelearn.model_search.trials import Clock, Recipe, TrialRunner
 from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.report.html.accuracy import search_html
 from gatelearn.runtime.progress import ProgressCallback
@@ -43,8 +44,8 @@ from gatelearn.tables.splits import RowStructure, Samples, validation_folds
 __all__ = ["Point", "Search", "SearchConfig", "recorded_budget", "run_search"]
 
 _RECORD_VERSION = 3  # Raise this whenever a recipe stops giving the same circuit.
-# Of the time limit: when the last trial must end, and the last synthesis.
-_SHARE_TO_EXPLORE, _SHARE_TO_FINISH = 0.75, 1.1
+_SHARE_TO_FINISH = 1.1  # of a time limit, by which the last synthesis is expected to end
+_SECONDS_PER_NODE = 5e-3  # to make and optimise its gates
 
 
 class Point(NamedTuple):
@@ -128,19 +129,24 @@ def _search(
 ) -> Search:
     start, seconds = time.time(), config.seconds
     synthesiser = _make_synthesiser(box, rows, structure, config)
-    runner, families = synthesiser.runner, config.families_for(synthesiser.runner.task)
+    runner = synthesiser.runner
     budget = replace(config.budget, overhead=synthesiser.overhead())
     synthesiser = replace(synthesiser, budget=budget)
-    deadline = None if seconds is None else start + _SHARE_TO_EXPLORE * seconds
-    explored = explore(runner, families, budget, deadline, config.n_jobs, progress)
+    families, clock, limit = config.families_for(runner.task, timed=False), Clock(), None
+    if seconds is not None:
+        more = [name for name in config.families_for(runner.task, timed=True) if name not in families]
+        limit = TimeLimit(
+            start, seconds, more, partial(seconds_to_deliver, synthesiser=synthesiser, clock=clock)
+        )
+    explored = explore(runner, families, budget, clock, limit, config.n_jobs, progress)
     if not explored.candidates:
         raise InputError(
             f"{', '.join(families)} found nothing to learn from in these rows; try other families"
         )
 
     progress("optimising")
-    clock = Clock(start + _SHARE_TO_FINISH * (seconds or math.inf))
-    candidates, untimed = (shortlist(each, budget) for each in (explored.candidates, []))
+    clock.deadline = start + _SHARE_TO_FINISH * (seconds or math.inf)
+    candidates, untimed = (shortlist(each, budget) for each in (explored.candidates, explored.untimed))
     choice = choose(candidates, untimed, synthesiser, clock)
     circuit = _with_gates_for(choice.circuit, config.style, clock)
     front, best = synthesise_front(candidates, choice, synthesiser, clock, config.n_jobs)
@@ -178,9 +184,9 @@ def _search(
 
 def _with_gates_for(circuit: Circuit, style: Style, clock: Clock) -> Circuit:
     """Give optimised gates to a circuit that was measured only as C. If time is up, `export` does that."""
-    return (
-        optimise_circuit(circuit) if style.needs_gates and not circuit.has_gates and clock.has(0) else circuit
-    )
+    if circuit.has_gates or not style.needs_gates:
+        return circuit
+    return optimise_circuit(circuit) if clock.has(_SECONDS_PER_NODE * len(circuit.graph)) else circuit
 
 
 def _repeat(

@@ -10,7 +10,7 @@ each family's Pareto front.
 import itertools
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from joblib import effective_n_jobs
@@ -20,13 +20,14 @@ from gatelearn.learners.task import Trial
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.families import SHRUNK, trials_of
 from gatelearn.model_search.pareto import family_fronts
-from gatelearn.model_search.trials import ScoredCandidate, TrialRunner
+from gatelearn.model_search.trials import Clock, ScoredCandidate, TrialRunner
 from gatelearn.runtime.progress import ProgressCallback
 
 # Without a time limit, a search does a fixed amount of work, in estimated seconds of one core.
 _MIN_WORK, _WORK_PER_CELL = 4.0, 1e-6
 _SHRINKING_WORK = 1.5  # With a budget, shrinking gets this many times that work in addition.
 _ROUNDS = (0.25, 0.4, 1.0)  # the share of the remaining work that each round takes
+_MIN_RESERVE, _MAX_RESERVE = 0.12, 0.4  # the shares of a time limit that are kept back for synthesis
 _MIN_WEIGHT = 0.1  # of the worst family, against 1 for the best
 
 _SMALL_GATES = 450  # Above this size, a model is shrunk only to bring it within the budget.
@@ -35,10 +36,22 @@ _SHRINK_RATIO, _SHRINK_SIZES = 1.4, 7  # the ratio between target sizes, and the
 _MIN_EFFORT = 0.25  # Shrinking is skipped if there is time for less than this share of a full run.
 
 
+class TimeLimit(NamedTuple):
+    """What a search has, or must do, only when it is given a time."""
+
+    start: float  # a value of `time.time()`
+    seconds: float
+    families: Sequence[str]  # that join those of an untimed search
+    reserve: Callable[
+        [Sequence[ScoredCandidate]], float
+    ]  # the seconds that delivering one of these will take
+
+
 class Exploration(NamedTuple):
     """All the candidates of a search, and whether the time limit left trials untried."""
 
     candidates: list[ScoredCandidate]
+    untimed: list[ScoredCandidate]  # of a timed search: those of an untimed one, if there was time for all
     ended_by_clock: bool
 
 
@@ -46,56 +59,75 @@ def explore(
     runner: TrialRunner,
     families: Sequence[str],
     budget: Budget,
-    deadline: float | None,
+    clock: Clock,
+    limit: TimeLimit | None,
     n_jobs: int | None,
     progress: ProgressCallback,
 ) -> Exploration:
-    """Run rounds of trials until the work is spent or the `deadline`, a value of `time.time()`, has passed.
+    """Run rounds of trials until a fixed amount of work is spent, and then for the rest of any time limit.
 
-    Without a deadline the work is fixed, so the result depends on neither the clock nor the number of cores.
+    Without a limit, the result depends on neither the clock nor the number of cores. With one, the same
+    rounds come first, so a search that has the time finds all that an untimed one does.
     """
     schedule = Schedule(
         {family: trials_of(family, runner.task, budget) for family in families}, runner.passes
     )
     found: list[ScoredCandidate] = []
 
+    def keep_back(share: float) -> float:
+        """Move the deadline, to leave synthesis at least this share of the time. Return what is left."""
+        if limit is not None:
+            reserve = min(limit.reserve(found), _MAX_RESERVE * limit.seconds) if found else 0
+            clock.deadline = limit.start + limit.seconds - max(share * limit.seconds, reserve)
+        return clock.deadline - time.time()
+
     def run_round(work: float, to_shrink: float = 0, longest: float = math.inf) -> bool:
         """Run trials worth `work` seconds, none longer than `longest`. Return whether there were any."""
         progress(f"searching, {len(found):,} models so far" if found else "searching")
-        trials, last_start = [], deadline if found and deadline else math.inf
+        trials = []
         if not found:  # At least one trial must run, however little time there is.
-            work, longest = max(work, schedule.cheapest()), math.inf
+            work = max(work, schedule.cheapest())
         if shrinking := shrinking_trial(found, runner, budget, to_shrink):
             trials.append((SHRUNK, shrinking))
             work -= runner.passes * shrinking.seconds
         trials += schedule.take(work, longest, _best_scores(found, budget))
-        found.extend(runner.run(trials, n_jobs, last_start))
+        found.extend(runner.run(trials, n_jobs, clock))
+        if trials and not found and clock.dropped_trials:
+            found.extend(runner.run([min(trials, key=lambda each: each[1].seconds)], n_jobs, Clock()))
         return bool(trials)
 
-    def finish(ended_by_clock: bool) -> Exploration:
-        fronts = family_fronts(found, lambda each: budget.estimate(each.model))
-        return Exploration([*found, *runner.with_rules(fronts)], ended_by_clock)
+    def with_rules(old: Sequence[ScoredCandidate]) -> list[ScoredCandidate]:
+        """Return the candidates with rules, of those on the families' fronts that are not among the `old`."""
+        fronts, done = family_fronts(found, lambda each: budget.estimate(each.model)), set(map(id, old))
+        is_late = limit is not None and time.time() > limit.start + limit.seconds
+        return [] if is_late else runner.with_rules([each for each in fronts if id(each) not in done])
 
-    if deadline is None:
-        work = _MIN_WORK + _WORK_PER_CELL * runner.task.points.size
-        for share in _ROUNDS:
-            run_round(share * (work - schedule.spent))
-        if budget.limits:
-            run_round(0, to_shrink=_SHRINKING_WORK * work)
-        return finish(False)
+    work = _MIN_WORK + _WORK_PER_CELL * runner.task.points.size
+    for share in _ROUNDS:
+        keep_back(0)
+        run_round(share * (work - schedule.spent))
+    if budget.limits:
+        keep_back(0)
+        run_round(0, to_shrink=_SHRINKING_WORK * work)
+    untimed = [*found, *(ruled := with_rules([]))]
+    if limit is None:
+        return Exploration(untimed, [], False)
 
-    cores = effective_n_jobs(n_jobs)
+    had_time, cores = not clock.dropped_trials, effective_n_jobs(n_jobs)
+    for family in limit.families if keep_back(_MIN_RESERVE) > 0 else ():
+        schedule.add(family, trials_of(family, runner.task, budget))
     for round_number in itertools.count():
-        seconds_left, last = deadline - time.time(), len(_ROUNDS) - 1
-        if found and seconds_left <= 0:
-            return finish(True)
-        to_shrink = (round_number == last) * seconds_left * min(0.6 * cores, runner.passes)
+        if (left := keep_back(_MIN_RESERVE) / clock.pace()) <= 0:
+            break
+        # Shrinking starts from the best small model, so it waits for the first of these rounds.
+        to_shrink = (round_number == 1) * left * min(0.6 * cores, runner.passes)
         if (
-            not run_round(_ROUNDS[min(round_number, last)] * seconds_left * cores, to_shrink, seconds_left)
-            and round_number >= last
+            not run_round((1 if round_number else _ROUNDS[1]) * left * cores, to_shrink, left)
+            and round_number
         ):
             break
-    return finish(not schedule.finished)
+    candidates = [*found, *ruled, *with_rules(untimed)]
+    return Exploration(candidates, untimed * had_time, bool(clock.dropped_trials) or not schedule.finished)
 
 
 class Schedule:
@@ -113,6 +145,9 @@ class Schedule:
     @property
     def finished(self) -> bool:
         return not any(self._waiting.values())
+
+    def add(self, family: str, trials: Sequence[Trial]) -> None:
+        self._waiting[family], self._spent[family] = list(trials), 0.0
 
     def cheapest(self) -> float:
         """Return the cost of the cheapest waiting trial, in seconds."""

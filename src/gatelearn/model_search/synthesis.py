@@ -8,8 +8,6 @@ the estimated Pareto front, are synthesised to show the trade-off.
 Where only the C is limited, a candidate's estimate comes from the C writer, and it gets no gates.
 """
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -35,7 +33,7 @@ from gatelearn.model_search.pareto import (
     smallest_as_good,
     spread_by_size,
 )
-from gatelearn.model_search.trials import Recipe, ScoredCandidate, TrialRunner
+from gatelearn.model_search.trials import Clock, Recipe, ScoredCandidate, TrialRunner
 from gatelearn.runtime.processes import map_in_threads
 
 _FRONT_POINTS = 8  # candidates that are synthesised for the front, besides the choice
@@ -43,25 +41,16 @@ _MAX_ROWS_CHECKED = 4096
 _MAX_GATES_OPTIMISED = 3000  # A larger circuit is optimised only if it is the choice.
 _FEW_POINTS, _FAR_SMALLER, _LARGE_GATES = 0.035, 4, 1000
 _LAST_TRIES = 3  # the smallest candidates that are still measured once none is likely to fit
+_USUAL_TRIES = 3  # before a candidate fits
 _ESTIMATE_MARGIN = 0.93  # A family's next size may be this much below what its last measurement suggests.
 _HURRIED_RATIO = 1.2  # Once the time is up, a size is expected to be at least this multiple of its estimate.
 _MAX_FLASH_RATIO = 4  # The C of a model that is so many times too large is not worth estimating.
 # What synthesis takes on one core: for any circuit, and for each gate that is lowered, and also optimised.
-_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE = 0.25, 2e-5, 2e-4
+_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE = 0.25, 5e-5, 3e-4
+_SECONDS_TO_WRITE = 1e-5  # the C, for each gate that it stands for
 
 # Puts in front of a classifier the part of a signal's stream that it reads.
 Attach = Callable[[Circuit], Circuit]
-
-
-class Clock(NamedTuple):
-    """When a search must end, as a value of `time.time()`, and the ratio of real to estimated seconds."""
-
-    deadline: float = math.inf
-    pace: float = 1.0
-
-    def has(self, seconds: float) -> bool:
-        """Return whether work of so many estimated seconds would end in time."""
-        return time.time() + self.pace * seconds < self.deadline
 
 
 class SynthesisedCandidate(NamedTuple):
@@ -146,8 +135,9 @@ class CandidateSynthesiser:
 
     def seconds(self, model: CandidateModel, thorough: bool) -> float:
         """Estimate the time of `circuit`."""
-        optimises = self._makes_gates and (thorough or model.gates <= _MAX_GATES_OPTIMISED)
-        return _SECONDS_PER_CIRCUIT + model.gates * (_SECONDS_TO_LOWER + optimises * _SECONDS_TO_OPTIMISE)
+        optimises = thorough or model.gates <= _MAX_GATES_OPTIMISED
+        per_gate = _SECONDS_TO_LOWER + optimises * _SECONDS_TO_OPTIMISE
+        return _SECONDS_PER_CIRCUIT + model.gates * (per_gate if self._makes_gates else _SECONDS_TO_WRITE)
 
     def synthesise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
         """Synthesise and measure a candidate's model as it is."""
@@ -159,7 +149,7 @@ class CandidateSynthesiser:
         The last fold's model is kept if the refitted one is constant or loses a class.
         """
         recipe = candidate.recipe._replace(all_rows=True)
-        refitting = 0 if _trial_of(recipe) in self._size_paths else candidate.seconds
+        refitting = 0 if _trial_of(recipe) in self._size_paths else _refitting_seconds(candidate, clock)
         if self.runner.objective.refits and clock.has(refitting + self.seconds(candidate.model, False)):
             model = self.learn(recipe)
             still_varies = not candidate.varies or self.runner.varies(model)
@@ -186,6 +176,22 @@ class CandidateSynthesiser:
         return Provenance(route=LEARNED, lut_inputs=lut_inputs, only=self.style.side_compiled)
 
 
+def _refitting_seconds(candidate: ScoredCandidate, clock: Clock) -> float:
+    """Estimate a refit's time, at the pace of its own family and in the clock's usual units."""
+    return candidate.seconds * clock.pace(candidate.recipe.family) / clock.pace()
+
+
+def seconds_to_deliver(
+    candidates: Sequence[ScoredCandidate], synthesiser: CandidateSynthesiser, clock: Clock
+) -> float:
+    """Estimate the real seconds that refitting and synthesising the likely choice will take."""
+    budget, weights = synthesiser.budget, synthesiser.runner.score_weights
+    fitting = [each for each in candidates if budget.may_fit(each.model)] or candidates
+    tolerance, tries = (WITHIN_BUDGET, _USUAL_TRIES) if budget.limits else (WITHOUT_BUDGET, 1)
+    pick = smallest_as_good(fitting, lambda each: budget.estimate(each.model), weights, tolerance)
+    return tries * clock.pace() * (_refitting_seconds(pick, clock) + synthesiser.seconds(pick.model, True))
+
+
 def _trial_of(recipe: Recipe) -> str:
     return repr((recipe.family, recipe.settings, recipe.all_rows))
 
@@ -201,6 +207,15 @@ def choose(
     `untimed` are the candidates that a search without a time limit would have had. The choice among those is
     not given up for a smaller model that scores less.
     """
+
+    def is_quick_enough(candidate: ScoredCandidate) -> bool:
+        is_small = candidate.model.gates <= _MAX_GATES_OPTIMISED
+        return is_small or clock.has(synthesiser.seconds(candidate.model, False) / 2)
+
+    candidates = list(filter(is_quick_enough, candidates)) or [
+        min(candidates, key=lambda each: each.model.gates)
+    ]
+    untimed = list(filter(is_quick_enough, untimed))
     if synthesiser.budget.limits:
         return _best_that_fits(candidates, untimed, synthesiser, clock)
     return synthesiser.finalise(_pick(candidates, untimed, synthesiser, WITHOUT_BUDGET), clock)

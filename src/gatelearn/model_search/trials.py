@@ -8,14 +8,15 @@ row, so that two candidates can be compared row by row, and a `Recipe` from whic
 import math
 import os
 import platform
+import statistics
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
@@ -33,6 +34,7 @@ from gatelearn.tables.splits import SplitIndices
 
 MIN_RECALL = 0.5  # A model "finds" a class if it has at least this recall on it.
 _MIN_RECALL_AFTER_REFIT = 0.3  # It must keep more than this on those classes when refitted on all rows.
+_TICK = 0.01  # Times shorter than this say little of a pace.
 _MAX_RULE_SUBSETS = 3  # partial sets of rare-class rules that are tried besides the full set
 
 
@@ -68,9 +70,41 @@ class ScoredCandidate(NamedTuple):
         return frozenset(np.flatnonzero(self.recalls >= MIN_RECALL).tolist())
 
 
+@dataclass
+class Clock:
+    """A deadline, as a value of `time.time()`, and the ratios of real to estimated seconds seen so far."""
+
+    deadline: float = math.inf
+    dropped_trials: int = 0
+    _paces: dict[str, list[float]] = field(default_factory=dict)  # by family
+
+    def record(self, family: str, estimated: float, seconds: float) -> None:
+        self._paces.setdefault(family, []).append((seconds + _TICK) / (estimated + _TICK))
+
+    def pace(self, family: str | None = None) -> float:
+        """Return a family's ratio, or else that of all. It is a median, as a first call loads kernels."""
+        if family in self._paces:
+            return statistics.median_low(self._paces[family])
+        return statistics.median(map(statistics.median_low, [*self._paces.values()] or [[1.0]]))
+
+    def has(self, seconds: float, family: str | None = None) -> bool:
+        """Return whether work of so many estimated seconds would end in time."""
+        return self.deadline == math.inf or time.time() + self.pace(family) * seconds < self.deadline
+
+
+class _Turn(NamedTuple):
+    """When and where one fold of a trial is run."""
+
+    clock: Clock
+    waves: int  # how many runs, one after another, its trial still takes
+    process: tuple[str, int]  # the search's own
+
+
 class _FoldResult(NamedTuple):
     size_path: Sequence[CandidateModel]
     predictions: list[Outputs]  # [model][held-out row]
+    seconds: float
+    process: tuple[str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,34 +145,56 @@ class TrialRunner:
         """The rows of classes that no fold holds out, whose recall is measured on training rows."""
         return np.flatnonzero(~np.isin(self.task.classes, self.task.classes[self._held_out]))
 
+    @cached_property
+    def _rules(self) -> dict[int, tuple[RareClassRule, NDArray[np.intp]]]:
+        """For each rare class: the last fold's rule, and the held-out rows where their fold's holds."""
+        usable = {}
+        for label in rare_classes(self.task):
+            if rule := learn_rule(self.fold_tasks[-1], label):
+                rules = [*(learn_rule(part, label) for part in self.fold_tasks[:-1]), rule]
+                holds = [
+                    fold_rule.holds(fold.points) if fold_rule else np.zeros(len(fold.points), bool)
+                    for fold_rule, fold in zip(rules, self.validation_tasks, strict=True)
+                ]
+                usable[label] = rule, np.flatnonzero(np.concatenate(holds))
+        return usable
+
     @property
     def passes(self) -> float:
         """The cost of a trial on all folds, relative to one run on all the rows."""
         return sum(len(fold.train) for fold in self.folds) / len(self.task.classes)
 
     def run(
-        self, trials: Sequence[tuple[str, Trial]], n_jobs: int | None, last_start: float
+        self, trials: Sequence[tuple[str, Trial]], n_jobs: int | None, clock: Clock
     ) -> list[ScoredCandidate]:
         """Run (family, trial) pairs in threads or on a cluster, and return a candidate for each model.
 
-        A trial is dropped if one of its folds has not started by `last_start`, a value of `time.time()`. With
-        no such limit the longest trials go first, and otherwise they keep their order.
+        Without a deadline the longest go first, which keeps the workers busy. With one the shortest do, and a
+        trial is dropped when it is not expected to end in time. The order of the candidates is the same.
         """
-        if last_start == math.inf:
-            trials = sorted(trials, key=lambda each: -each[1].seconds)
-        fold_data = list(zip(self.fold_tasks, self.validation_tasks, strict=True))
-        results = iter(
-            Parallel(n_jobs, prefer="threads", batch_size=1)(
-                delayed(_run_fold)(family, trial.settings, *data, self.objective, last_start, _this_process())
-                for family, trial in trials
-                for data in fold_data
+        trials = sorted(trials, key=lambda each: -each[1].seconds)
+        folds, workers = len(self.folds), effective_n_jobs(n_jobs)
+        order = range(len(trials))[:: 1 if clock.deadline == math.inf else -1]
+        jobs = [(at, fold) for at in order for fold in range(folds)]
+        results = Parallel(n_jobs, prefer="threads", batch_size=1)(
+            delayed(_run_fold)(
+                *trials[at],
+                self.fold_tasks[fold],
+                self.validation_tasks[fold],
+                self.objective,
+                _Turn(clock, math.ceil((folds - fold) / workers), _this_process()),
             )
+            for at, fold in jobs
         )
-        candidates = []
-        for family, trial in trials:
-            folds = [next(results) for _ in fold_data]
-            if all(fold and fold.size_path for fold in folds):
-                candidates += self._pooled(family, trial, folds)
+        by_job, candidates = dict(zip(jobs, results, strict=True)), []
+        for at, (family, trial) in enumerate(trials):
+            own = [result for fold in range(folds) if (result := by_job[at, fold])]
+            clock.dropped_trials += len(own) < folds
+            for result in own:
+                if result.process != _this_process():  # It told only its own copy of the clock.
+                    clock.record(family, trial.seconds, result.seconds)
+            if len(own) == folds and all(result.size_path for result in own):
+                candidates += self._pooled(family, trial, own)
         return candidates
 
     def learn(self, recipe: Recipe) -> Sequence[CandidateModel]:
@@ -160,17 +216,7 @@ class TrialRunner:
         """Return new candidates that add rare-class rules to these, wherever the rules help."""
         if not self.objective.takes_rules:
             return []
-        points, truth = self.task.points, self.task.classes[self._held_out]
-        usable = {}
-        for label in rare_classes(self.task):
-            if rule := learn_rule(self.fold_tasks[-1], label):
-                rules = [*(learn_rule(part, label) for part in self.fold_tasks[:-1]), rule]
-                holds = [
-                    fold_rule.holds(points[fold.test]) if fold_rule else np.zeros(len(fold.test), bool)
-                    for fold_rule, fold in zip(rules, self.folds, strict=True)
-                ]
-                usable[label] = rule, np.flatnonzero(np.concatenate(holds))
-
+        truth, usable = self.task.classes[self._held_out], self._rules
         # A budget may hold only some of the rules, so those with the most rows per gate come first.
         order = sorted(usable, key=lambda label: -self._class_sizes[label] / usable[label][0].gates)
         improved, validated = [], set(truth.tolist())
@@ -252,21 +298,20 @@ class TrialRunner:
 
 
 def _run_fold(
-    family: str,
-    settings: Mapping[str, Any],
-    train: Task,
-    held_out: Task,
-    objective: Objective,
-    last_start: float,
-    process: tuple[str, int],
+    family: str, trial: Trial, train: Task, held_out: Task, objective: Objective, turn: _Turn
 ) -> _FoldResult | None:
-    if time.time() > last_start:
+    if not turn.clock.has(turn.waves * trial.seconds, family):
         return None
-    if process != _this_process():
+    if turn.process != _this_process():
         # Single-threaded BLAS gives the same sums everywhere. It stays so, as a worker's trials overlap.
         threadpool_limits(1)
-    size_path = [objective.tuned(model, train, held_out) for model in size_path_of(family, train, settings)]
-    return _FoldResult(size_path, [model.predict(held_out.points) for model in size_path])
+    start = time.time()
+    size_path = [
+        objective.tuned(model, train, held_out) for model in size_path_of(family, train, trial.settings)
+    ]
+    predictions = [model.predict(held_out.points) for model in size_path]
+    turn.clock.record(family, trial.seconds, seconds := time.time() - start)
+    return _FoldResult(size_path, predictions, seconds, _this_process())
 
 
 def _this_process() -> tuple[str, int]:
