@@ -1,7 +1,10 @@
 """Fit one named model to a table, for `gatelearn train` and `gatelearn build --model`."""
 
+import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,10 +21,24 @@ from gatelearn.frontends.adapter import stages
 from gatelearn.io import glz
 from gatelearn.ir.box import Box
 from gatelearn.runtime.progress import ProgressCallback, no_progress
-from gatelearn.tables.examples import TableSource, read_examples
+from gatelearn.tables.columns import find_column
+from gatelearn.tables.examples import Examples, TableSource, examples_in, read_examples
+from gatelearn.tables.reading import read_tables
 from gatelearn.tables.splits import Samples
 from gatelearn.tsetlin.classifier import TsetlinClassifier
+from gatelearn.tsetlin.coalesced import CoalescedTsetlinClassifier
+from gatelearn.tsetlin.fuzzy import FuzzyTsetlinClassifier
+from gatelearn.tsetlin.patches import Patch
+from gatelearn.tsetlin.regressor import TsetlinRegressor
 from gatelearn.wrappers.boosters import AnyLabels
+
+_MACHINES: dict[str, Callable[..., Any]] = {
+    "classic": TsetlinClassifier,
+    "weighted": partial(TsetlinClassifier, weighted=True),
+    "coalesced": CoalescedTsetlinClassifier,
+    "fuzzy": FuzzyTsetlinClassifier,
+    "regression": TsetlinRegressor,
+}
 
 
 def train(
@@ -30,16 +47,44 @@ def train(
     seed: int,
     machine: Mapping[str, Any],
     progress: ProgressCallback = no_progress,
+    kind: str = "classic",
 ) -> dict[str, Any]:
     """Save a Tsetlin machine that has learned from every row of the table, and return a report on it."""
     glz.check_replaceable(file)
+    if foreign := sorted(machine.keys() - {"n_thresholds", *_MACHINES[kind]().get_params()}):
+        option = "-s" if foreign[0] == "s" else f"--{foreign[0].replace('_', '-')}"
+        raise InputError(f"a {kind} machine has no {option}; leave it out, or choose another --machine")
     progress("reading")
-    examples = read_examples(source)
+    examples = _read_images(source) if "patch" in machine else read_examples(source)
+    dataset, box = examples.dataset, None if "patch" in machine else examples.box
+    if "patch" in machine:
+        machine = {**machine, "patch": _on_image(machine["patch"], len(dataset.layout.features))}
     progress("training")
-    dataset = examples.dataset
-    model = fit_model("tsetlin", examples.box, Samples(dataset.X, dataset.y), seed, machine)
+    model = _fit_tsetlin(box, Samples(dataset.X, dataset.y), seed, kind, **machine)
     glz.save(model, file, dataset.layout)
-    return {"train_rows": len(dataset.y), **examples.description(), "model": describe_model(model)}
+    described = describe_model(model) | ({} if kind == "classic" else {"machine": kind})
+    return {"train_rows": len(dataset.y), **examples.description(), "model": described}
+
+
+def _read_images(source: TableSource) -> Examples:
+    """Read a table of pixels. A column that never changes, as at the edge of the images, must stay."""
+    table = read_tables(source.paths, source.reading)
+    label = table.columns[-1] if source.target is None else find_column(table, source.target, "--target")
+    others = {label, *(find_column(table, name, "--ignore") for name in source.ignore)}
+    pixels = [column.name for column in table.columns if column not in others]
+    return examples_in(table, replace(source, keep=[*source.keep, *pixels]))
+
+
+def _on_image(patch: Patch, columns: int) -> Patch:
+    """Give the patch the shape of the images, which by default are square and of one channel."""
+    image = patch.image or (math.isqrt(columns),) * 2
+    if math.prod(image) != columns:
+        expected = f"{math.prod(image):,} pixels" if patch.image else "a square number of pixels"
+        raise InputError(
+            f"expected {expected}, got {columns:,} columns; give the shape as --image HxW or HxWxCHANNELS, "
+            "and leave other columns out with --ignore"
+        )
+    return replace(patch, image=image)
 
 
 def fit_model(kind: str, box: Box, rows: Samples, seed: int, machine: Mapping[str, Any]) -> Any:
@@ -72,8 +117,11 @@ def describe_model(model: Any) -> dict[str, Any]:
     if not hasattr(model, "automata_"):
         return {"kind": " > ".join(type(stage).__name__ for stage in stages(model))}
     classes, clauses, _, bits = model.automata_.states.shape
-    shape = {"classes": classes, "clauses per class": clauses, "conditions": bits}
-    return {"kind": "tsetlin", **shape, "T": model.T_, "s": model.s_, "epochs": model.automata_.epochs}
+    design = model.automata_.design
+    pooled = design.coalesced or design.scale
+    shape = {"clauses": clauses} if pooled else {"classes": classes, "clauses per class": clauses}
+    settings = {"conditions": bits, "T": model.T_, **({} if design.L else {"s": model.s_})}
+    return {"kind": "tsetlin", **shape, **settings, "epochs": model.automata_.epochs}
 
 
 def _new_estimator(kind: str, seed: int) -> Any:
@@ -86,7 +134,12 @@ def _new_estimator(kind: str, seed: int) -> Any:
 
 
 def _fit_tsetlin(
-    box: Box, rows: Samples, seed: int, n_thresholds: int | None = None, **settings: Any
-) -> TsetlinClassifier:
+    box: Box | None,
+    rows: Samples,
+    seed: int,
+    kind: str = "classic",
+    n_thresholds: int | None = None,
+    **settings: Any,
+) -> Any:
     encoder = box if n_thresholds is None else Booleanizer(n_thresholds, box)
-    return TsetlinClassifier(encoder=encoder, random_state=seed, n_jobs=-1, **settings).fit(*rows)
+    return _MACHINES[kind](encoder=encoder, random_state=seed, n_jobs=-1, **settings).fit(*rows)

@@ -1,14 +1,14 @@
-"""Define the commands that learn from a table: `build` and `train`."""
+"""Define the `build` command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from gatelearn.api.model_kinds import KINDS, MAX_BITS
 from gatelearn.backends import MICROCONTROLLERS, Style
 from gatelearn.cli import options
-from gatelearn.cli.output import show, show_bundle, show_progress
+from gatelearn.cli.output import show_bundle, show_progress
 
 _MODEL = f"Train one model at its defaults, with no search: {', '.join(KINDS)}."
 _FAMILY = "Search only this family of models, such as tree, boosting, linear or luts. May be repeated."
@@ -116,9 +116,9 @@ def build(
             on = [device for device in on if device != part]
         budget = Budget.of(max_gates, max_luts, max_flash, on, ram=max_ram, instructions=max_instructions)
         recorded = api.recorded_search(repeat) if repeat else None
-        objective = _given(costs=options.parse_costs(costs), false_alarms=false_alarms, step=step)
+        objective = options.given(costs=options.parse_costs(costs), false_alarms=false_alarms, step=step)
         config = SearchConfig(budget, time, balanced, families or None, recorded, seed, style, **objective)
-        machine = _given(n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
+        machine = options.given(n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
         method = api.choose_method(api.SingleModel(model, machine, tolerance, scores, reject), config)
         interface = Interface.find(like, new_interface, output, repeat)
         with on_cluster(cluster):
@@ -136,52 +136,3 @@ def build(
                 progress=progress,
             )
     show_bundle(report, as_json, output)
-
-
-def train(
-    data: options.Tables,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .glz file to write.")],
-    target: options.Target = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
-    missing: options.Missing = None,
-    label_from: options.LabelFrom = None,
-    inputs: options.Inputs = None,
-    bits: options.Bits = None,
-    clauses: options.Clauses = None,
-    T: options.VoteTarget = None,
-    s: options.Specificity = None,
-    epochs: options.Epochs = None,
-    thresholds: options.Thresholds = None,
-    states: options.States = None,
-    boost: options.Boost = False,
-    random_start: options.RandomStart = False,
-    clamp: options.Clamp = False,
-    rng: Annotated[
-        str | None, Option(metavar="SOURCE", help="Learn with a chip's random source, such as lfsr:16.")
-    ] = None,
-    seed: options.Seed = 0,
-    as_json: options.AsJson = False,
-) -> None:
-    """Learn a Tsetlin machine from every row of a table, and save it."""
-    with show_progress() as progress:
-        from gatelearn.api import train as api
-        from gatelearn.rng import parse
-        from gatelearn.tables.examples import TableSource
-        from gatelearn.tables.layout import ReadOptions
-
-        wires = options.parse_inputs(inputs)
-        reading = ReadOptions(header, decimal, missing or (), label_from)
-        source = TableSource(data, target, ignore or (), keep or (), reading, wires, bits)
-        machine = _given(n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
-        machine |= _given(n_states=states, boost=boost, random_start=random_start, clamp=clamp)
-        machine |= _given(rng=None if rng is None else parse(rng))
-        report = api.train(source, output, seed, machine, progress)
-    show(report, as_json)
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    """Drop the options that were left at None, so that the estimator's defaults apply."""
-    return {name: value for name, value in settings.items() if value is not None}

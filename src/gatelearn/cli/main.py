@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gatelearn.cli import compile, learn, studies, use
+from gatelearn.cli import compile, learn, machines, studies, use
 from gatelearn.cli import use as measure
 from gatelearn.errors import GatelearnError
 from gatelearn.report.text import printable
@@ -35,7 +35,8 @@ app = typer.Typer(
 )
 for command in (
     learn.build,
-    learn.train,
+    machines.train,
+    machines.rules,
     compile.compile,
     use.predict,
     use.evaluate,

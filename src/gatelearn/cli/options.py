@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -208,6 +208,11 @@ def parse_costs(texts: list[str] | None) -> dict[str, float] | None:
         except ValueError:
             raise InputError(f"expected --cost LABEL=N, such as fault=20, got {text!r}") from None
     return costs or None
+
+
+def given(**settings: Any) -> dict[str, Any]:
+    """Drop the options that were left at None, so that the defaults of what takes them apply."""
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def parse_inputs(texts: list[str] | None) -> "Ports":
