@@ -25,7 +25,7 @@ RANDOM = np.random.default_rng(0)
 A, B = RANDOM.integers(0, 100, (2, 400))
 LEVEL = (A / 10 + RANDOM.normal(0, 0.2, 400)).round(2)
 STATE = np.where(A + RANDOM.integers(-19, 20, 400) > 75, "worn", "ok")
-QUICK = ("--only", "c", "--family", "dense")
+QUICK = ("--only", "c", "--family", "tree")
 BOX = gl.Box([(0, 99), (0, 99)], names=["a", "b"])
 
 

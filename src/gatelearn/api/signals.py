@@ -129,7 +129,8 @@ def read_scored_signal(
     if is_audio(paths):
         raw, files = read_clips(paths, layout)
         table = clip_labels(files, source.reading.label_from or layout.label_from, Path(paths[0]).name)
-        own = replace(layout, columns=(), features=(), units=(), target=layout.target and "label")
+        target = layout.target and table.names[0]
+        own = Layout((target,) if target else (), (), target, True, task=layout.task, normal=layout.normal)
         labels = read_test_labels(table, own, like, source, strict=False)
         return replace(with_clip_labels(raw, labels.is_labelled, labels.y), notes=(*raw.notes, *labels.notes))
     table = read_labelled_table(paths, source.reading, layout)

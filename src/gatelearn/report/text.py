@@ -326,7 +326,8 @@ def _subset_accuracies(record: Record) -> Iterator[str]:
 
 def _size_rows(record: Record) -> Iterator[tuple[str, str]]:
     if "gates" in record:
-        size = f"{record['gates']:,} gates, depth {record['depth']}, on {record['input_bits']:,} input bits"
+        size = f"{record['gates']:,} gates, depth {record['depth']}, "
+        size += "with the features" if "signal" in record else f"on {record['input_bits']:,} input bits"
         uncounted = uncounted_gates(record)
         yield "circuit", size + f"; {uncounted:,} more gates clamp the ports" * bool(uncounted)
     if signal := record.get("signal") if "links" in record else None:

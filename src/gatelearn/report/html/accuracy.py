@@ -95,10 +95,15 @@ def _gate_cards(record: Record, sizes: Lines, speeds: Lines, advice: Any) -> lis
 def _code_cards(record: Record, sizes: Lines, speeds: Lines) -> list[Html]:
     """Make the cards of a circuit without gates, which has only the figures that were measured of its C."""
     advice = note("Run ", tag("code", "gatelearn measure"), " for the figures on a device.")
-    return [
-        card(title, None, "as C" if lines else "not measured", _lines(lines) or advice)
-        for title, lines in (("Size", sizes or _searched_sizes(record)), ("Speed", speeds))
-    ]
+    search, lines = record.get("search") or {}, sizes or _searched_sizes(record)
+    if not sizes and search.get("unit") == "flash":
+        others = [line for line in lines if line[0] != size_unit({"unit": "flash"})]
+        size = card(
+            "Size", f"{search['front'][search['chosen']]['size']:,}", size_unit(search), _lines(others)
+        )
+    else:
+        size = card("Size", None, "as C" if lines else "not measured", _lines(lines) or advice)
+    return [size, card("Speed", None, "as C" if speeds else "not measured", _lines(speeds) or advice)]
 
 
 def _searched_sizes(record: Record) -> Lines:
