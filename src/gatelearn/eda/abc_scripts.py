@@ -28,7 +28,9 @@ RESTRUCTURING = (  # each rebuilds many gates at once
 )
 
 # `iprove` does SAT sweeping (fraiging) with rewriting, and `dsat` is one plain call of the SAT solver.
-MiterEngine = Literal["iprove", "dsat"]
+# `&fraig` sweeps many small cones, such as adders that differ only inside, ten times as fast as `iprove`.
+MiterEngine = Literal["iprove", "dsat", "&get; &fraig -x -C 1000; &put; iprove"]
+LOCAL_SWEEP: MiterEngine = "&get; &fraig -x -C 1000; &put; iprove"
 
 _MAPPING_SECONDS, _BLIF_SECONDS, _PLA_SECONDS = 300.0, 600.0, 10.0
 _MAX_COLLAPSE_NODES = 200_000  # of the BDD from which a PLA's cubes are taken

@@ -19,7 +19,7 @@ import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from gatelearn.eda.abc_scripts import MiterEngine, solve_miter
+from gatelearn.eda.abc_scripts import LOCAL_SWEEP, MiterEngine, solve_miter
 from gatelearn.errors import ToolError
 from gatelearn.ir.aig import FALSE, Aig, AigBuilder, Part, same_boundaries
 from gatelearn.ir.box import Box, Points
@@ -55,12 +55,13 @@ class EquivalenceResult(NamedTuple):
 
 
 def check_equivalence(
-    first: Aig, second: Aig, hints: int = 0, seconds: float = PROOF_SECONDS
+    first: Aig, second: Aig, hints: int = 0, seconds: float = PROOF_SECONDS, local: bool = False
 ) -> EquivalenceResult:
     """Check that two AIGs give the same outputs on every input, within about `seconds` for each miter.
 
     The last `hints` outputs need not agree. They are cut points: inner signals that are likely to be equal.
     Only if all are proved equal are they merged, and the logic after them may then match by structure.
+    `local` says that the AIGs are expected to differ in many places, and in each only for a few levels.
     """
     gates = AigBuilder(first.n_inputs)
     ours, theirs = gates.embed(first, gates.inputs), gates.embed(second, gates.inputs)
@@ -68,11 +69,11 @@ def check_equivalence(
     if hints and _check_miter(gates, ours[cut:], theirs[cut:], seconds).finding is Finding.EQUIVALENT:
         merged = zip(second.outputs[cut:].tolist(), ours[cut:], strict=True)
         theirs = gates.embed(second, gates.inputs, {old >> 1: new ^ (old & 1) for old, new in merged})
-    return _check_miter(gates, ours[:cut], theirs[:cut], seconds)
+    return _check_miter(gates, ours[:cut], theirs[:cut], seconds, local)
 
 
 def _check_miter(
-    gates: AigBuilder, ours: Sequence[int], theirs: Sequence[int], seconds: float
+    gates: AigBuilder, ours: Sequence[int], theirs: Sequence[int], seconds: float, local: bool = False
 ) -> EquivalenceResult:
     """Build the miter of two lists of literals, and decide whether its output can be 1."""
     differs = gates.not_equal(ours, theirs)
@@ -81,7 +82,7 @@ def _check_miter(
     miter = gates.finish([differs])
     if _satisfies(miter, zeros := np.zeros(miter.n_inputs, np.int64)):  # this settles a constant miter too
         return EquivalenceResult(Finding.COUNTEREXAMPLE, zeros)
-    for engine, share in _ENGINES:
+    for engine, share in ((LOCAL_SWEEP, 0.2), *_ENGINES) if local else _ENGINES:
         unsatisfiable, inputs = solve_miter(miter, engine, share * seconds)
         if unsatisfiable:
             return EquivalenceResult(Finding.EQUIVALENT)

@@ -188,7 +188,7 @@ def _check_stream(circuit: Circuit, source: bytes, style: Style) -> Verdict:
     gates = AigBuilder(found.n_inputs)
     step = (_signal_step if circuit.stream else _step)(gates, words(gates.inputs), circuit, stream)
     outputs = [bit for name, pins in ports.items() if pins.direction == "output" for bit in step[name]]
-    proof = check_equivalence(gates.finish(outputs), found)
+    proof = check_equivalence(gates.finish(outputs), found, local=bool(circuit.stream))
     if proof.finding is Finding.UNDECIDED:
         return Verdict(proof.finding, f"{file} differs from the stream in structure, and ABC ran out of time")
     if proof.inputs is None:
