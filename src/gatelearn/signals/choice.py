@@ -21,13 +21,15 @@ from gatelearn.signals.aggregation import Timing
 from gatelearn.signals.costs import Allowance
 from gatelearn.signals.features import Candidates, candidate_features, quantiles_of
 from gatelearn.signals.recordings import Windows
-from gatelearn.signals.selection import Problem, Step, forward_selection, standardised
-from gatelearn.tables.splits import shuffled, validation_folds
+from gatelearn.signals.selection import Problem, Step, by_worth, forward_selection, standardised
+from gatelearn.tables.splits import RowStructure, shuffled, validation_folds
 
 Task = Literal["classify", "regress", "anomaly"]
 
 _MAX_FEATURES = 96
 _MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 12_000_000, 2000, 12_000  # of the matrix that features are chosen on
+_MIN_CLUSTERS, _MAX_CLUSTERS = 5, 32
+_MAX_TARGETS = 128  # of the candidates, that stand for all
 _LANES = 16  # pieces of recordings, which the interpreter runs side by side
 _PIECE_CELLS, _MIN_PIECES = 1 << 19, 32
 _WARM_UP = 2  # windows before a piece, in which its filters settle
@@ -88,12 +90,11 @@ class FeaturePool:
             np.clip(column, max(low, own.low), min(high, own.high), out=column)
         matrix = standardised(values)
         self._first = [*means, *energies] if task == "anomaly" else []
-        if task == "anomaly":  # Without labels, the features that tell most about all the others are best.
-            targets = matrix[:, :: 1 + matrix.shape[1] // 256]
-            self._problem = Problem.of(matrix, targets, has_classes=False)
-        else:
-            weights = 1 / shares if weights is None else weights[self._rows] / shares
-            self._problem = Problem.of(matrix, windows.y[self._rows], task == "classify", weights)
+        # Without labels, the features that tell most about all the others are best.
+        y = matrix[:, :: 1 + matrix.shape[1] // _MAX_TARGETS] if task == "anomaly" else windows.y[self._rows]
+        weights = 1 / shares if weights is None else weights[self._rows] / shares
+        clusters = _clusters(windows.structure.part(self._rows), self._classes)
+        self._problem = Problem.of(matrix, y, weights, clusters, task == "classify")
 
     def allowance(self, limits: Mapping[str, float]) -> Allowance:
         """Return what the features may cost within these limits, beside a linear model."""
@@ -105,10 +106,10 @@ class FeaturePool:
         classes = self._problem.targets.shape[1]
         return {"classify": classes if classes > 2 else 1, "regress": 2, "anomaly": 6}[self.task]
 
-    def ranked(self, allowance: Allowance, count: int, first: Sequence[int] = ()) -> list[int]:
-        """Return up to `count` features that fit together, in the order of their choice, `first` first."""
-        *_, last = islice(forward_selection(self._problem, allowance.prices, [*first, *self._first]), count)
-        return last.chosen
+    def ranked(self, allowance: Allowance, count: int, kept: Sequence[int] = ()) -> list[int]:
+        """Return up to `count` features that fit together, `kept` among them, with the least useful last."""
+        *_, last = islice(forward_selection(self._problem, allowance.prices, [*kept, *self._first]), count)
+        return by_worth(self._problem, allowance.prices, last, self._first)
 
     def scaled(self, chosen: Sequence[int]) -> Stream:
         """Return the stream of some features, scaled by the windows of the pool."""
@@ -176,8 +177,8 @@ def scaled(stream: Stream, ranges: Sequence[Sequence[int]], task: Task) -> Strea
 
 
 def _is_wide(low: int, high: int, task: Task) -> bool:
-    """Return whether a feature needs scaling. One with a bit too many is cheaper as it is."""
-    return (high - low).bit_length() > _SCALING[task][0] + 1
+    """Return whether a feature needs scaling. The C reads features of one type in a loop."""
+    return low < 0 or high.bit_length() > _SCALING[task][0]
 
 
 def _kept_range(column: NDArray[Any], task: Task) -> tuple[int, int]:
@@ -193,11 +194,27 @@ def _sample(classes: NDArray[np.intp], count: int, seed: int) -> tuple[NDArray[n
     """Return about `count` ascending rows, of which rare classes keep theirs, and the share kept of each."""
     sizes = np.bincount(classes)
     kept = np.minimum(sizes, np.maximum(-(-sizes * count // len(classes)), count // (4 * len(sizes))))
-    order = shuffled(len(classes), seed)
-    order = order[np.argsort(classes[order], kind="stable")]
-    rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[classes[order]]
-    rows = np.sort(order[rank < kept[classes[order]]])
+    rows = np.flatnonzero(_rank_in_class(classes, shuffled(len(classes), seed)) < kept[classes])
     return rows, (kept / sizes)[classes[rows]]
+
+
+def _clusters(structure: RowStructure, classes: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Number the rows that are alike: by group if there are several, and else by stretch of each class."""
+    if structure.groups is not None and structure.whole_groups:
+        groups = np.unique(structure.groups, return_inverse=True)[1]
+        if groups.max() + 1 >= _MIN_CLUSTERS:
+            return groups % _MAX_CLUSTERS
+    return (
+        _rank_in_class(classes, np.arange(len(classes))) * 2 * _MIN_CLUSTERS // np.bincount(classes)[classes]
+    )
+
+
+def _rank_in_class(classes: NDArray[np.intp], order: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return each row's place among those of its class, when all are taken in this order."""
+    order, sizes = order[np.argsort(classes[order], kind="stable")], np.bincount(classes)
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[classes[order]]
+    return ranks
 
 
 def _values(stream: Stream, windows: Windows, rows: NDArray[np.intp]) -> NDArray[np.int32]:

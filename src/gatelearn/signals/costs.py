@@ -69,17 +69,21 @@ class CostModel:
 
     def total(self, chosen: Iterable[int]) -> Costs:
         """Return the cost of the stream of these features."""
-        return _BASE + self._costs[self._paid(chosen)].sum(axis=0)
+        return _BASE + self._costs[self._users(chosen) > 0].sum(axis=0)
 
-    def marginal(self, chosen: Iterable[int]) -> Costs:
-        """Return what each feature would add to these, of shape (features, units)."""
-        return self._needs @ (self._costs * ~self._paid(chosen)[:, None])
-
-    def _paid(self, chosen: Iterable[int]) -> NDArray[np.bool_]:
-        paid = np.zeros(len(self._costs), bool)
+    def marginal(self, chosen: list[int]) -> Costs:
+        """Return what each feature adds to the others of `chosen`, of shape (features, units)."""
+        users = self._users(chosen)[:, None]
+        costs = self._needs @ (self._costs * (users == 0))
         for feature in chosen:
-            paid[self._cones[feature]] = True
-        return paid
+            costs[feature] = (self._costs[cone := self._cones[feature]] * (users[cone] == 1)).sum(axis=0)
+        return costs
+
+    def _users(self, chosen: Iterable[int]) -> NDArray[np.intp]:
+        users = np.zeros(len(self._costs), np.intp)
+        for feature in chosen:
+            users[self._cones[feature]] += 1
+        return users
 
 
 class Allowance(NamedTuple):
@@ -106,7 +110,7 @@ class Allowance(NamedTuple):
         return self.scale * (self.model.total(chosen) + len(chosen) * self.per_feature)
 
     def prices(self, chosen: list[int]) -> NDArray[np.float64]:
-        """Return the share of the limits that each feature would take, or infinity if it does not fit.
+        """Return the share of the limits that each feature takes, or infinity if it does not fit.
 
         Without a limit, the price is the flash. The first feature always fits, for the search to refuse.
         """
@@ -117,6 +121,7 @@ class Allowance(NamedTuple):
         # The unit that is running out weighs most.
         prices = added @ ((used / limits) ** 2 / limits)
         fits = (used + added <= limits).all(axis=1)
+        fits[chosen] = True
         if not chosen and not fits.any():
             fits = prices <= np.quantile(prices, 0.1)
         return np.where(fits, prices, np.inf)

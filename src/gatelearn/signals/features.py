@@ -53,10 +53,10 @@ class Candidates(NamedTuple):
 
 
 def quantiles_of(samples: NDArray[np.integer[Any]]) -> list[list[int]]:
-    """Return each channel's first decile, quartiles and last decile, all that the library learns."""
+    """Return each channel's first decile, median and last decile, which are all that the library learns."""
     if len(samples) > _QUANTILE_SAMPLES:  # a fixed stride could keep step with a periodic signal
         samples = samples[(np.arange(_QUANTILE_SAMPLES) * _GOLDEN_RATIO % 1 * len(samples)).astype(np.intp)]
-    return np.quantile(samples, [0.1, 0.25, 0.5, 0.75, 0.9], axis=0, method="lower").T.tolist()
+    return np.quantile(samples, [0.1, 0.5, 0.9], axis=0, method="lower").T.tolist()
 
 
 def candidate_features(
@@ -68,7 +68,7 @@ def candidate_features(
         library.add_channel(at, own)
     library.add_relations()
     if timing.frame and library.is_rich:
-        spreads = [high - low for low, *_, high in quantiles]
+        spreads = [high - low for low, _, high in quantiles]
         add_time_slots(library.builder, timing, library.inputs, library.swings, spreads, library.bands)
     stream = library.builder.finish(timing.window, timing.hop, rate, timing.restarts)
     return Candidates(stream, library.means, library.energies)
@@ -101,15 +101,16 @@ class _Library:
         builder, graph, name = self.builder, self._graph, self._channels.names[at]
         places = builder.excess_bits(graph.input(at), _INPUT_GROWTH)
         raw = Signal(graph.shift(graph.input(at), places), 1, name, name)
-        tenth, *quartiles, ninth = (each >> places for each in quantiles)
+        tenth, median, ninth = (each >> places for each in quantiles)
 
         # Filters start at 0 and read the change since the first sample, so an offset makes no transient.
+        low, high = graph.bounds(raw.node)
         first = builder.register(
-            f"{name}_first", f"the first sample of {name}", *graph.bounds(raw.node), tenth
+            f"{name}_first", f"the first sample of {name}", low, high, max(low, min(high, 0))
         )
         builder.write(1, first, origin := graph.select(self._started, first, raw.node))
         change = raw._replace(node=builder.subtract(raw.node, origin))
-        centre = 0 if tenth <= 0 <= ninth else quartiles[1]
+        centre = 0 if tenth <= 0 <= ninth else median
         self._pyramids.append(pyramid := list(self._pyramid(raw, change, first, centre, places)))
         self.inputs.append(raw)
         self.swings.append(pyramid[0].swing)
@@ -122,8 +123,6 @@ class _Library:
         ]
         self.energies.append(energies[0])
         if self.is_rich:
-            for bound in sorted(set(quartiles) - {centre}):
-                self._add_share(self._below(raw, builder.is_below(raw.node, bound), bound << places, at))
             for level in pyramid:
                 for sign in (level.below_centre, self._sign(level.slope), self._sign(level.swing)):
                     self._add_share(sign)
