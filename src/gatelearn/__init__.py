@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from gatelearn.io.glz import load as load
     from gatelearn.io.glz import save as save
     from gatelearn.io.tsetlin import import_machine as import_machine
+    from gatelearn.io.tsetlin import machine_from_includes as machine_from_includes
     from gatelearn.io.tsetlin_arrays import save_arrays as save_arrays
     from gatelearn.ir.box import Box as Box
     from gatelearn.ir.circuit import Circuit as Circuit
@@ -74,6 +75,7 @@ _HOMES = {
     "grow": "api.grow",
     "import_machine": "io.tsetlin",
     "load": "io.glz",
+    "machine_from_includes": "io.tsetlin",
     "measure": "api.measure",
     "on_cluster": "runtime.cluster",
     "pictures": "tsetlin.rules",

@@ -34,7 +34,7 @@ from gatelearn.ir.simulation import MAX_ENUMERATED, is_enumerable
 from gatelearn.opt.effort import smallest_circuit
 from gatelearn.runtime.progress import ProgressCallback, no_progress, reports_compiles
 from gatelearn.verification.model import fault_in_rows
-from gatelearn.wrappers.boosters import is_xgboost, with_predict
+from gatelearn.wrappers.boosters import is_xgboost, trained_categories, with_predict
 from gatelearn.wrappers.network_model import NetworkModel, step_for, with_stated_output
 
 MAX_MULTIPLICATIONS_LOWERED = 50_000  # by default; more take minutes, and millions of gates
@@ -343,7 +343,8 @@ class _RouteCompiler:
                 )
             return circuit
         circuit = routes.by_translation(adapter, plan, margin)
-        if adapter.form.categoricals and len(margins.disagreeing(adapter, circuit, rows)):
+        guesses_codes = None in trained_categories(adapter.final).values()
+        if guesses_codes and len(margins.disagreeing(adapter, circuit, rows)):
             raise Unsupported("the data's pandas categories are not those that the model was trained on")
         return circuit
 

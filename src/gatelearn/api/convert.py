@@ -14,6 +14,7 @@ from gatelearn.api.evaluate import evaluate_compiled
 from gatelearn.api.export import check_ready, export
 from gatelearn.api.interface import Interface
 from gatelearn.api.logic_files import read_circuit
+from gatelearn.api.model_columns import rows_as_trained
 from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import check_predicts, feature_names
@@ -164,8 +165,9 @@ def _rows_for(
                 f"the model takes a column {absent[0]!r}, but {table.file} has only {list(table.names)}; "
                 "give the table that it was trained on"
             )
-        layout = Layout.of(table, names, None)
-    elif layout is None:
+        rows, layout, matching = rows_as_trained(model, table, Layout.of(table, names, None), len(names))
+        return rows, layout, (*notes, *matching)
+    if layout is None:
         count = getattr(model, "n_features_in_", None)
         layout = Layout.of(table, table.names, None)
         if source.target or source.ignore or count not in (None, len(table.names)):
@@ -174,12 +176,18 @@ def _rows_for(
             layout = dataset.layout
             left_out = {str(layout.target): "the label", **dataset.left_out}
             notes += tuple(f"Left out {name}: {why}." for name, why in left_out.items())
-        if count not in (None, len(layout.features)) or layout.text_features:
+        rows, typed, matching = rows_as_trained(model, table, layout, count)
+        if count not in (None, len(layout.features)) or not {*layout.text_features} <= {*typed.text_features}:
             raise InputError(
                 f"the model takes {count} columns of numbers, but {table.file} gives "
                 f"{list(layout.features)}; choose them with --target, --ignore and --keep"
             )
         if names:
-            return feature_rows(table, layout)[0], Layout(names, names, None, has_header=True), notes
+            text = tuple(
+                new for new, old in zip(names, layout.features, strict=True) if old in typed.text_features
+            )
+            rows = rows.set_axis(list(names), axis=1) if hasattr(rows, "iloc") else rows
+            return rows, Layout(names, names, None, has_header=True, text_features=text), notes
+        return rows, typed, (*notes, *matching)
     rows, matching = feature_rows(table, layout)
     return rows, layout, (*notes, *matching)

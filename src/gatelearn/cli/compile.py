@@ -21,7 +21,8 @@ def compile(
     model: Annotated[
         Path,
         Argument(
-            metavar="MODEL", help="A .glz, skops, joblib, ONNX, XGBoost, LightGBM, AIGER, BLIF or PLA file."
+            metavar="MODEL",
+            help="A .glz, skops, joblib, ONNX, TFLite, XGBoost, LightGBM, CatBoost, AIGER, BLIF or PLA file.",
         ),
     ],
     output: options.Folder,
