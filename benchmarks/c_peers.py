@@ -3,8 +3,9 @@
     pip install emlearn==0.23.2 m2cgen==0.10.0
     python benchmarks/c_peers.py TABLES [CACHE]
 
-TABLES holds the files that c_peers_cases.py names. Models, circuits and the peers' figures are kept in the
-folder CACHE, if one is given. Every mode's figures go to standard error.
+TABLES holds the files that c_peers_cases.py names. Models and the peers' figures are kept in the folder
+CACHE, if one is given. Every mode's figures go to standard error. A row that loses only to modes that answer
+wrongly is compiled again, with `approximate=` at the lowest of their rates on the table's unseen rows.
 """
 
 import sys
@@ -20,7 +21,9 @@ from c_peers_tools import Code, ours, peers
 from joblib import Memory
 from numpy.typing import NDArray
 
+import gatelearn as gl
 from gatelearn.backends import Style
+from gatelearn.devices.c_forms import with_measured_form
 from gatelearn.devices.microcontroller import run_on
 from gatelearn.eda.tools import c_compiler, run, workspace
 from gatelearn.errors import ToolError
@@ -40,6 +43,7 @@ class Figures(NamedTuple):
     flash: int  # at -Os
     instructions: float  # at -O2, the mean over rows that the model did not learn from
     wrong: int  # points where it disagrees with the model
+    share: float  # of the table's unseen rows, on which it does
 
 
 def on_host(code: Code, rows: NDArray[Any]) -> NDArray[np.int64]:
@@ -50,25 +54,31 @@ def on_host(code: Code, rows: NDArray[Any]) -> NDArray[np.int64]:
         return np.array(run([str(folder / "host.exe")], folder, 600).log.split(), np.int64)
 
 
-def measure(
-    small: Code, fast: Code, points: NDArray[np.int64], expected: NDArray[Any], timed: int
-) -> Figures:
-    rows = np.ascontiguousarray(points, small.dtype)
+def measure(small: Code, fast: Code, case: Case, timed: int) -> Figures:
+    rows = np.ascontiguousarray(case.points, small.dtype)
     answers = on_host(small, rows)
     assert fast == small or (on_host(fast, rows) == answers).all()
     for_size = run_on("cortex-m0", small.sources, rows[:2], "size")
     for_speed = run_on("cortex-m0", fast.sources, rows[:timed], "speed")
     assert (for_size.answers == answers[:2]).all()
     assert (for_speed.answers == answers[:timed]).all()
-    return Figures(for_size.flash, float(for_speed.instructions.mean()), int((answers != expected).sum()))
+    differs = answers != case.model.predict(case.points)
+    share = float(differs[: len(case.unseen)].mean())
+    return Figures(for_size.flash, float(for_speed.instructions.mean()), int(differs.sum()), share)
 
 
 def case_and_peers(folder: Path, table: str, kind: str, timed: int) -> tuple[Case, dict[str, Any]]:
     case = make_case(folder, table, kind)
-    codes, expected = peers(case.model, len(case.circuit.box)), case.model.predict(case.points)
-    return case, {
-        mode: tuple(measure(code, code, case.points, expected, timed)) for mode, code in codes.items()
-    }
+    codes = peers(case.model, len(case.box))
+    return case, {mode: tuple(measure(code, code, case, timed)) for mode, code in codes.items()}
+
+
+def own_figures(case: Case, timed: int, **settings: Any) -> Figures:
+    """As `compile --only c --on cortex-m0` writes it, for size and for speed."""
+    circuit = gl.compile(case.model, case.box, data=case.learnt, only="c", n_jobs=1, **settings)
+    styles = (Style(optimize=goal, device="cortex-m0") for goal in ("size", "speed"))
+    small, fast = (ours(with_measured_form(circuit, style), style) for style in styles)
+    return measure(small, fast, case, timed)
 
 
 def disagreements(theirs: dict[str, Figures], tool: str) -> str:
@@ -79,21 +89,25 @@ def disagreements(theirs: dict[str, Figures], tool: str) -> str:
 
 def main(folder: Path, cache: Path | None = None) -> None:
     prepare, ratios = Memory(cache, verbose=0).cache(case_and_peers), defaultdict(list)
-    print("| model | table | verdict | flash | peers | instructions | peers | wrong | emlearn | m2cgen |")
+    print("| model | table | approximate | flash | peers | instructions | peers | wrong | emlearn | m2cgen |")
     print("|---" * 10 + "|")
     for kind, table in product(MODELS, TABLES):
         case, kept = prepare(folder, table, kind, timed := SVC_ROWS if kind == "svc" else TIMED_ROWS)
         theirs = {mode: Figures(*figures) for mode, figures in kept.items()}
-        small, fast = (ours(case.circuit, style) for style in (Style(), Style(optimize="speed")))
-        own = measure(small, fast, case.points, case.model.predict(case.points), timed)
+        own = own_figures(case, timed)
+        winners = [
+            each for each in theirs.values() if each.flash < own.flash or each.instructions < own.instructions
+        ]
+        if share := min((each.share for each in winners), default=0):
+            own = own_figures(case, timed, approximate=share)
         for mode, figures in {"gatelearn": own, **theirs}.items():
             print(f"  {kind}, {table}, {mode}: {figures}", file=sys.stderr)
-        flash, instructions, _ = map(min, zip(*theirs.values(), strict=True))
+        flash, instructions, *_ = map(min, zip(*theirs.values(), strict=True))
         ratios[kind].append((own.flash / flash, own.instructions / instructions))
         print(
-            f"| {kind} | {table} | {case.verdict} | {own.flash:,} | {flash:,} | {own.instructions:,.0f} | "
-            f"{instructions:,.0f} | {own.wrong} | {disagreements(theirs, 'emlearn')} | "
-            f"{disagreements(theirs, 'm2cgen')} |",
+            f"| {kind} | {table} | {f'{share:.1%}' if share else 'no'} | {own.flash:,} | {flash:,} | "
+            f"{own.instructions:,.0f} | {instructions:,.0f} | {own.wrong} | "
+            f"{disagreements(theirs, 'emlearn')} | {disagreements(theirs, 'm2cgen')} |",
             flush=True,
         )
     print("\n| geometric mean of ours over the best peer's | flash | instructions |\n|---|---|---|")

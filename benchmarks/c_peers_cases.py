@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
-from gatelearn.ir.box import Points
-from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.box import Box, Points
 from gatelearn.ir.simulation import random_points
 
-TRAINING_ROWS, TIMED_ROWS, RANDOM_POINTS = 1000, 200, 5000
+TRAINING_ROWS, TIMED_ROWS, UNSEEN_ROWS, RANDOM_POINTS = 1000, 200, 2000, 5000
 SVC_BITS, SVC_FEATURES = 18, 8  # a kernel machine needs a coarse box: so many bits, over the last features
 # Each table: its file, the lines before its rows, and its columns with the label last.
 TABLES: dict[str, tuple[str, int, range]] = {
@@ -39,10 +39,19 @@ def _network(X: Points, y: Points) -> MLPClassifier:
     return model
 
 
+def _linear(X: Points, y: Points) -> LogisticRegression:
+    mean, spread = X.mean(axis=0), X.std(axis=0)
+    model = LogisticRegression().fit((X - mean) / spread, y)
+    model.coef_ /= spread
+    model.intercept_ -= model.coef_ @ mean
+    return model
+
+
 MODELS: dict[str, Callable[[Points, Points], Any]] = {
     "tree": DecisionTreeClassifier(max_depth=8, random_state=0).fit,
     "forest": RandomForestClassifier(20, max_depth=6, random_state=0).fit,
     "boosted": LGBMClassifier(n_estimators=20, num_leaves=8, n_jobs=1, random_state=0, verbose=-1).fit,
+    "linear": _linear,
     "network": _network,
     "svc": lambda X, y: SVC(gamma=1 / (X.shape[1] * X.var())).fit(X, y),
 }
@@ -50,9 +59,10 @@ MODELS: dict[str, Callable[[Points, Points], Any]] = {
 
 class Case(NamedTuple):
     model: Any
-    circuit: Circuit
-    verdict: str
-    points: Points  # rows of the table that the model did not learn from, and then random points
+    box: Box
+    learnt: Points
+    unseen: Points  # other rows of the table
+    points: Points  # those, and then random points
 
 
 def make_case(folder: Path, table: str, kind: str) -> Case:
@@ -68,6 +78,6 @@ def make_case(folder: Path, table: str, kind: str) -> Case:
         slice(TIMED_ROWS, TIMED_ROWS + TRAINING_ROWS),
     )
     model = MODELS[kind](X[learnt], y[learnt])
-    circuit = gl.compile(model, box, data=X[learnt], n_jobs=1)
-    points = np.concatenate([X[:TIMED_ROWS], random_points(box, RANDOM_POINTS, generator)])
-    return Case(model, circuit, gl.verify(circuit, model).finding.value, points)
+    unseen = np.delete(X, learnt, axis=0)[:UNSEEN_ROWS]
+    points = np.concatenate([unseen, random_points(box, RANDOM_POINTS, generator)])
+    return Case(model, box, X[learnt], unseen, points)

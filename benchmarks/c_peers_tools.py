@@ -63,7 +63,9 @@ def _m2cgen(model: Any) -> Iterator[tuple[str, Code]]:
         text, classes = m2cgen.export_to_c(model), len(model.classes_)
     except NotImplementedError:
         return
-    if type(model).__name__ != "SVC":
+    if type(model).__name__ == "LogisticRegression" and classes == 2:
+        call = "return score((double *)row) > 0;"
+    elif type(model).__name__ != "SVC":
         call = f"double out[{classes}]; score((double *)row, out); {_HIGHEST}"
     elif classes > 2:
         call = (

@@ -8,6 +8,7 @@ tree, record where they left them with `hold`.
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import permutations
 
 import numpy as np
 
@@ -49,6 +50,8 @@ _MAX_TERMS_IN_LINE = 4
 _MAX_INLINE_LENGTH = 160
 _MAX_CATEGORIES_NAMED = 4
 _MAX_STEPS_NAMED = 8
+_WIDE_PRODUCT_BYTES = 60  # of the library's routine
+_NARROW_BITS, _MIN_DIGIT_BITS = 28, 8  # of a product, so that eight add up in 32 bits; of a digit of a weight
 _STEMS = {
     Op.ALL: "rule",
     Op.SELECT: "chosen",
@@ -57,6 +60,7 @@ _STEMS = {
     Op.MAX: "max",
     Op.MIN: "min",
     Op.ABS: "magnitude",
+    Op.LOG: "level",
 }
 # Bytes and instructions on a Cortex-M0.
 _COSTS = {
@@ -287,6 +291,20 @@ class FunctionBody:
 
     def _in_narrow_parts(self, terms: Sequence[Term]) -> list[Term]:
         """Add up as many terms as possible in 32 bits, since small processors have no wider product."""
+        wide = [term for term in terms if abs(term[0]).bit_count() > 1 and sum_bits(0, [term]) > 32]
+        places = _NARROW_BITS - max(
+            (magnitude_bits(value.low, value.high) for _, value in wide), default=_NARROW_BITS
+        )
+        if self.unit.form == "fast" and places >= _MIN_DIGIT_BITS and product_cost(self.unit, 1).instructions:
+            # Long multiplication: the weights' low digits stay here, and the rest make a sum of their own.
+            highs = [(weight >> places, value) for weight, value in wide if weight >> places]
+            terms = [
+                (weight % 2**places if (weight, value) in wide else weight, value) for weight, value in terms
+            ]
+            terms = [
+                *(term for term in terms if term[0]),
+                *([(2**places, self._part("upper", highs))] if highs else []),
+            ]
         kept, parts, room = [], [list[Term]()], 2**31 - 1
         for weight, value in terms:
             size = abs(weight) * max(-value.low, value.high, 1)
@@ -297,11 +315,12 @@ class FunctionBody:
                 parts, room = [*parts, []], 2**31 - 1
             parts[-1].append((weight, value))
             room -= size
-        for part in filter(None, parts):
-            ends = [sorted((weight * value.low, weight * value.high)) for weight, value in part]
-            total = self.add_up("part", 0, part).within(*map(sum, zip(*ends, strict=True)))
-            kept.append((1, self.declare("part", total) if total.composite else total))
-        return kept
+        return [*kept, *((1, self._part("part", part)) for part in parts if part)]
+
+    def _part(self, stem: str, terms: Sequence[Term]) -> Value:
+        ends = [sorted((weight * value.low, weight * value.high)) for weight, value in terms]
+        total = self.add_up(stem, 0, terms).within(*map(sum, zip(*ends, strict=True)))
+        return self.declare(stem, total) if total.composite else total
 
     def _reads(self, index: int) -> Sequence[int]:
         """Return the nodes whose values a node's expression takes."""
@@ -411,6 +430,10 @@ class FunctionBody:
                 return conjunction([self.condition(arg) for arg in node.args])
             case Op.BIT:
                 return self.has_bit(first, node.values[0])
+            case Op.SELECT if any(
+                self.graph[a][:2] == (Op.NOT, (b,)) for a, b in permutations(node.args[1:])
+            ):
+                return self._differ(first, node.args[2])
             case Op.SELECT:
                 ctype = arithmetic_type(node.low, node.high)
                 branches = [self.typed(self.values[arg], ctype) for arg in node.args[1:]]
@@ -435,6 +458,27 @@ class FunctionBody:
             case Op.ARGMAX:
                 return self._argmax(index, node)
         return self._arithmetic(node, [self.named(self.values[arg]) for arg in node.args])
+
+    def _differ(self, *bits: int) -> Value:
+        """Return the exclusive OR of bits, without a branch where one is a sign or a bit of a number."""
+        ctype, parts, flips = "uint32_t", [], 0
+        for bit in bits:
+            if self.graph[bit].op is Op.NOT:
+                bit, flips = self.graph[bit].args[0], flips + 1
+            op, args, values, *_ = self.graph[bit]
+            is_narrow = (
+                bool(args) and args[0] in self.values and magnitude_bits(*self.graph[args[0]][-2:]) < 32
+            )
+            if op is Op.AT_LEAST and values == (0,) and is_narrow:
+                parts.append(f"({self.typed(self.values[args[0]], ctype).operand} >> 31)")
+                flips += 1
+            elif op is Op.BIT and is_narrow:
+                parts.append(f"(({self.typed(self.code(args[0]), ctype).operand} >> {values[0]}) & 1u)")
+            else:
+                parts.append(self.typed(self.value(bit), ctype).operand)
+        return self.declare(
+            "differs", Value(" ^ ".join(parts + ["1u"] * (flips % 2)), ctype, 0, 1, True), ctype
+        )
 
     def _arithmetic(self, node: Node, args: Sequence[Value]) -> Value:
         ctype = common_type(*args, low=node.low, high=node.high)
@@ -562,7 +606,8 @@ def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[Term]) -> Cost:
 
 def product_cost(unit: TranslationUnit, count: float) -> Cost:
     """Estimate what so many products of 64 bits take beyond those of 32, which is a library call on some."""
-    return unit.code(0, 30 * count * (unit.style.device in (None, "cortex-m0", "avr")), "int32_t")
+    is_call = count and unit.style.device in (None, "cortex-m0", "avr")
+    return unit.code(_WIDE_PRODUCT_BYTES, 26 * count, "int32_t") if is_call else Cost()
 
 
 def remarked(statement: str, remark: str) -> list[str]:

@@ -198,13 +198,23 @@ def _dense(
         body, [weight // factor for row in matrix for weight, factor in zip(row, factors, strict=True)]
     )
     scales = PackedTable(unit, "operand", {"power": [factor.bit_length() - 1 for factor in factors]}, width)
-    count = len(layer) * width
+    ends = [
+        end * factor for each, factor in zip(ranges, factors, strict=True) for end in (each.low, each.high)
+    ]
+    count, scaled_range = (
+        len(layer) * width,
+        (min(gathering.low, *ends), max(gathering.high, *ends, *factors)),
+    )
     # The product of 32 bits is widened afterwards where it fits, as small processors have no wider one.
     is_narrow = ctype == "int64_t" and all(sum_bits(0, [term]) <= 32 for _, terms in rows for term in terms)
-    is_narrow = is_narrow and arithmetic_type(gathering.low, gathering.high) != "int64_t"
+    is_narrow = is_narrow and arithmetic_type(*scaled_range) != "int64_t"
     cost = weights.cost.plus(gathering.cost, unit.code(16, 5 * count), unit.code(4, 2 * count, ctype))
     if is_scaled:
-        cost = cost.plus(scales.cost, unit.code(22, 9 * width, ctype), Cost(ram=width * size_of(ctype)))
+        cost = cost.plus(
+            scales.cost,
+            unit.code(22, 9 * width, ctype),
+            Cost(ram=width * size_of(storage_type(*scaled_range))),
+        )
     if ctype == "int64_t" and not is_narrow:
         cost = cost.plus(product_cost(unit, count))
 
@@ -238,7 +248,7 @@ def _dense(
         operands = gathering.write()
         operands = operands._replace(start=operands.start + first)
         if is_scaled:
-            operands = _scaled(body, operands, scales, width, "int32_t" if is_narrow else ctype)
+            operands = _scaled(body, operands, scales, width, scaled_range)
         if len(layer) > 1:
             units.write(partial(accumulate, operands), f"a weighted sum of {width:,} operands")
             return
@@ -272,17 +282,23 @@ def _remarks(body: FunctionBody, columns: Mapping[int, int], width: int) -> list
     return remarks if any(remarks) and width <= _MAX_REMARKS else []
 
 
-def _scaled(body: FunctionBody, operands: Array, scales: PackedTable, width: int, ctype: str) -> Array:
+def _scaled(
+    body: FunctionBody, operands: Array, scales: PackedTable, width: int, ends: tuple[int, int]
+) -> Array:
     """Add an array of the operands times their columns' powers of two."""
-    array = Array.local(body.name("scaled_operands"), ctype, -1, 1)
+    array, ctype = (
+        Array.local(body.name("scaled_operands"), storage_type(*ends), *ends),
+        arithmetic_type(*ends),
+    )
     names, unsigned = Names(body.names), "unsigned" if ctype == "int" else f"u{ctype}"
     lines, record = scales.load("at", names, "Each column of weights counts in a power of two.")
-    factor = names.fresh("factor")
+    factor, product = names.fresh("factor"), Value(names.fresh("scaled"), ctype, *ends)
     lines += [
         f"const {unsigned} {factor} = ({unsigned})1u << {index(record['power']).operand};",
-        f"{array.at('at')} = ({ctype}){factor} * {operands.at('at').cast(ctype)};",
+        f"const {ctype} {product} = ({ctype}){factor} * {operands.at('at').cast(ctype)};",
+        f"{array.at('at')} = {product.converted(array.ctype)};",
     ]
-    body.lines += [f"{ctype} {array.name}[{width}];", *loop("at", width, lines)]
+    body.lines += [f"{array.ctype} {array.name}[{width}];", *loop("at", width, lines)]
     return array
 
 

@@ -42,7 +42,7 @@ DEVICES = {
     "rv32": ((1.1, 0.9), (1.1, 0.9), (2.2, 2.2)),
     "avr": ((1.6, 1.7), (2.8, 3.6), (6.0, 9.0)),
 }
-_HELPER_BYTES = {"bits_at": 36, "rank_of": 12, "log_code": 24, "multiply64": 90}
+_HELPER_BYTES = {"bits_at": 36, "rank_of": 12, "log_code": 24}
 _TABLE_WIDTH = 96
 
 
