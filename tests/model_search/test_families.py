@@ -59,9 +59,9 @@ def forget_the_family():
 def test_words_is_tried_only_when_named(options, expected, monkeypatch):
     tried, explore = [], driver.explore
 
-    def explore_one(runner, families, *rest):
-        tried.extend(families)
-        return explore(runner, ["threshold"], *rest)
+    def explore_one(runner, families, budget, clock, limit, *rest):
+        tried.extend([*families, *(limit.families if limit else ())])
+        return explore(runner, ["threshold"], budget, clock, None, *rest)
 
     register_family("threshold", trials, learn)
     monkeypatch.setattr(driver, "explore", explore_one)
@@ -82,9 +82,10 @@ def test_a_registered_family_is_searched_and_repeats_while_it_is_registered():
 
 def test_registering_again_replaces_a_family_and_may_make_it_a_default():
     register_family("threshold", trials, learn)
-    assert default_families(3, Budget(), timed=False) == QUICK
+    built_in = default_families(3, Budget(), timed=False)
+    assert "threshold" not in built_in
     register_family("threshold", trials, learn, by_default=True)
-    assert default_families(3, Budget(), timed=False) == [*QUICK, "threshold"]
+    assert default_families(3, Budget(), timed=False) == [*built_in, "threshold"]
 
 
 @pytest.mark.parametrize(

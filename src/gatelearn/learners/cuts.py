@@ -135,10 +135,15 @@ def cheap_cuts(task: Task, max_cuts: int = 63, max_categories: int | None = None
     return Cuts(task.box, features, lows, highs, gates, np.cumsum([len(column) for column in columns]))
 
 
-def input_count(task: Task) -> int:
-    """Return the most numbers and flags that the default cuts give, on any rows."""
-    sizes = (len(feature.categories) for feature in task.box)
-    return sum(min(size, 63) if size > 2 else 1 for size in sizes) + int(task.box.each("missing").sum())
+def input_count(task: Task, per_number: int = 1) -> int:
+    """Return the most inputs that a model has on any rows, with up to so many for each numeric feature."""
+    counts = (
+        min(each.size, 63)
+        if len(each.categories) > 2
+        else min(each.high - each.low, per_number) + each.missing
+        for each in task.box
+    )
+    return max(1, sum(counts))
 
 
 def sample_rows(task: Task, limit: int) -> Task:

@@ -5,10 +5,11 @@ kept. `pareto_front` sorts by size and keeps each model that scores more than al
 rises strictly in both. A size is in the budget's unit (gates, LUTs or bytes of flash), and a score is the
 weighted accuracy on held-out rows.
 
-The top of the front owes part of its lead to chance, because it is the best of many. So `smallest_as_good`
-takes the smallest model that is statistically as good, as the one-standard-error rule of CART does (Breiman
-et al. 1984). The test is paired: it uses the rows on which the two models differ. Accuracy hardly notices a
-rare class, so a somewhat larger model is preferred if it finds classes that the smallest one misses.
+Without a budget, `best_for_its_size` asks each doubling of size to earn a set gain in score. With one, the
+top of the front is wanted, but it owes part of its lead to chance, because it is the best of many. So
+`smallest_as_good` takes the smallest model that is statistically as good, as the one-standard-error rule of
+CART does (Breiman et al. 1984). The test is paired: it uses the rows on which the two models differ. Accuracy
+hardly notices a rare class, so both prefer a somewhat larger model that finds classes that theirs misses.
 
 `model_search.synthesis` applies this to estimated sizes to pick the models worth synthesising, and then
 builds the front that users see, `Search.front`, from their measured sizes.
@@ -28,6 +29,12 @@ Item = TypeVar("Item")
 ABOUT_AS_SMALL = 1.1  # Sizes within this ratio count as equal, so the better score wins.
 # To find classes that the choice misses, a model may have this many times its gates, plus so many per class.
 _CLASS_FACTOR, _CLASS_GATES = 2, 40
+# Twice the gates must gain this times `sqrt(error * (1 - error))` in accuracy: 0.36 points at 10% errors.
+_PRICE_OF_CLASSES = 0.012
+_PRICE_OF_OTHER_TASKS = 0.006  # in the objective's own points; for numbers it is 3% of the RMSE
+_FREE_GATES = 30  # are added to every size, since halving a handful of gates is worth nothing
+# Among candidates within so many doublings' price of the best value, mean recall has this share of the score.
+_CLOSE_DOUBLINGS, _RECALL_SHARE = 4, 0.25
 _RECALL_STEP = 0.2  # the difference in recall that counts as gaining or losing a class
 
 
@@ -44,6 +51,7 @@ WITHOUT_BUDGET = ScoreTolerance(3, 0.01)
 
 # A user who gives a budget wants it spent, so a smaller model must be very nearly as good.
 WITHIN_BUDGET = ScoreTolerance(1, 0.002)
+_FOR_A_CLASS = ScoreTolerance(1, 0.005)  # what one more class may cost, without a budget
 
 
 def pareto_front(
@@ -75,20 +83,61 @@ def spread_by_size(items: list[Item], size: Callable[[Item], float], count: int)
     return [items[at] for at in np.unique(marks)]
 
 
+def best_for_its_size(
+    candidates: Iterable[ScoredCandidate],
+    size: Callable[[ScoredCandidate], float],
+    score_weights: NDArray[np.float64],
+) -> ScoredCandidate:
+    """Choose the candidate whose score is highest once each doubling of its gates has been paid for.
+
+    Under plain accuracy, the mean recall of the classes helps to decide between those that come close.
+    """
+    candidates = list(candidates)
+    values, price = net_scores(candidates, size)
+    if np.isfinite(candidates[0].recalls).any() and not np.ptp(score_weights):
+        leads = np.array([np.nanmean(each.recalls) - each.score for each in candidates])
+        is_close = values >= values.max() - _CLOSE_DOUBLINGS * price
+        values = np.where(is_close, values + _RECALL_SHARE * leads, -np.inf)
+    choice = candidates[int(values.argmax())]
+    return _with_more_classes(choice, choice, candidates, size, score_weights, _FOR_A_CLASS)
+
+
+def net_scores(
+    candidates: Sequence[ScoredCandidate], size: Callable[[ScoredCandidate], float]
+) -> tuple[NDArray[np.float64], float]:
+    """Return each candidate's score less a price for each doubling of its gates, and that price."""
+    best = max(candidates, key=lambda each: each.score)
+    price = _PRICE_OF_OTHER_TASKS * best.tolerance_scale
+    if len(best.recalls):
+        error = min(0.5, 1 - best.score + 1 / len(best.losses))  # Even a score of 1 leaves room for an error.
+        price = _PRICE_OF_CLASSES * math.sqrt(error * (1 - error))
+    doublings = np.log2([1 + size(each) / _FREE_GATES for each in candidates])
+    return np.array([each.score for each in candidates]) - price * doublings, price
+
+
 def smallest_as_good(
     candidates: Iterable[ScoredCandidate],
     size: Callable[[ScoredCandidate], float],
     score_weights: NDArray[np.float64],
-    tolerance: ScoreTolerance,
+    tolerance: ScoreTolerance = WITHIN_BUDGET,
 ) -> ScoredCandidate:
-    """Choose the best-scoring candidate that is about as small as the smallest one as good as the best.
-
-    A larger candidate is taken instead if it finds more classes.
-    """
+    """Choose the best-scoring candidate that is about as small as the smallest one as good as the best."""
     candidates = list(candidates)
     front = pareto_front(candidates, size, lambda each: each.score)
     smallest = next(each for each in front if as_good(each, front[-1], score_weights, tolerance))
     choice = [each for each in front if size(each) <= ABOUT_AS_SMALL * size(smallest)][-1]
+    return _with_more_classes(choice, front[-1], candidates, size, score_weights, tolerance)
+
+
+def _with_more_classes(
+    choice: ScoredCandidate,
+    best: ScoredCandidate,
+    candidates: Sequence[ScoredCandidate],
+    size: Callable[[ScoredCandidate], float],
+    score_weights: NDArray[np.float64],
+    tolerance: ScoreTolerance,
+) -> ScoredCandidate:
+    """Return the choice, or a somewhat larger candidate that finds more classes and is as good as `best`."""
 
     def gained(candidate: ScoredCandidate) -> int:
         """Count the classes that the candidate gains over the choice, less those that it loses."""
@@ -101,7 +150,7 @@ def smallest_as_good(
         for each in candidates
         if gained(each) > 0
         and each.model.gates <= _CLASS_FACTOR * choice.model.gates + _CLASS_GATES * gained(each)
-        and as_good(each, front[-1], score_weights, tolerance)
+        and as_good(each, best, score_weights, tolerance)
     ]
     max_gained = max(map(gained, alternatives), default=0)
     alternatives = [each for each in alternatives if gained(each) == max_gained]

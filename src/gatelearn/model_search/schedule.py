@@ -2,9 +2,9 @@
 
 Each trial has a cost in seconds, which comes from a formula and never from a clock. `Schedule` deals the work
 out by weighted fair queueing: the next trial is from the family that will then have had the least work for
-its weight. After each round, families that trail the best score get lower weights. One late trial shrinks the
-best small model by approximate logic synthesis. Finally, rules for rare classes are added to the models on
-each family's Pareto front.
+its weight. After each round, families that trail the best score get lower weights. Under a budget, the two
+that do best within it then get most of the work. One late trial shrinks the best small model by approximate
+logic synthesis. Finally, rules for rare classes are added to the models on each family's Pareto front.
 """
 
 import itertools
@@ -19,18 +19,20 @@ from gatelearn.learners.approximation import annealing
 from gatelearn.learners.task import Trial
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.families import SHRUNK, trials_of
-from gatelearn.model_search.pareto import family_fronts
+from gatelearn.model_search.pareto import family_fronts, net_scores
 from gatelearn.model_search.trials import Clock, ScoredCandidate, TrialRunner
 from gatelearn.runtime.progress import ProgressCallback
 
 # Without a time limit, a search does a fixed amount of work, in estimated seconds of one core.
 _MIN_WORK, _WORK_PER_CELL = 4.0, 1e-6
-_SHRINKING_WORK = 1.5  # With a budget, shrinking gets this many times that work in addition.
+# With a budget, all families share a part of that work. The best two are then brought up to these shares of
+# it, so the leader runs what it would if it were searched alone. Shrinking gets its work in addition.
+_SHARED_WORK, _LEADERS_WORK, _SHRINKING_WORK = 0.7, (1.0, 0.35), 1.5
 _ROUNDS = (0.25, 0.4, 1.0)  # the share of the remaining work that each round takes
 _MIN_RESERVE, _MAX_RESERVE = 0.12, 0.4  # the shares of a time limit that are kept back for synthesis
 _MIN_WEIGHT = 0.1  # of the worst family, against 1 for the best
 
-_SMALL_GATES = 450  # Above this size, a model is shrunk only to bring it within the budget.
+_SMALL_GATES = 450  # Under a larger budget, a model is shrunk only to make it fit.
 _MAX_START_GATES = 1200  # of the model to shrink, unless the budget is large
 _SHRINK_RATIO, _SHRINK_SIZES = 1.4, 7  # the ratio between target sizes, and their number
 _MIN_EFFORT = 0.25  # Shrinking is skipped if there is time for less than this share of a full run.
@@ -81,16 +83,17 @@ def explore(
             clock.deadline = limit.start + limit.seconds - max(share * limit.seconds, reserve)
         return clock.deadline - time.time()
 
-    def run_round(work: float, to_shrink: float = 0, longest: float = math.inf) -> bool:
+    def run_round(work: float, to_shrink: float = 0, longest: float = math.inf, top_up: float = 0) -> bool:
         """Run trials worth `work` seconds, none longer than `longest`. Return whether there were any."""
         progress(f"searching, {len(found):,} models so far" if found else "searching")
-        trials = []
+        best = _best_scores(found, budget)
+        trials = schedule.top_up(top_up, best)
         if not found:  # At least one trial must run, however little time there is.
             work = max(work, schedule.cheapest())
         if shrinking := shrinking_trial(found, runner, budget, to_shrink):
             trials.append((SHRUNK, shrinking))
             work -= runner.passes * shrinking.seconds
-        trials += schedule.take(work, longest, _best_scores(found, budget))
+        trials += schedule.take(work, longest, best)
         found.extend(runner.run(trials, n_jobs, clock))
         if trials and not found and clock.dropped_trials:
             found.extend(runner.run([min(trials, key=lambda each: each[1].seconds)], n_jobs, Clock()))
@@ -105,8 +108,10 @@ def explore(
     work = _MIN_WORK + _WORK_PER_CELL * runner.task.points.size
     for share in _ROUNDS:
         keep_back(0)
-        run_round(share * (work - schedule.spent))
+        run_round(share * (work * (_SHARED_WORK if budget.limits else 1) - schedule.spent))
     if budget.limits:
+        keep_back(0)
+        run_round(0, top_up=work)
         keep_back(0)
         run_round(0, to_shrink=_SHRINKING_WORK * work)
     untimed = [*found, *(ruled := with_rules([]))]
@@ -171,10 +176,23 @@ class Schedule:
             if not heads:
                 return taken
             _, family, trial = min(heads, key=lambda head: head[0])
-            self._waiting[family].remove(trial)
-            self._spent[family] += self._seconds(trial)
             seconds -= self._seconds(trial)
-            taken.append((family, trial))
+            taken.append(self._take(family, trial))
+
+    def top_up(self, seconds: float, best: Mapping[str, float]) -> list[tuple[str, Trial]]:
+        """Remove and return the trials that bring the leaders' work up to their shares of `seconds`."""
+        leaders = sorted(self._waiting.keys() & best.keys(), key=lambda family: (-best[family], family))
+        taken = []
+        for family, share in zip(leaders, _LEADERS_WORK, strict=False):
+            for trial in list(self._waiting[family]):
+                if self._spent[family] + self._seconds(trial) <= share * seconds:
+                    taken.append(self._take(family, trial))
+        return taken
+
+    def _take(self, family: str, trial: Trial) -> tuple[str, Trial]:
+        self._waiting[family].remove(trial)
+        self._spent[family] += self._seconds(trial)
+        return family, trial
 
     def _seconds(self, trial: Trial) -> float:
         return self._passes * trial.seconds
@@ -205,7 +223,7 @@ def shrinking_trial(
         return None
     start = max(starts, key=lambda each: (each.score, -each.model.gates))
     gates = start.model.gates
-    if limit is not None and _SMALL_GATES < gates <= limit:
+    if limit is not None and limit > _SMALL_GATES and gates <= limit:
         return None
     top = min(gates, _SMALL_GATES if limit is None else limit)
     sizes = sorted(
@@ -221,9 +239,14 @@ def shrinking_trial(
 
 
 def _best_scores(found: Sequence[ScoredCandidate], budget: Budget) -> dict[str, float]:
-    """Return each family's best score among its models that may fit the budget."""
+    """Return each family's best score among models that may fit, or without a budget, net of size."""
+    if not found:
+        return {}
+    if budget.limits:
+        scores = [each.score * budget.may_fit(each.model) for each in found]
+    else:
+        scores = net_scores(found, lambda each: each.model.gates)[0].tolist()
     best: dict[str, float] = {}
-    for each in found:
-        fits = budget.may_fit(each.model)
-        best[each.recipe.family] = max(best.get(each.recipe.family, 0), each.score * fits)
+    for each, score in zip(found, scores, strict=True):
+        best[each.recipe.family] = max(best.get(each.recipe.family, 0), score)
     return best

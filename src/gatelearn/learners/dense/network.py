@@ -25,7 +25,7 @@ Reals = NDArray[np.float64]
 # An input follows its feature for so many spans of the training rows beyond them. This bounds every sum.
 _REACH = 4
 
-_BYTES_PER_INPUT, _BYTES_PER_LAYER, _BYTES_PER_OUTPUT, _BYTES_TO_ANSWER = 18, 60, 4, 40
+_BYTES_PER_INPUT, _BYTES_PER_LAYER, _BYTES_PER_OUTPUT, _BYTES_TO_ANSWER = 18, 50, 3, 20
 _INSTRUCTIONS_PER_WEIGHT, _INSTRUCTIONS_PER_VALUE = 8, 10
 
 
@@ -104,7 +104,9 @@ class Inputs:
 
     @property
     def flash(self) -> int:
-        return _BYTES_PER_INPUT * len(self)
+        numbers = len(self.features)
+        as_loop = _BYTES_PER_LAYER + _BYTES_PER_OUTPUT * numbers
+        return min(_BYTES_PER_INPUT * numbers, as_loop) + _BYTES_PER_INPUT * len(self.flags)
 
     @property
     def instructions(self) -> int:

@@ -81,8 +81,8 @@ def training_seconds(task: Task, inputs: int, hidden: int, iterations: int, stag
     """Estimate the time of `pruning_path`."""
     outputs, rows = _n_outputs(task), min(len(task.points), _MAX_ROWS)
     weights = _n_weights(inputs, hidden, outputs)
-    step = 8e-5 + 2e-8 * weights + rows * (1e-8 + 1e-10 * weights + 1.5e-9 * hidden + 5e-9 * outputs)
-    stage = 3e-3 + (inputs + hidden) * (6e-5 + rows * 6e-8) + 2e-10 * (rows + 4 * inputs) * inputs**2
+    step = 1.1e-4 + 2e-8 * weights + rows * (1e-8 + 1e-10 * weights + 1.5e-9 * hidden + 5e-9 * outputs)
+    stage = 4.5e-3 + (inputs + hidden) * (6e-5 + rows * 6e-8) + 2e-10 * (rows + 4 * inputs) * inputs**2
     return iterations * (1 + _REFIT_SHARE * stages / 2) * step + (1 + stages / 2) * stage
 
 

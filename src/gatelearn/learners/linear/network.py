@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.ir.input_stage import clamp_gates
-from gatelearn.learners.cuts import Cuts, Integers, cheap_cuts, decision_gates, threshold_gates
+from gatelearn.learners.cuts import Cuts, Integers, cheap_cuts, decision_gates, sample_rows, threshold_gates
 from gatelearn.learners.task import Classes, Task
 from gatelearn.runtime.jit import kernel
 from gatelearn.tables.cells import counted
@@ -26,6 +26,7 @@ Table = NDArray[np.int32]  # [word, row]
 
 _MAX_BITS = 12  # of an input word
 _MAX_ROWS = 4096  # that are sampled to choose the input words
+_BYTES_PER_INPUT, _BYTES_PER_TERM, _BYTES_PER_SUM = 22, 5, 12
 UNIT_DIGIT = _MAX_BITS + 1  # the digit that stands for a weight of 1
 HIDDEN_SHIFT, HIDDEN_MAX = 2, 3  # A hidden unit's output is `clip(sum >> HIDDEN_SHIFT, 0, HIDDEN_MAX)`.
 
@@ -57,7 +58,8 @@ class InputWords:
         lowest = np.frexp(self.caps)[1] + self.shifts - taken
         read = zip(self.features[taken > 0].tolist(), lowest[taken > 0].tolist(), strict=True)
         clamps = sum(clamp_gates(box.features[at], place) for at, place in read)
-        return clamps + self.cuts.port_gates(self.flags[flags > 0].tolist())
+        cuts = self.flags[flags > 0].tolist()
+        return clamps + self.cuts.gates_together(cuts) + self.cuts.port_gates(cuts)
 
     def table(self, points: Points) -> Table:
         """Return the words at each point, with shape [word, row]."""
@@ -71,7 +73,7 @@ class InputWords:
             return self.cuts.node(builder, self.flags[word - len(self.features)])
         point = builder.input(int(self.features[word]))
         code = builder.shift(builder.sum([(1, point)], -builder.bounds(point)[0]), int(self.shifts[word]))
-        return _capped(builder, code, int(self.caps[word]))
+        return builder.clamp(code, 0, int(self.caps[word]))
 
 
 class ShiftAddLayer(NamedTuple):
@@ -121,6 +123,14 @@ class ShiftAddNetwork:
             maxima = np.full(len(bits), HIDDEN_MAX)
         return round(gates + decision_gates(*self.scores.sizes(maxima)))
 
+    @cached_property
+    def flash(self) -> int:
+        layers = [self.hidden, self.scores] if self.hidden else [self.scores]
+        inputs = int(layers[0].digits.any(axis=(0, 2)).sum())
+        terms = sum(np.count_nonzero(layer.digits) for layer in layers)
+        sums = sum(len(layer.offsets) for layer in layers)
+        return round(_BYTES_PER_INPUT * inputs + _BYTES_PER_TERM * terms + _BYTES_PER_SUM * sums)
+
     @property
     def summary(self) -> str:
         first = self.hidden or self.scores
@@ -143,35 +153,27 @@ class ShiftAddNetwork:
         nodes = [self.words.node(builder, word) for word in range(len(self.words.maxima))]
         if self.hidden:
             sums = (builder.shift(node, HIDDEN_SHIFT) for node in self.hidden.nodes(builder, nodes))
-            nodes = [
-                _capped(builder, builder.maximum(node, builder.constant(0)), HIDDEN_MAX) for node in sums
-            ]
+            nodes = [builder.clamp(node, 0, HIDDEN_MAX) for node in sums]
         return builder.finish(builder.argmax(self.scores.nodes(builder, nodes)))
 
 
-def input_words(task: Task, covered: float) -> InputWords:
+def input_words(task: Task, covered: float, thresholds: int = 0) -> InputWords:
     """Give each feature the bits that the share `covered` of the rows need.
 
-    The other rows saturate, which also gives the model a cheap nonlinearity.
+    The other rows saturate, which also gives the model a cheap nonlinearity. With `thresholds`, a feature is
+    instead so many flags, a thermometer code, and a linear model is then a scorecard.
     """
     box, sample = task.box, sample_rows(task, _MAX_ROWS)
-    cuts = cheap_cuts(sample)
-    is_category = np.array([len(feature.categories) > 2 for feature in box])
-    flags = np.flatnonzero(is_category[cuts.features] | (cuts.lows > box.each("high")[cuts.features]))
-    features = np.unique(cuts.features[~is_category[cuts.features]])
+    cuts = cheap_cuts(sample, thresholds or 63, 63)
+    features, flags = cuts.numbers_and_flags()
+    if thresholds:
+        features, flags = features[:0], np.arange(len(cuts))
     codes = np.sort(sample.points[:, features] - box.each("low")[features], axis=0)
     usual = codes[int(covered * (len(codes) - 1))]
     bits = np.frexp(np.where(usual > codes[0], usual, codes[-1]))[1].astype(np.int64)
     shifts = (bits - _MAX_BITS).clip(0)
     caps = (np.minimum(2**bits, box.each("size")[features]) - 1) >> shifts
     return InputWords(features, shifts, caps, cuts, flags)
-
-
-def sample_rows(task: Task, limit: int) -> Task:
-    """Return the task with a seeded sample of at most `limit` rows."""
-    if len(task.points) <= limit:
-        return task
-    return task.part(np.random.default_rng(task.seed).choice(len(task.points), limit, replace=False))
 
 
 @kernel
@@ -186,13 +188,6 @@ def add_terms(inputs: Table, digits: Integers, outputs: Table) -> None:
                     right = max(0, UNIT_DIGIT - abs(digit)) & 31
                     for row in range(inputs.shape[1]):
                         outputs[unit, row] += factor * np.int32(np.uint32(inputs[word, row]) >> right)
-
-
-def _capped(builder: GraphBuilder, operand: int, cap: int) -> int:
-    """Return the node of `min(operand, cap)`."""
-    if builder.bounds(operand)[1] <= cap:
-        return operand
-    return builder.minimum(operand, builder.constant(cap))
 
 
 def _bits_read(maxima: Integers, sizes: Integers) -> Integers:

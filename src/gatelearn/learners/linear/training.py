@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.learners.cuts import Integers, round_offsets
+from gatelearn.learners.cuts import Integers, input_count, round_offsets, sample_rows
 from gatelearn.learners.linear.network import (
     HIDDEN_MAX,
     HIDDEN_SHIFT,
@@ -28,7 +28,6 @@ from gatelearn.learners.linear.network import (
     Table,
     add_terms,
     input_words,
-    sample_rows,
 )
 from gatelearn.learners.task import Task, Trial, best_of_each_size
 from gatelearn.runtime.arrays import row_chunks
@@ -47,55 +46,76 @@ _MAX_PRICE = 0.01  # of a gate, in mean loss
 _PRICE_STEP = 1.8  # the ratio between the prices of two stages
 _FIRST_LOGIT_SCALE, _LOGIT_SCALE_STEP = 0.25, 1.12  # As gates get dearer, scores get coarser.
 _FIRST_STAGE = 3  # The first stage is this many times as long as the others.
+_MAX_THRESHOLDS = 300  # of all the features together
 _FEW_WORDS = 10  # With more inputs than this, the learning rate is lowered.
 _MAX_ROWS, _MAX_LOSS_ROWS = 20_000, 2000  # for training, and for comparing the stages' models
 
 _LINEAR_RATE = 0.3
-_LINEAR_TRIALS = [  # covered, steps, tries, ridge
-    (0.7, 100, 1, 0.5),
-    (0.96, 100, 1, 0.5),
-    (0.7, 100, 5, 0.05),
-    (0.5, 100, 4, 1.0),
-    (0.85, 200, 4, 3.0),
-    (1.0, 1000, 3, 0.1),
+_LINEAR_TRIALS = [  # covered, thresholds, steps, tries, ridge
+    (0.7, 0, 100, 1, 0.5),
+    (1.0, 5, 100, 1, 0.5),
+    (0.96, 0, 100, 1, 0.5),
+    (0.7, 0, 100, 4, 0.05),
+    (1.0, 9, 100, 2, 3.0),
+    (0.5, 0, 100, 4, 1.0),
+    (0.85, 0, 200, 4, 3.0),
+    (1.0, 0, 1000, 3, 0.1),
 ]
 
 _NETWORK_RIDGE = 0.1
 _MIN_GATES_PER_UNIT = 20
-_NETWORK_TRIALS = [  # covered, hidden units beyond one for each class, steps, tries
-    (0.9, 2, 200, 1),
-    (0.96, 10, 300, 1),
-    (0.7, 1, 300, 6),
-    (0.96, 20, 1200, 1),
-    (0.85, 6, 600, 5),
-    (0.96, 54, 3000, 1),
+_NETWORK_TRIALS = [  # covered, thresholds, hidden units beyond one for each class, steps, tries
+    (0.9, 0, 2, 200, 1),
+    (1.0, 5, 1, 200, 1),
+    (0.96, 0, 10, 300, 1),
+    (1.0, 7, 1, 400, 3),
+    (0.7, 0, 1, 300, 6),
+    (0.96, 0, 20, 1200, 1),
+    (0.85, 0, 6, 600, 5),
+    (0.96, 0, 54, 3000, 1),
 ]
 
 
 def linear_trials(task: Task, max_gates: int | None) -> Iterator[Trial]:
     """Yield the trials of linear models, whose size paths reach down to any budget."""
-    for covered, steps, tries, ridge in _LINEAR_TRIALS:
-        settings = {"covered": covered, "steps": steps, "tries": tries, "ridge": ridge}
-        yield Trial(settings, _training_seconds(task, 0, steps, tries))
+    for covered, thresholds, steps, tries, ridge in _LINEAR_TRIALS:
+        if _suits(task, thresholds):
+            settings = {"covered": covered, "steps": steps, "tries": tries, "ridge": ridge}
+            yield Trial(
+                settings | {"thresholds": thresholds}, _training_seconds(task, thresholds, 0, steps, tries)
+            )
 
 
-def learn_linear(task: Task, covered: float, steps: int, tries: int, ridge: float) -> list[ShiftAddNetwork]:
-    """Learn a size path of linear models, with the arguments of `_train_size_path`."""
-    return _train_size_path(task, covered, 0, steps, tries, _LINEAR_RATE, ridge)
+def learn_linear(
+    task: Task, covered: float, steps: int, tries: int, ridge: float, thresholds: int = 0
+) -> list[ShiftAddNetwork]:
+    """Learn a size path of linear models, with the arguments of `input_words` and `_train_size_path`."""
+    return _train_size_path(
+        task, input_words(task, covered, thresholds), 0, steps, tries, _LINEAR_RATE, ridge
+    )
 
 
 def network_trials(task: Task, max_gates: int | None) -> Iterator[Trial]:
     """Yield the trials of networks whose hidden units may fit."""
-    for covered, spare, steps, tries in _NETWORK_TRIALS:
+    for covered, thresholds, spare, steps, tries in _NETWORK_TRIALS:
         hidden = task.n_classes + spare
-        if max_gates is None or _MIN_GATES_PER_UNIT * spare <= max_gates:
+        if _suits(task, thresholds) and (max_gates is None or _MIN_GATES_PER_UNIT * spare <= max_gates):
             settings = {"covered": covered, "hidden": hidden, "steps": steps, "tries": tries}
-            yield Trial(settings, _training_seconds(task, hidden, steps, tries))
+            seconds = _training_seconds(task, thresholds, hidden, steps, tries)
+            yield Trial(settings | {"thresholds": thresholds}, seconds)
 
 
-def learn_network(task: Task, covered: float, hidden: int, steps: int, tries: int) -> list[ShiftAddNetwork]:
+def learn_network(
+    task: Task, covered: float, hidden: int, steps: int, tries: int, thresholds: int = 0
+) -> list[ShiftAddNetwork]:
     """Learn a size path of networks with up to so many `hidden` units."""
-    return _train_size_path(task, covered, hidden, steps, tries, 3 / steps**0.5, _NETWORK_RIDGE)
+    words = input_words(task, covered, thresholds)
+    return _train_size_path(task, words, hidden, steps, tries, 3 / steps**0.5, _NETWORK_RIDGE)
+
+
+def _suits(task: Task, thresholds: int) -> bool:
+    """Return whether a thermometer code, if any, gives other inputs than words do, and not too many."""
+    return not thresholds or input_count(task) < input_count(task, thresholds) <= _MAX_THRESHOLDS
 
 
 class _TrainingRows(NamedTuple):
@@ -130,13 +150,12 @@ class TrainingStage(NamedTuple):
 
 
 def _train_size_path(
-    task: Task, covered: float, hidden: int, steps: int, tries: int, rate: float, ridge: float
+    task: Task, words: InputWords, hidden: int, steps: int, tries: int, rate: float, ridge: float
 ) -> list[ShiftAddNetwork]:
     """Follow the regularisation path `tries` times, and return the best model of each size.
 
-    Each price gets `steps` steps. `hidden` is 0 for a linear model, and `covered` is passed to `input_words`.
+    Each price gets `steps` steps. `hidden` is 0 for a linear model.
     """
-    words = input_words(task, covered)
     training, loss_rows = sample_rows(task, _MAX_ROWS), sample_rows(task, _MAX_LOSS_ROWS)
     rows = _TrainingRows(
         words, training, words.table(training.points).T.copy(), loss_rows, words.table(loss_rows.points)
@@ -222,9 +241,9 @@ def _n_scores(task: Task) -> int:
     return 1 if task.n_classes == 2 else task.n_classes
 
 
-def _training_seconds(task: Task, hidden: int, steps: int, tries: int) -> float:
+def _training_seconds(task: Task, thresholds: int, hidden: int, steps: int, tries: int) -> float:
     """Estimate the time of `_train_size_path`."""
-    words = sum(min(len(feature.categories), 63) or 1 for feature in task.box)
+    words = input_count(task, thresholds or 1)
     scores, rows = _n_scores(task), min(len(task.points), _MAX_ROWS)
     weights = hidden * (words + scores) or words * scores
     loss_seconds = 4e-4 + min(rows, _MAX_LOSS_ROWS) * (4e-8 * task.n_classes + 2e-10 * weights)

@@ -39,7 +39,7 @@ from gatelearn.tables.cells import counted
 
 _LEFT_BY_OPTIMISING = 0.76  # the share of a tree's gates that remains after optimisation
 _BYTES_PER_BRANCH, _BYTES_TO_WALK, _BYTES_PER_OPERAND, _BYTES_PER_CLASS = 9, 140, 4, 8
-_INSTRUCTIONS_PER_LEVEL = 20
+_INSTRUCTIONS_PER_LEVEL = 40
 
 _TREE_TRIALS = [(1, False), (1, True), (6, False), (4, True), (24, False)]  # tries, distilled
 _MAX_PRICE = 0.05  # of a gate, as a share of all rows
@@ -330,7 +330,7 @@ def trees_flash(trees: Sequence[Tree], cuts: Cuts) -> int:
     if not len(used):
         return _BYTES_PER_BRANCH
     features, branches = len(np.unique(cuts.features[used])), np.ptp(leaves) + max(map(len, trees)) // 4
-    bits = math.log2(features) + math.log2(1 + np.ptp(cuts.lows[used])) + 2 * math.log2(1 + branches) + 2
+    bits = math.log2(features) + math.log2(1 + np.ptp(cuts.lows[used])) + 1.5 * math.log2(1 + branches)
     tables = _BYTES_TO_WALK + _BYTES_PER_OPERAND * features + 1.5 * len(trees) + len(used) * bits / 8
     return round(min(_BYTES_PER_BRANCH * (len(used) + len(trees)), tables))
 
