@@ -17,6 +17,8 @@ from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.arithmetic import from_onnx, onnx_graph
 from gatelearn.frontends.plan import Unsupported
 from gatelearn.frontends.routes import by_translation
+from gatelearn.ir.graph import Op
+from gatelearn.ir.layers import layer_of
 from gatelearn.ir.simulation import every_point, random_points
 from gatelearn.wrappers.network_model import with_stated_output
 from gatelearn.wrappers.onnx_model import OnnxModel
@@ -309,6 +311,12 @@ def test_skip_connections_keep_the_margin(activation):
         ("y", "MatMul", "g", normal((11, 3))),
     )
     check_margins(OnnxModel(content, "scores"))
+
+
+def test_a_convolution_holds_its_weights_once_where_only_c_is_written():
+    body = [("Div", 3.0), conv(3, 2, 2, 2, pads=[1, 1, 0, 0]), ("Relu",), ("MaxPool", PADDED)]
+    graph = gl.compile(with_head(body), BOX, only="c").graph
+    assert [len(layer_of(node).weights) for node in graph if node.op is Op.LAYER] == [24, 1]
 
 
 def test_several_outputs_are_one_vector():

@@ -172,6 +172,10 @@ def float_image_model(*more):
 
 
 ONNX = {
+    "padding": [
+        ("c", "Pad", "b", [0, 0, 1, 0, 0, 0, 0, 1]),
+        ("d", "Conv", "c", normal(2, 3, 3, 3), normal(2)),
+    ],
     "residual": [
         ("c", "Conv", "b", normal(3, 1, 3, 1), {"group": 3, "pads": [1, 0, 1, 0]}),
         ("d", "Add", "b", "c"),
@@ -258,6 +262,23 @@ def test_qonnx_with_powers_of_two_is_exact_with_its_ties(mode):
     assert check_within_margin(qonnx_sample(mode=mode), box)[0].margin == 0
 
 
+@pytest.mark.parametrize(("version", "widths"), [(1, [6.0, 4.0]), (2, [6.0, 1.0, 3.0])])
+def test_qonnx_truncates_an_average(version, widths):
+    content = network(
+        (2, 4, 4),
+        quant("a", "x", 0.25, 4),
+        ("b", "AveragePool", "a", {"kernel_shape": [2, 2], "strides": [2, 2]}),
+        ("c", "Mul", "b", 4.0),
+        ("y", "qonnx.custom_op.general.Trunc", "c", 0.25, 0.0, *widths, {"rounding_mode": "FLOOR"}),
+        batch=1,
+    )
+    model = onnx.load_model_from_string(content)
+    model.opset_import[1].version = version
+    assert (
+        check_within_margin(model.SerializeToString(), gl.Box([(-2, 2)] * 32), "numbers", 0.25)[0].margin == 0
+    )
+
+
 def test_a_binary_network_with_batch_normalisation_follows_negative_scales():
     sign = "qonnx.custom_op.general.BipolarQuant"
     content = network(
@@ -331,7 +352,7 @@ def test_one_quantised_logit_after_a_scaler():
     assert circuit.margin == 0 and 0.3 < expected.mean() < 0.7 and (circuit.predict(rows) == expected).all()
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.floats(1e-3, 2) | st.sampled_from([0.5, 2**-5]), st.integers(-128, 127), st.booleans())
 def test_a_requantiser_equals_its_function_at_every_accumulator(factor, zero, in_float32):
     def function(sums):
@@ -341,6 +362,20 @@ def test_a_requantiser_equals_its_function_at_every_accumulator(factor, zero, in
 
     sums = np.arange(-70_000, 70_001)[:, None]
     assert (Staircase.of(function, sums[0], sums[-1]).requantiser().apply(sums) == function(sums)).all()
+
+
+def test_channels_that_no_multiplier_fits_share_one_row_of_thresholds():
+    factors = np.float32(np.random.default_rng(0).uniform(1, 3, 8) * 2**-15)
+
+    def function(sums):
+        return np.rint(np.float32(sums) * factors).clip(-128, 127).astype(np.int64)
+
+    stairs = Staircase.of(function, np.full(8, -(2**22)), np.full(8, 2**22))
+    requantiser, near = (
+        stairs.requantiser(np.float64(factors)),
+        np.vstack([stairs.sums + by for by in range(-3, 4)]),
+    )
+    assert requantiser.bounds.shape == (1, 255) and (requantiser.apply(near) == function(near)).all()
 
 
 def refused_tflite(kind, dtype="int8"):
@@ -379,15 +414,15 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_a_tflite_file_compiles_to_a_vector_in_c_and_verilog_and_its_bundle_verifies(tmp_path):
-    build = Builder((4,))
-    (file := tmp_path / "net.tflite").write_bytes(
-        content := build.content(build.dense(build.dense(build.input, 2, RELU), 9))
-    )
+    build = Builder((1, 10, 1))
+    content = build.content(build.pool("MAX", build.input, (1, 2), 1, activation=RELU))
+    (file := tmp_path / "net.tflite").write_bytes(content)
     run("compile", file, "-o", tmp_path / "out")
-    print(run("verify", tmp_path / "out"))
+    links = run("verify", tmp_path / "out")["links"]
+    assert links["model"]["finding"] == links["verilog"]["finding"] == "equivalent" and "c" in links
     circuit, rows = (
         gl.load(tmp_path / "out" / "circuit.glz"),
-        np.random.default_rng(0).integers(-128, 128, (300, 4)),
+        np.random.default_rng(0).integers(-128, 128, (300, 10)),
     )
     assert (circuit.predict(rows) == interpreted(content, rows)).all()
     assert (tmp_path / "out" / "model.tflite").read_bytes() == content

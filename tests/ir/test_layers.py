@@ -47,8 +47,8 @@ LAYERS = [
     Layer(2, 2, groups=2, rows=ROWS, columns=COLUMNS, padding=-8, accumulation=Accumulation.MAX),
     Layer(2, 2, groups=2, rows=Axis(3, 5, before=1), columns=Axis(4, 4), padding=5),
     Layer(24, 24, integers(2, -1, 1, 3), groups=24, accumulation=Accumulation.ADD),
-    Layer.elementwise(24, Table(-8, draw(-200, 200, 16))),
-    Layer.elementwise(24, Thresholds(0, integers(-3, 4)[None])),
+    Layer.elementwise(24, Table(-6, draw(-200, 200, 11))),
+    Layer.elementwise(24, Thresholds(0, integers(-9, 4)[None], integers(1, 3, 2**40))),
 ]
 
 
@@ -81,10 +81,10 @@ def by_definition(layer, values, others):
                 product, unit = total * entry(multiplier, at), 2 ** entry(shift, at)
                 product += entry(nudge, at) * [0, total < 0, product // unit % 2][when]
                 total = min(high, low + max(0, (product + entry(offset, at)) // unit))
-            case Thresholds(low, bounds):
-                total = low + sum(total >= bounds[at % len(bounds)])
+            case Thresholds(low, bounds, multiplier):
+                total = low + sum(total * entry(multiplier, at) >= bounds[at % len(bounds)])
             case Table(first, entries):
-                total = entries[total - first]
+                total = entries[min(max(total - first, 0), len(entries) - 1)]
         found.append(total)
     return found
 

@@ -107,23 +107,27 @@ class Rescale(NamedTuple):
 
 
 class Thresholds(NamedTuple):
-    """Gives `low` plus the number of `bounds` that the accumulator reaches. Their rows are periodic."""
+    """Gives `low` plus the number of `bounds` that `accumulator * multiplier` reaches."""
 
     low: int
     bounds: Integers  # [period, step], ascending
+    multiplier: Integers = integers(1)  # periodic, and positive
 
     @property
     def high(self) -> int:
         return self.low + self.bounds.shape[1]
 
     def apply(self, sums: Integers) -> Integers:
+        sums = sums * periodic(self.multiplier, sums.shape[-1])
         found, period = np.empty_like(sums), len(self.bounds)
         for at, bounds in enumerate(self.bounds):
             found[..., at::period] = np.searchsorted(bounds, sums[..., at::period], side="right")
         return found + self.low
 
     def node(self, graph: GraphBuilder, total: int, at: int) -> int:
-        bounds = self.bounds[at % len(self.bounds)].tolist()
+        bounds = (
+            -(-self.bounds[at % len(self.bounds)] // self.multiplier[at % len(self.multiplier)])
+        ).tolist()
         total = graph.clamp(total, bounds[0] - 1, bounds[-1])
 
         def among(first: int, last: int) -> int:
@@ -137,7 +141,7 @@ class Thresholds(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Gives `entries[accumulator - first]`. The table covers every accumulator."""
+    """Gives `entries[accumulator - first]`, or beyond the table its nearer end."""
 
     first: int
     entries: Integers
@@ -151,10 +155,14 @@ class Table(NamedTuple):
         return int(self.entries.max())
 
     def apply(self, sums: Integers) -> Integers:
-        return self.entries[sums - self.first]
+        return self.entries.take(sums - self.first, mode="clip")
 
     def node(self, graph: GraphBuilder, total: int, at: int) -> int:
-        return graph.lookup(total, self.entries.tolist(), self.first)
+        return graph.lookup(
+            graph.clamp(total, self.first, self.first + len(self.entries) - 1),
+            self.entries.tolist(),
+            self.first,
+        )
 
 
 Requantiser = Rescale | Thresholds | Table
@@ -320,8 +328,8 @@ class Layer:
         match self.requantiser:
             case Rescale(low, high, multiplier, offset, shift, nudge, when):
                 arrays += [[low, high, when], multiplier, offset, shift, nudge]
-            case Thresholds(low, bounds):
-                arrays += [[low, len(bounds)], bounds.ravel()]
+            case Thresholds(low, bounds, multiplier):
+                arrays += [[low, len(bounds)], bounds.ravel(), multiplier]
             case Table(first, entries):
                 arrays += [[first], entries]
         return tuple(value for array in arrays for value in (len(array), *np.asarray(array).tolist()))
@@ -338,7 +346,7 @@ def layer_of(node: Node) -> Layer:
             _, multiplier, offset, shift, nudge = rest
             requantiser = Rescale(low, high, multiplier, offset, shift, nudge, Nudge(when))
         case [low, period]:
-            requantiser = Thresholds(low, rest[1].reshape(period, -1))
+            requantiser = Thresholds(low, rest[1].reshape(period, -1), rest[2])
         case [first]:
             requantiser = Table(first, rest[1])
     rows, columns = Axis(*axes[:6]), Axis(*axes[6:])
@@ -422,5 +430,6 @@ def _is_well_formed(layer: Layer, sizes: list[int]) -> bool:
         and (is_summed or layer.channels == layer.filters == layer.groups)
         and layer.size // layer.filters * layer.groups * layer.terms <= MAX_ARRAY
         and all(array.size for array in arrays)
+        and not (isinstance(layer.requantiser, Thresholds) and layer.requantiser.multiplier.min() < 1)
         and not (isinstance(layer.requantiser, Rescale) and (layer.requantiser.shift >> 6).any())
     )

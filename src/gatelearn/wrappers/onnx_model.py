@@ -26,7 +26,7 @@ _FLOAT_SUMS = ("Conv", "Gemm", "MatMul")
 _FLOAT_KERNEL = re.compile(r"(?!Q).*(Conv|Gemm|MatMul)(?!Integer$).*")
 # Without the first setting, unsigned times signed bytes saturate on x86 processors that lack VNNI. It breaks
 # the kernels of signed bytes alone, which do not saturate. The last is the default on Arm.
-_FUSION_SETTINGS = (["x64quantprecision"], [], ["qdqisint8allowed"])
+_FUSION_SETTINGS: tuple[list[str], ...] = (["x64quantprecision"], [], ["qdqisint8allowed"])
 _ROWS_AT_ONCE = 4096
 _QONNX_ROWS = 1024  # its executor needs fixed shapes
 

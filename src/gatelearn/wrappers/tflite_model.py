@@ -106,7 +106,7 @@ class TfliteModel(NetworkModel):
 
     def run_operator(self, operator: Any, codes: dict[int, NDArray[Any]]) -> NDArray[Any]:
         """Run one element-wise operator alone, with these flat arrays in place of its input tensors."""
-        import flatbuffers
+        import flatbuffers  # type: ignore[import-untyped]  # LiteRT brings it
 
         model, graph, alone = copy(self.model), copy(self.graph), copy(operator)
         graph.tensors = [copy(self.graph.tensors[at]) for at in (*operator.inputs, operator.outputs[0])]

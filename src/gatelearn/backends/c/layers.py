@@ -18,6 +18,7 @@ from gatelearn.backends.c.expressions import (
     clamped,
     constant,
     declaration,
+    plus,
     shifted,
     size_of,
     storage_type,
@@ -288,16 +289,22 @@ class _LayerWriter:
                 return self._counted(total, requantiser)
             case Table(first, entries):
                 table = self.unit.constants(f"{self.stem}_table", entries.tolist())
-                ctype = arithmetic_type(
-                    min(total.low, -abs(first)), max(total.high, len(entries), abs(first))
-                )
-                place = (
-                    f"{total.cast(ctype)} {'-' if first > 0 else '+'} {abs(first)}" if first else total.text
-                )
-                return [], table.at(place)
+                last = first + len(entries) - 1
+                low = constant(first) if total.low < first else None
+                key = clamped(total, low, constant(last) if total.high > last else None, total.ctype)
+                line, key = declaration(total.ctype, "key", key) if key.composite else ("", key)
+                return [line] * bool(line), table.at(plus(key, -first))
         return [], total
 
+    def _scaled(self, total: Value, multipliers: Integers, ctype: str) -> str:
+        factor = (
+            "" if (multipliers == 1).all() else f" * {self._parameter('multiplier', multipliers).cast(ctype)}"
+        )
+        return f"{ctype} scaled = {total.cast(ctype)}{factor};"
+
     def _rescaled(self, total: Value, rescale: Rescale) -> tuple[list[str], Value]:
+        if rescale.low == rescale.high:
+            return ["(void)sum;"], constant(rescale.low)
         offsets = rescale.offset + (rescale.low << rescale.shift)
         largest = max(-total.low, total.high) * int(rescale.multiplier.max())
         largest = min(
@@ -307,15 +314,12 @@ class _LayerWriter:
             ),
         )
         ctype = arithmetic_type(-largest, largest)
-        read = self._parameter
-        multiplier, offset = read("multiplier", rescale.multiplier), read("offset", offsets)
-        shift = read("shift", rescale.shift)
-        shift = shift if shift.is_constant else shift.cast("unsigned")
-        factor = "" if multiplier[2:4] == (1, 1) else f" * {multiplier.cast(ctype)}"
         lines, scaled = (
-            [f"{ctype} scaled = {total.cast(ctype)}{factor};"],
+            [self._scaled(total, rescale.multiplier, ctype)],
             Value("scaled", ctype, -largest, largest),
         )
+        offset, shift = self._parameter("offset", offsets), self._parameter("shift", rescale.shift)
+        shift = shift if shift.is_constant else shift.cast("unsigned")
         if rescale.when and rescale.nudge.any():
             bit = shifted(scaled.cast("uint64_t" if "64" in ctype else "uint32_t"), shift)
             is_negative = rescale.when is Nudge.IF_NEGATIVE
@@ -323,15 +327,15 @@ class _LayerWriter:
             remark = f"/* Halves round {'away from 0' if is_negative else 'to even'}. */"
             lines += [
                 remark,
-                *block(f"if ({condition})", [f"scaled += {read('nudge', rescale.nudge).cast(ctype)};"]),
+                *block(
+                    f"if ({condition})", [f"scaled += {self._parameter('nudge', rescale.nudge).cast(ctype)};"]
+                ),
             ]
-        if offset[2:4] != (0, 0):
+        if offsets.any():
             lines.append(f"scaled += {offset.cast(ctype)};")
         if (code := shifted(scaled, shift)).composite:
             line, code = declaration(ctype, "code", code)
             lines.append(line)
-        if rescale.low == rescale.high:
-            return ["(void)sum;"], constant(rescale.low)
         return lines, clamped(
             code, constant(rescale.low), constant(rescale.high), arithmetic_type(rescale.low, rescale.high)
         )
@@ -341,16 +345,17 @@ class _LayerWriter:
         period, steps = thresholds.bounds.shape
         table = self.unit.constants(f"{self.stem}_thresholds", thresholds.bounds.ravel().tolist())
         start = f"(({self._in_period(period)}) * {steps}u) + " if period > 1 else ""
-        ctype = arithmetic_type(min(total.low, table.low), max(total.high, table.high))
-        reaches = (
-            f"(next <= {steps}u) && ({total.cast(ctype)} >= {table.at(f'{start}(next - 1u)').cast(ctype)})"
-        )
+        largest = min(_WIDEST, max(-total.low, total.high) * int(thresholds.multiplier.max()))
+        ctype = arithmetic_type(min(-largest, table.low), max(largest, table.high))
+        bound = table.at(f"{start}(next - 1u)").cast(ctype)
+        reaches = f"(next <= {steps}u) && (scaled >= {bound})"
         places, counter = steps.bit_length(), unsigned_type(max(2 * steps, thresholds.bounds.size))
         search = [
             f"const {counter} next = reached + (({counter}){1 << places - 1}u >> halving);",
             *block(f"if ({reaches})", ["reached = next;"]),
         ]
         lines = [
+            f"const {self._scaled(total, thresholds.multiplier, ctype)}",
             f"{counter} reached = 0u;",
             *block(f"for (unsigned halving = 0u; halving < {places}u; halving++)", search),
         ]

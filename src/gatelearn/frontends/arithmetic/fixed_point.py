@@ -6,11 +6,13 @@ from data. A short search rescales all the units until the bound just fits the m
 
 Gates are fewest when the sums are shifts and additions whose low bits are cut off, and C is smallest when the
 weights are whole numbers in a table. Both sides must compute the same function, so the side that is written
-decides. If both are, whole weights are taken where they cost few more adders.
+decides, and for C alone convolutions and pools stay layers. If both are written, whole weights are taken
+where they cost few more adders.
 """
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -23,17 +25,19 @@ from gatelearn.frontends.arithmetic.network import (
     Dense,
     FloatNetwork,
     Layer,
+    Layout,
     Logistic,
     MaxPool,
     Squares,
 )
-from gatelearn.frontends.arithmetic.shift_add import Integers, integer_sums, whole_sums
+from gatelearn.frontends.arithmetic.shift_add import Integers, IntegerSum, integer_sums, whole_sums
 from gatelearn.frontends.numerics import Floats, common_power_of_two
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
 from gatelearn.frontends.reals import SIGMOID, Real, exponent_below, in_units
 from gatelearn.ir.arithmetic import signed_digits
 from gatelearn.ir.box import Points
 from gatelearn.ir.graph import Graph, GraphBuilder, Op
+from gatelearn.ir.layers import PADDING, Accumulation, Rescale, integers, shortened
 
 _MAX_SQUARED_BITS = 31  # so a 32-bit port loses no bit, and its square fits 63
 _ERROR_PER_UNIT = 3  # a value keeps its bits down to its error divided by this
@@ -49,6 +53,8 @@ _BUDGET_AT_THE_FLOOR = 1 / 8  # of the model's own error, where that alone fills
 _UNITS_PER_WEIGHT = 3  # about what a weight adds to its sum's error
 _SAFETY = 1 + 1e-9  # the bound is itself added up in float64
 _ROWS_AT_ONCE = 4096
+_MIN_POSITIONS = 2  # of a convolution that is worth a layer
+_MAX_LAYER_SUM = 2**61
 _WHOLE_WEIGHTS_GROWTH = 1.3  # of the adders, which is worth paying for the C
 
 
@@ -151,7 +157,7 @@ def _quantise(network: FloatNetwork, decision: Decision, unit: float, whole: boo
         elif isinstance(layer, Logistic):
             values = _quantise_logistic(graph, values, layer, units)
         elif isinstance(layer, MaxPool):
-            values = _quantise_pool(graph, values, layer)
+            values = _quantise_pool(graph, values, layer, whole)
         else:
             values = _quantise_squares(graph, values, layer)
     scores = (whole_sums if whole else integer_sums)(
@@ -191,7 +197,52 @@ def _quantise_dense(
             error[1, at] += math.ldexp(half, total.exponent)
         nodes.append(node)
         exponents.append(total.exponent + dropped)
+    if whole and layer.layout and len(set(exponents)) == 1:
+        nodes = _with_sliding_sums(graph, values, layer, totals, nodes, exponents[0])
     return FixedPointValues(nodes, np.array(exponents, np.int64), error)
+
+
+def _with_sliding_sums(
+    graph: GraphBuilder,
+    values: FixedPointValues,
+    layer: Dense,
+    totals: list[IntegerSum],
+    nodes: list[int],
+    exponent: int,
+) -> list[int]:
+    """Return the same values as a convolution that holds each weight once, if all its positions agree."""
+    assert layer.layout is not None
+    shape, sources, targets = layer.layout
+    # [group, position, filter of the group, term]
+    outputs = targets.reshape(-1, shape.groups, shape.filters // shape.groups, 1).swapaxes(0, 1)
+    places, outputs = np.broadcast_arrays(shape.windows[:, :, None], outputs)
+    real = layer.weights[sources[places].ravel(), outputs.ravel()].reshape(places.shape)
+    weights = np.rint(np.ldexp(real, values.exponents[sources[places]] - totals[0].exponent))
+    kernels = np.where(places == PADDING, -np.inf, weights).max(axis=1, keepdims=True)
+    agree = ((weights == kernels) | (places == PADDING)).all()
+    kernels = np.where(np.isinf(kernels), 0, kernels)
+    reach = max(abs(end) for at in sources for end in graph.bounds(values.nodes[at]))
+    if not agree or np.abs(kernels).sum(axis=3).max() * reach >= _MAX_LAYER_SUM:
+        return nodes
+    dropped, ends = exponent - totals[0].exponent, np.array([graph.bounds(nodes[at]) for at in targets])
+    low, high, half = int(ends.min()), int(ends.max()), (1 << dropped) >> 1
+    rescale = Rescale(low, high, integers(1), integers(half - (low << dropped)), integers(dropped))
+    bias = shortened(integers(*(totals[at].offset for at in targets)))
+    shape = replace(
+        shape, weights=shortened(kernels.astype(np.int64).ravel()), bias=bias, requantiser=rescale
+    )
+    return _with_layer(graph, values, layer.layout._replace(shape=shape), nodes)
+
+
+def _with_layer(graph: GraphBuilder, values: FixedPointValues, layout: Layout, nodes: list[int]) -> list[int]:
+    """Replace the layout's targets among `nodes` by the elements of its layer, which equal them."""
+    shape, sources, targets = layout
+    if shape.size < _MIN_POSITIONS * shape.filters and shape.groups == 1:
+        return nodes
+    array, nodes = shape.add_to(graph, graph.vector([values.nodes[at] for at in sources])), list(nodes)
+    for at, target in enumerate(targets.tolist()):
+        nodes[target] = graph.element(array, at)
+    return nodes
 
 
 def _quantise_clip(
@@ -221,7 +272,9 @@ def _quantise_logistic(
     return FixedPointValues(nodes, exponents, error)
 
 
-def _quantise_pool(graph: GraphBuilder, values: FixedPointValues, layer: MaxPool) -> FixedPointValues:
+def _quantise_pool(
+    graph: GraphBuilder, values: FixedPointValues, layer: MaxPool, whole: bool
+) -> FixedPointValues:
     exponents = values.exponents[layer.windows].min(axis=1)
 
     def counted_in(at: int, exponent: int) -> int:
@@ -233,6 +286,10 @@ def _quantise_pool(graph: GraphBuilder, values: FixedPointValues, layer: MaxPool
         reduce(graph.maximum, (counted_in(at, exponent) for at in dict.fromkeys(window)))
         for window, exponent in zip(layer.windows.tolist(), exponents.tolist(), strict=True)
     ]
+    if whole and layer.layout and len(set(values.exponents[layer.layout.sources])) == 1:
+        least = min(graph.bounds(values.nodes[at])[0] for at in layer.layout.sources)
+        shape = replace(layer.layout.shape, padding=least, accumulation=Accumulation.MAX)
+        nodes = _with_layer(graph, values, layer.layout._replace(shape=shape), nodes)
     return FixedPointValues(nodes, exponents, values.error[:, layer.windows].max(axis=2))
 
 

@@ -19,6 +19,7 @@ from gatelearn.frontends.arithmetic.network import (
     Argmax,
     FloatNetwork,
     LabelledArgmax,
+    Layout,
     NetworkAndDecision,
     RoundedScore,
     ScoreSigns,
@@ -33,6 +34,7 @@ from gatelearn.frontends.numerics import (
     is_power_of_two,
 )
 from gatelearn.frontends.plan import Unsupported
+from gatelearn.ir.layers import Axis, Layer
 
 _PADDING = -1
 _NORMALISING_ROUNDINGS = 8
@@ -197,25 +199,28 @@ class FloatOnnx(OnnxReader[Any]):
     def Conv(self, tensor: Any, kernels: Any, bias: Any = 0, *, group: int = 1, **placing: Any) -> Any:
         self.constants(kernels, bias)
         bias = 0 if bias is None else bias
-        windows = _windows(tensor, **{**placing, "kernel_shape": kernels.shape[2:]})[0]
+        placing["kernel_shape"] = kernels.shape[2:]
+        windows, layout = _windows(tensor, **placing)[0], _layout(tensor, placing, len(kernels), group)
         places = windows.shape[1:-1]
         # [group, 1, place, input] against [group, kernel, 1, input]
         windows = windows.reshape(group, kernels.shape[1], math.prod(places), -1).swapaxes(1, 2)
         kernels = kernels.reshape(group, len(kernels) // group, 1, -1)
         bias = (as_float64(bias) + np.zeros(group * kernels.shape[1])).reshape(group, -1, 1)
         windows = windows.reshape(group, 1, math.prod(places), -1)
-        return self.sums(windows, kernels, bias).reshape(1, -1, *places)
+        return self.sums(windows, kernels, bias, layout=layout).reshape(1, -1, *places)
 
     def MaxPool(self, tensor: Any, *, storage_order: int = 0, **placing: Any) -> Any:
         windows = _windows(tensor, **placing)
         windows = np.where(windows == _PADDING, windows.max(axis=-1, keepdims=True), windows)
         if (windows == _PADDING).any():
             raise Unsupported("the ONNX operator MaxPool has a window of padding alone")
-        return self._maxima(windows)
+        return self._maxima(windows, _layout(tensor, placing))
 
-    def _maxima(self, windows: Any) -> Any:
+    def _maxima(self, windows: Any, layout: Layout | None = None) -> Any:
         own = np.asarray(windows).reshape(-1, windows.shape[-1])
-        self.network.pool(np.vstack([own, self._carry(len(own))[:, None].repeat(own.shape[1], axis=1)]))
+        self.network.pool(
+            np.vstack([own, self._carry(len(own))[:, None].repeat(own.shape[1], axis=1)]), layout
+        )
         return _numbered(windows.shape[:-1])
 
     def Max(self, *tensors: Any) -> Any:
@@ -228,7 +233,7 @@ class FloatOnnx(OnnxReader[Any]):
     def AveragePool(self, tensor: Any, *, count_include_pad: int = 0, **placing: Any) -> Any:
         windows = _windows(tensor, **placing)
         counts = windows.shape[-1] if count_include_pad else (windows != _PADDING).sum(axis=-1)
-        return self.Div(self.sums(windows, 1), as_float64(counts))
+        return self.Div(self.sums(windows, 1, layout=_layout(tensor, placing)), as_float64(counts))
 
     def GlobalAveragePool(self, tensor: Any) -> Any:
         return self.AveragePool(tensor, kernel_shape=tensor.shape[2:])
@@ -263,7 +268,9 @@ class FloatOnnx(OnnxReader[Any]):
         tensor, factors, _ = np.broadcast_arrays(tensor, factors, bias)
         return self.sums(tensor[..., None], factors[..., None], bias, error)
 
-    def sums(self, inputs: Any, weights: Any, bias: Any = 0, error: Any = 0) -> Any:
+    def sums(
+        self, inputs: Any, weights: Any, bias: Any = 0, error: Any = 0, layout: Layout | None = None
+    ) -> Any:
         """Append the sums of `inputs * weights` along the last axis, as a dense layer."""
         inputs, weights = np.broadcast_arrays(inputs, as_float64(weights))
         shape, kept = inputs.shape[:-1], (inputs != _PADDING) & (weights != 0)
@@ -277,7 +284,7 @@ class FloatOnnx(OnnxReader[Any]):
         if len(carried := self._carry(outputs.size)):
             matrix = sparse.hstack([matrix, sparse.eye_array(len(self.network), format="csc")[:, carried]])
         self.network.dense(
-            matrix, *(np.pad(part, (0, len(carried))) for part in (bias, error)), self.in_float32
+            matrix, *(np.pad(part, (0, len(carried))) for part in (bias, error)), self.in_float32, layout
         )
         return _numbered(shape)
 
@@ -302,6 +309,16 @@ def _reduced(tensor: Any, axes: Any, keepdims: int) -> Any:
     axes = reduced_axes(tensor.ndim, axes)
     moved = np.moveaxis(tensor, axes, range(-len(axes), 0))
     return np.expand_dims(moved.reshape(*moved.shape[: -len(axes)], -1), axes if keepdims else ())
+
+
+def _layout(tensor: Any, placing: dict[str, Any], filters: int = 0, groups: int = 0) -> Layout | None:
+    """Describe a convolution, or without `filters` a pool, that slides along one axis or two."""
+    if tensor.ndim > 4 or len(tensor) > 1:
+        return None
+    channels, (rows, columns) = tensor.shape[1], [Axis(), *window_axes(tensor.shape[2:], **placing)][-2:]
+    shape = Layer(channels, filters or channels, groups=groups or channels, rows=rows, columns=columns)
+    targets = np.arange(shape.size).reshape(shape.filters, -1).T.ravel()
+    return Layout(shape, np.moveaxis(np.asarray(tensor), 1, -1).ravel(), targets)
 
 
 def _windows(tensor: Any, **placing: Any) -> Any:

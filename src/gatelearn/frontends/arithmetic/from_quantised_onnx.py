@@ -48,6 +48,7 @@ from gatelearn.wrappers.onnx_model import run_node
 
 _CURVE_ERROR = ACTIVATION_ROUNDINGS * FLOAT32_ROUNDOFF
 _NORMALISING_ROUNDINGS = 8
+_UNCLIPPED_BITS = 53
 
 
 def plan_quantised_onnx(adapter: ModelAdapter) -> Plan:
@@ -103,6 +104,20 @@ class QuantisedOnnx(OnnxReader[Tensor]):
         return self.Mul(self.Sub(codes, zero), scale)
 
     IntQuant = Quant
+
+    def Trunc(self, tensor: Tensor, scale: Any, zero: Any, bits: Any, *more: Any, **settings: Any) -> Tensor:
+        """Drop low bits. Its second version names the output's scale, and clips."""
+        self.constants(scale, zero, bits, *more)
+        codes = self.Round(self.Add(self.Div(tensor, scale), zero))
+        if len(more) == 1:
+            factor, rounding = (
+                np.float32(2.0 ** (bits - more[0])),
+                qonnx_rounding(_UNCLIPPED_BITS, **settings),
+            )
+        else:
+            factor, rounding = 2 ** np.rint(np.log2(more[0] / scale)), qonnx_rounding(more[1], **settings)
+            scale, zero = more[0], zero / factor
+        return self.Mul(self.Sub(self._rounded(self.Div(codes, factor), rounding), zero), scale)
 
     def BipolarQuant(self, tensor: Tensor, scale: Any) -> Tensor:
         return self.Mul(self._rounded(tensor, bipolar), scale)
@@ -366,9 +381,10 @@ class QuantisedOnnx(OnnxReader[Tensor]):
 
     def _requantised(self, sums: Tensor, factor: Any, zero: Any) -> Tensor:
         _, zero, low, high = linear_parameters(0, np.float32(1), zero)
-        return self.network.quantised(
+        codes = self.network.quantised(
             sums, lambda own, by: (np.rint(own.astype(np.float32) * by) + zero).clip(low, high), factor
         )
+        return replace(codes, factors=sums.per_element(np.float64(factor)))
 
     def QLinearAdd(self, *inputs: Any, **_: Any) -> Tensor:
         places = [at for at, value in enumerate(inputs) if self.is_tensor(value)]

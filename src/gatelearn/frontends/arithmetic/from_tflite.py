@@ -132,18 +132,14 @@ class _Reader:
         return self.tensors[at]
 
     def _constant(self, place: int) -> NDArray[Any]:
-        about = self._about(place)
-        if (
-            (data := self.model.model.buffers[about.buffer].data) is None
-            or about.sparsity
-            or about.type not in DTYPES
-        ):
+        buffer = self.model.model.buffers[(about := self._about(place)).buffer]
+        data = self.model.content[buffer.offset : buffer.offset + buffer.size]  # if it follows the flatbuffer
+        data = data if buffer.data is None else buffer.data.tobytes()
+        if not data or about.sparsity or about.type not in DTYPES:
             raise Unsupported(
                 f"the TensorFlow Lite operator {self.kind} needs dense constants of 8 bits or more"
             )
-        return np.frombuffer(data.tobytes(), DTYPES[about.type]).reshape(
-            () if about.shape is None else about.shape
-        )
+        return np.frombuffer(data, DTYPES[about.type]).reshape(() if about.shape is None else about.shape)
 
     def _scale(self, place: int | None = None) -> Any:
         """Return the float32 scale of a tensor of bytes, which weights may have for each filter."""
@@ -281,7 +277,11 @@ class _Reader:
 
     def DEQUANTIZE(self) -> Tensor:
         zero, scale = np.float32(self._zero(0)), self._scale(0)
-        return self._tensor(0).affine(np.subtract, zero, added=-zero).affine(np.multiply, scale, scale)
+        return (
+            self._tensor(0)
+            .affine(partial(np.subtract, dtype=np.float32), zero, added=-zero)
+            .affine(np.multiply, scale, scale)
+        )
 
     def SOFTMAX(self) -> Tensor:
         tensor = self._tensor(0)

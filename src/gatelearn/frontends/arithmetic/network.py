@@ -27,6 +27,7 @@ from gatelearn.frontends.numerics import (
 )
 from gatelearn.frontends.plan import Unsupported
 from gatelearn.frontends.preprocessing import affine
+from gatelearn.ir import layers
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import GraphBuilder
 
@@ -34,6 +35,14 @@ MAX_WEIGHTS = 50_000
 _LARGEST_VALUE = 1e30
 _SMALL_WEIGHT = 2**20  # in quanta; wider weights are better rounded, even where their sums are exact
 _EXACT_FLOAT32, _EXACT_FLOAT64 = 2**24, 2**48
+
+
+class Layout(NamedTuple):
+    """Says that a layer slides a window: the `shape` of one that would read `sources` and give `targets`."""
+
+    shape: layers.Layer
+    sources: NDArray[np.int64]
+    targets: NDArray[np.int64]
 
 
 class Dense(NamedTuple):
@@ -45,12 +54,14 @@ class Dense(NamedTuple):
     quantum: float  # every result is a multiple of it; 0 once anything has been rounded
     has_relu: bool = False
     is_kept: bool = False  # apart from the next layer, whose weights it would double
+    layout: Layout | None = None
 
 
 class MaxPool(NamedTuple):
     """Takes the greatest value of each window."""
 
     windows: NDArray[np.intp]  # [output, place]
+    layout: Layout | None = None
 
 
 class Squares(NamedTuple):
@@ -117,7 +128,14 @@ class FloatNetwork:
     def magnitudes(self) -> Floats:
         return np.maximum(-self.low, self.high)
 
-    def dense(self, weights: Any, bias: Any = 0, error: Any = 0, in_float32: bool = False) -> None:
+    def dense(
+        self,
+        weights: Any,
+        bias: Any = 0,
+        error: Any = 0,
+        in_float32: bool = False,
+        layout: Layout | None = None,
+    ) -> None:
         """Append a dense layer. `error` is the model's error beyond rounding these products and sums."""
         weights = sparse.csc_array(weights, dtype=np.float64, copy=True)
         weights.eliminate_zeros()
@@ -135,7 +153,7 @@ class FloatNetwork:
             self.quantum, error = 0.0, error + self._rounding(weights, bias, in_float32)
         middle, radius = (self.low + self.high) / 2 @ weights, (self.high - self.low) / 2 @ abs(weights)
         self.low, self.high = middle + bias - radius - error, middle + bias + radius + error
-        self._append(Dense(weights, bias, error, self.quantum))
+        self._append(Dense(weights, bias, error, self.quantum, layout=layout))
 
     def scale(self, factors: Any, bias: Any = 0, error: Any = 0, in_float32: bool = False) -> None:
         self.dense(sparse.diags_array(factors * np.ones(len(self))), bias, error, in_float32)
@@ -179,8 +197,8 @@ class FloatNetwork:
         self.logistic(members, in_float32)
         self.scale(1.0 + members, -1.0 * members)
 
-    def pool(self, windows: NDArray[np.intp]) -> None:
-        self.layers.append(MaxPool(windows))
+    def pool(self, windows: NDArray[np.intp], layout: Layout | None = None) -> None:
+        self.layers.append(MaxPool(windows, layout))
         self.low, self.high, self._max_magnitude = (
             ends[windows].max(axis=1) for ends in (self.low, self.high, self._max_magnitude)
         )
@@ -225,10 +243,15 @@ class FloatNetwork:
             weights = sparse.csc_array(last.weights @ layer.weights)
             if weights.nnz <= last.weights.nnz + 2 * layer.weights.nnz:  # the second reads wider words
                 bias, error = last.bias @ layer.weights, last.error @ abs(layer.weights)
-                layer = Dense(weights, bias + layer.bias, error + layer.error, layer.quantum)
+                layout = layer.layout if _only_scales(last) else last.layout if _only_scales(layer) else None
+                layer = Dense(weights, bias + layer.bias, error + layer.error, layer.quantum, layout=layout)
                 self.layers.pop()
         self.layers.append(layer)
         refuse_if_too_many(sum(each.weights.nnz for each in self.layers if isinstance(each, Dense)))
+
+
+def _only_scales(layer: Dense) -> bool:
+    return bool(np.array_equal(*layer.weights.tocoo().coords)) and len(set(layer.weights.shape)) == 1
 
 
 def refuse_if_too_many(weights: int) -> None:

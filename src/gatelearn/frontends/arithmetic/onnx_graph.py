@@ -56,7 +56,7 @@ _ATTRIBUTES = {
     **dict.fromkeys(
         ("DequantizeLinear", "QuantizeLinear"), "axis block_size output_dtype precision saturate"
     ),
-    **dict.fromkeys(("IntQuant", "Quant"), "narrow rounding_mode signed"),
+    **dict.fromkeys(("IntQuant", "Quant", "Trunc"), "narrow rounding_mode signed"),
     **dict.fromkeys(("LeakyRelu", "QLinearLeakyRelu"), "alpha"),
     **dict.fromkeys(("ReduceMax", "ReduceMean", "ReduceSum"), "axes keepdims noop_with_empty_axes"),
 }

@@ -289,7 +289,9 @@ class QuantisedNetwork:
             stairs = Staircase.of(lambda sums: head(sums[None], at, MIDDLE)[0], first, last)
             if tensor.error and (head(stairs.sums[None], at, BOTH_SIDES) != stairs.codes + stairs.low).any():
                 self.margin, doubtful = max(self.margin, tensor.error), head
-            layer = layer if stairs.is_identity else replace(layer, requantiser=stairs.requantiser())
+            if not stairs.is_identity:
+                factors = None if tensor.factors is None else tensor.factors[:period]
+                layer = replace(layer, requantiser=stairs.requantiser(factors))
         if _only_copies(layer) and not doubtful:
             return tensor.arrays[0]
         return self._add(_Step(0, tensor.arrays, layer, doubtful))

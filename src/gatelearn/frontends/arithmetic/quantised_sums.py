@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gatelearn.frontends.arithmetic.quantised import QuantisedNetwork, added
 from gatelearn.frontends.arithmetic.staircases import MAX_STEPS
-from gatelearn.frontends.arithmetic.tensors import Grid, Tensor
+from gatelearn.frontends.arithmetic.tensors import BOTH_SIDES, Grid, Tensor
 from gatelearn.frontends.numerics import EPSILON, FLOAT32_ROUNDOFF, Floats, common_power_of_two, float32_error
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
 from gatelearn.ir.box import Points
@@ -280,7 +280,8 @@ def _integer_scores(network: QuantisedNetwork, tensor: Tensor, tie: float) -> tu
     # On one grid, which of two classes wins depends on the whole part of the distance between their offsets.
     apart = (offset[:, None] - offset) / unit
     clearance = np.abs(apart - np.rint(apart))
-    is_one_function = tensor.tail_period == 1 and not (tensor.error and slack.any())
+    sides = tensor.tail(np.stack([tensor.low, tensor.high])[None], np.arange(tensor.size), BOTH_SIDES)
+    is_one_function = tensor.tail_period == 1 and (sides == sides[0]).all()
     ties_are_exact = (clearance == 0) & (is_one_function | (doubt == tie) | np.eye(len(order), dtype=bool))
     is_exact = (scale == unit).all() and (np.where(ties_are_exact, 1, clearance) * unit > doubt).all()
     largest = (reach * np.abs(scale) + np.abs(offset)).max() / unit

@@ -117,10 +117,11 @@ def whole_sums(
     exponent = int(np.frexp(np.clip(max(unit, exact), largest * 2.0**-_MAX_WORD_BITS, largest))[1]) - 1
     weights = np.rint(real := np.ldexp(scaled, -exponent))
     starts = np.ldexp(layer.bias, -exponent)
-    starts += np.bincount(total, (real - weights) * (lows[source] + spans / 2), len(units))
-    errors = np.bincount(total, np.abs(real - weights) * spans / 2, len(units)) + np.abs(
-        starts - np.rint(starts)
-    )
+    # What rounding left of a weight is made up for mid-range, but not where many sums share one bias.
+    middles = (lows[source] + spans / 2) * (layer.layout is None)
+    starts += np.bincount(total, (real - weights) * middles, len(units))
+    lost = np.abs(real - weights) * np.maximum(highs[source] - middles, middles - lows[source])
+    errors = np.bincount(total, lost, len(units)) + np.abs(starts - np.rint(starts))
     errors = np.ldexp(errors, exponent) + (0 if layer.quantum else 16 * EPSILON * magnitude)
     terms: list[list[tuple[int, int]]] = [[] for _ in units]
     for at, weight, own in zip(total.tolist(), weights.tolist(), source.tolist(), strict=True):

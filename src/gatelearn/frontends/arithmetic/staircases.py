@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.frontends.numerics import Floats
+from gatelearn.frontends.numerics import Floats, common_power_of_two
 from gatelearn.ir.layers import Integers, Nudge, Requantiser, Rescale, Table, Thresholds
 
 MAX_STEPS = 2**22  # of all the channels together
@@ -49,8 +49,8 @@ class Staircase(NamedTuple):
     def is_identity(self) -> bool:
         return bool((self.codes + self.low == self.sums).all())
 
-    def requantiser(self) -> Requantiser:
-        """Return the cheapest form of the function that is exact."""
+    def requantiser(self, factors: Floats | None = None) -> Requantiser:
+        """Return the cheapest form that is exact. The channels may be one function of `factors * sum`."""
         steps, channels = self.bounds.shape
         if not steps:
             return Rescale.clamp(self.low, self.low)
@@ -61,7 +61,17 @@ class Staircase(NamedTuple):
         first, last = int(self.sums.min()), int(self.sums.max())
         if channels == 1 and steps > _FEW_STEPS and last - first < min(_MAX_TABLE, 4 * steps):
             return Table(first, thresholds.apply(np.arange(first, last + 1)))
-        return thresholds
+        return (factors is not None and channels > 2 and self._shared_thresholds(factors)) or thresholds
+
+    def _shared_thresholds(self, factors: Floats) -> Thresholds | None:
+        """Return one row of thresholds on the exact products, if that serves all the channels."""
+        multiplier, (first, last) = factors / common_power_of_two(factors), self.sums[-4:-2]
+        if multiplier.min() < 1 or ((np.abs(self.sums) + 1) * multiplier).max() >= _FAR:
+            return None
+        whole = multiplier.astype(np.int64)
+        bounds = (self.bounds * whole).min(axis=1, where=self.bounds <= last, initial=_FAR)
+        fits = ((self.bounds - 1) * whole < bounds[:, None]) | (self.bounds == first)
+        return Thresholds(self.low, bounds[None], whole) if fits.all() else None
 
     def _rescale(self, when: Nudge) -> Rescale | None:
         """Find for each channel the least shift at which a multiplier and an offset fit every point."""

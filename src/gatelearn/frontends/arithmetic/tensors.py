@@ -64,6 +64,9 @@ class Tensor:
     head_period: int = 1
     tail_period: int = 1
     error: float = 0.0  # the largest bound that the functions' sides stand for
+    factors: Floats | None = (
+        None  # if each element's head is one function of its factor times its accumulator
+    )
 
     @property
     def size(self) -> int:
@@ -139,9 +142,12 @@ class Tensor:
             return found
         (scale, offset, slack), before = self.grid, self.head
         ends = ((np.array([[least], [most]]) - offset) / scale).clip(-MAX_ACCUMULATOR, MAX_ACCUMULATOR)
-        if (misses := (np.abs(ends - np.rint(ends)) * scale).max(axis=0)).max() > slack.max():
+        misses, ends = (np.abs(ends - np.rint(ends)) * scale).max(axis=0), np.rint(ends).astype(np.int64)
+        low, high = self.code_bounds
+        is_cut = np.stack([ends[0] > low, ends[1] < high])
+        values = found.tail(np.where(is_cut, ends, low)[None], np.arange(self.size), BOTH_SIDES)
+        if (misses > slack).any() or (is_cut & (values != np.float32([[least], [most]])).all(axis=0)).any():
             return found
-        ends = np.rint(ends).astype(np.int64)
         return replace(
             found,
             head=lambda sums, at, sides: before(sums, at, sides).clip(*ends[:, at]),
