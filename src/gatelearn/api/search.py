@@ -197,7 +197,7 @@ def _search_rows(
     if test is None:
         parts = split_train_test(rows, structure, config.seed, healthy)
     else:
-        own = checked_rows(box, *test, task, clamp=healthy is None)
+        own = checked_rows(box, test[0], test[1], task, clamp=healthy is None)
         own = own._replace(y=_test_labels(own.y, rows.y, criteria, wanted))
         train, kept = (
             (rows, structure)

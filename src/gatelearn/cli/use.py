@@ -52,7 +52,7 @@ def predict(
     sys.stderr.writelines(f"note: {printable(note)}\n" for note in notes)
     cell = csv_cell if as_csv else str
     shown = {label: cell(text) for label, text in texts.items()}
-    table = {
+    table: dict[str, list[str]] = {
         name: [cell(printable(str(each))) if each is not None else "" for each in columns[name]]
         for name in ("recording", "time")
         if name in columns

@@ -81,7 +81,7 @@ def explain_circuit(
 def output_meaning(labels: Labels) -> dict[str, Any]:
     """Return the report's entry on what the answer means: a scale, or labels."""
     if isinstance(labels, Scale):
-        return {"output": asdict(labels)}
+        return {"output": {name: value for name, value in asdict(labels).items() if name != "size" or value}}
     return {"labels": plain_labels(labels.tolist())}
 
 

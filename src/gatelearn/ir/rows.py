@@ -86,7 +86,7 @@ def as_recordings(
     `X` is one recording, a list of them, or an array of (examples, time, channels). A recording with one
     channel may be 1-D. `names` and `strict` are as for `as_rows`.
     """
-    parts = []
+    parts: list[NDArray[Any]] = []
     for own in [X] if is_one_recording(X) else X:
         own = np.asarray(own)[:, None] if np.ndim(own) == 1 else own
         count = len(names) if names else parts[0].shape[1] if parts else None

@@ -278,7 +278,7 @@ def fit_channels(X: NDArray[Any], names: Sequence[str] | None, bits: int | None,
             step = next((step for step in steps if lies_on(column, step) and step < high - low), steps[-1])
             if max(-low, high) / step < 2**30:
                 spec = spec._replace(scale=step)
-        elif spec == (None, None, None) and X.dtype == np.int16:
+        elif not any(spec) and X.dtype == np.int16:
             spec = spec._replace(wire=PortType(16, signed=True))
         specs[name] = spec
     is_settled = all(
@@ -304,7 +304,9 @@ def array_recordings(
     `X` is one long array of samples, or several examples. Each other argument has an entry for each sample,
     or for each example. A label that is None, NaN or empty leaves its samples unlabelled.
     """
-    readings, bounds = as_recordings(X, channels and channels.names, channels is not None and channels.named)
+    readings, bounds = as_recordings(
+        X, channels.names if channels else None, channels is not None and channels.named
+    )
     lengths = np.diff(bounds)
 
     def for_each_sample(values: Any, name: str) -> tuple[NDArray[Any], Codes | int]:

@@ -92,10 +92,10 @@ def segment(
             continue
         jumps = np.concatenate([_jumps(values[start:stop]) for start, stop in pairwise(edges)])
         if (new := (jumps != 0) & ~starts).any():
-            first = int(rows[new.argmax()]) + 1
+            row = int(rows[new.argmax()]) + 1
             notes.append(
                 f"Cut the recordings at {counted(int(new.sum()), 'break')} in {quoted(clock.name)}, "
-                f"first at row {first:,}."
+                f"first at row {row:,}."
             )
         starts, restarts = starts | new, restarts | (jumps < 0)
         if clock.is_time and period is None and (period := _period(values, starts, rows, clock)):

@@ -98,9 +98,9 @@ def _code_cards(record: Record, sizes: Lines, speeds: Lines) -> list[Html]:
     search, lines = record.get("search") or {}, sizes or _searched_sizes(record)
     if not sizes and search.get("unit") == "flash":
         others = [line for line in lines if line[0] != size_unit({"unit": "flash"})]
-        size = card(
-            "Size", f"{search['front'][search['chosen']]['size']:,}", size_unit(search), _lines(others)
-        )
+        flash = f"{search['front'][search['chosen']]['size']:,}"
+        where = note(f"On {search['device']}.") if search["limits"] else [note("An estimate."), advice]
+        size = card("Size", flash, "bytes of flash", _lines(others), where)
     else:
         size = card("Size", None, "as C" if lines else "not measured", _lines(lines) or advice)
     return [size, card("Speed", None, "as C" if speeds else "not measured", _lines(speeds) or advice)]

@@ -75,21 +75,19 @@ def window_features_section(record: Record) -> Html | None:
         return None
     page, meanings = record["page"], signal["features"]
     tips = {record["features"][each["feature"]]["name"]: each["tips"] for each in page["inputs"]}
-    rows = (
-        tag(
-            "tr.stacks",
-            tag("td", short(meanings[name] or name, 200), tag("code.below", short(name))),
-            tag(
-                "td.number",
-                f"{(share := tips.get(name, 0) / (page['pairs'] or 1)):.0%}",
-                meter(share),
-                data_name="influence",
-            ),
-        )
-        for name in sorted(meanings, key=lambda name: -tips.get(name, 0))
-    )
+    # A detector's sample is healthy rows, whose few alarms say nothing of what faults look like.
+    tips = tips if page["pairs"] and record.get("task") != "anomaly" else {}
+
+    def row(name: str) -> Html:
+        words = tag("td", short(meanings[name] or name, 200), tag("code.below", short(name)))
+        if name not in tips:
+            return tag("tr.stacks", words, tag("td") if tips else None)
+        share = tips[name] / page["pairs"]
+        return tag("tr.stacks", words, tag("td.number", f"{share:.0%}", meter(share), data_name="influence"))
+
     summary = (
-        f"{sentence(window_summary(signal))} The classifier reads {counted(len(meanings), 'feature')} "
-        "of each. Influence is how often a feature tipped the answer, among pairs with different answers."
+        f"{sentence(window_summary(signal))} The model reads {counted(len(meanings), 'feature')} of each.",
+        " Influence is how often one tipped the answer, among pairs with different answers." * bool(tips),
     )
-    return section("Features", note(summary), table(("feature", "influence"), rows, (1,)))
+    rows = map(row, sorted(meanings, key=lambda name: -tips.get(name, 0)))
+    return section("Features", note(summary), table(("feature", "influence")[: 1 + bool(tips)], rows, (1,)))
