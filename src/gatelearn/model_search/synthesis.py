@@ -25,9 +25,7 @@ from gatelearn.learners.task import CandidateModel
 from gatelearn.model_search.budget import Budget, Estimates, Sizes, Unit
 from gatelearn.model_search.pareto import (
     ABOUT_AS_SMALL,
-    WITHIN_BUDGET,
-    WITHOUT_BUDGET,
-    ScoreTolerance,
+    best_for_its_size,
     family_fronts,
     pareto_front,
     smallest_as_good,
@@ -187,8 +185,8 @@ def seconds_to_deliver(
     """Estimate the real seconds that refitting and synthesising the likely choice will take."""
     budget, weights = synthesiser.budget, synthesiser.runner.score_weights
     fitting = [each for each in candidates if budget.may_fit(each.model)] or candidates
-    tolerance, tries = (WITHIN_BUDGET, _USUAL_TRIES) if budget.limits else (WITHOUT_BUDGET, 1)
-    pick = smallest_as_good(fitting, lambda each: budget.estimate(each.model), weights, tolerance)
+    rule, tries = (smallest_as_good, _USUAL_TRIES) if budget.limits else (best_for_its_size, 1)
+    pick = rule(fitting, lambda each: budget.estimate(each.model), weights)
     return tries * clock.pace() * (_refitting_seconds(pick, clock) + synthesiser.seconds(pick.model, True))
 
 
@@ -202,7 +200,7 @@ def choose(
     synthesiser: CandidateSynthesiser,
     clock: Clock,
 ) -> SynthesisedCandidate:
-    """Return the best candidate that fits the budget, or without one the smallest that is about as good.
+    """Return the best candidate that fits the budget, or without one the best for its size.
 
     `untimed` are the candidates that a search without a time limit would have had. The choice among those is
     not given up for a smaller model that scores less.
@@ -218,7 +216,7 @@ def choose(
     untimed = list(filter(is_quick_enough, untimed))
     if synthesiser.budget.limits:
         return _best_that_fits(candidates, untimed, synthesiser, clock)
-    return synthesiser.finalise(_pick(candidates, untimed, synthesiser, WITHOUT_BUDGET), clock)
+    return synthesiser.finalise(_pick(candidates, untimed, synthesiser), clock)
 
 
 class _SizeRatios:
@@ -272,9 +270,7 @@ def _best_that_fits(
             if best or (last_tries := last_tries - 1) < 0:
                 break
             likely = [min(remaining, key=synthesiser.estimate)]
-        pick = _pick(
-            likely, [each for each in likely if id(each) in were_untimed], synthesiser, WITHIN_BUDGET
-        )
+        pick = _pick(likely, [each for each in likely if id(each) in were_untimed], synthesiser)
         if best and pick.score <= best.candidate.score:
             break
         synthesised = synthesiser.finalise(pick, clock)
@@ -299,10 +295,10 @@ def _pick(
     candidates: Sequence[ScoredCandidate],
     untimed: Sequence[ScoredCandidate],
     synthesiser: CandidateSynthesiser,
-    tolerance: ScoreTolerance,
 ) -> ScoredCandidate:
     weights, estimate = synthesiser.runner.score_weights, synthesiser.estimate
-    picks = (smallest_as_good(pool, estimate, weights, tolerance) for pool in (candidates, untimed) if pool)
+    rule = smallest_as_good if synthesiser.budget.limits else best_for_its_size
+    picks = (rule(pool, estimate, weights) for pool in (candidates, untimed) if pool)
     return max(picks, key=lambda each: each.score)
 
 
