@@ -193,6 +193,11 @@ class Circuit:
     @staticmethod
     def _stream_run(stream: Stream, X: Any) -> StreamRun:
         readings, bounds = as_recordings(X, stream.channels.names, stream.channels.named)
+        if not stream.answers_in(longest := int(np.diff(bounds).max())):
+            raise InputError(
+                f"expected a recording of at least one window, {stream.window:,} samples, but the longest "
+                f"has {longest:,}"
+            )
         return run_stream(stream, np.split(stream.channels.quantize(readings), bounds[1:-1]))
 
     def _points(self, X: Any) -> Points:
