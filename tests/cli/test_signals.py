@@ -82,6 +82,17 @@ def test_raw_samples_without_a_window_get_a_hint(fans, tmp_path):
     assert any("--window auto" in note for note in report["notes"])
 
 
+def test_a_chosen_window_is_repeated_on_files_that_their_names_label(tmp_path):
+    (tmp_path / "logs").mkdir()
+    for state in ("off", "rattling"):
+        FAN[FAN.state == state][:700][["z"]].to_csv(tmp_path / "logs" / f"{state}.csv", index=False)
+    command = "build", tmp_path / "logs", "--label-from", "file", "--only", "c"
+    first = run(*command, "--window", "auto", "--family", "tree", "-o", tmp_path / "first")
+    again = run(*command, "--repeat", tmp_path / "first", "-o", tmp_path / "again")
+    assert (again["model_id"], again["test_rows"]) == (first["model_id"], first["test_rows"])
+    assert run("evaluate", tmp_path / "again", tmp_path / "logs")["accuracy"] > 0.9
+
+
 def tones(count, length):
     """Clips that are low or high, in turn."""
     generator = np.random.default_rng(0)
@@ -114,6 +125,7 @@ def test_a_quantity_and_anomalies_are_learned_from_one_log():
     assert (
         found.scores["rmse"] < found.scores["baseline_rmse"] / 4 and "a window apart" in found.scores["split"]
     )
+    assert found.scores["timeline"]["from"] >= 16 * found.scores["train_rows"]  # it shows none that trained
     test = np.append(samples[:800], 30 * samples[:800]), np.repeat(["fine", "loud"], 800)
     scores = gl.search(samples, window=16, test=test, normal="fine", only="c").scores
     assert scores["recall"] == 1 and scores["false_alarms"] < 0.2

@@ -95,6 +95,7 @@ def test_several_recordings_or_groups_stay_whole(groups, normal):
     trained, tested = ({units[sample // 300] for sample in samples_of(each)} for each in (train, test))
     assert trained.isdisjoint(tested) and trained | tested == set(units)
     assert set(train.y) == ({0, 1, 2} if normal is None else {0}) and set(test.y) == {0, 1, 2}
+    assert len(set(test.test_structure(split.structure).groups)) == len(tested)
     owners = train.recordings.samples[train.start, 0] // 300
     for fold in validation_folds(train.y, np.ones(len(train)), train.structure, 0):
         assert set(owners[fold.train]).isdisjoint(owners[fold.test])

@@ -194,14 +194,18 @@ def _from_signal(examples: Examples, recordings: Recordings, windowing: Windowin
         examples = examples._replace(notes=tuple(dict.fromkeys((*examples.notes, *raw.notes))))
         test = raw.quantised(examples.box, recordings.continuous)
     healthy, name = layout.normal if layout.task == "anomaly" else None, ", ".join(p.name for p in job.test)
-    split = signals.split_signal(recordings, test, windowing, healthy, job.seed, name)
+    # A repeat must train on the same samples, which were split before the search chose their window.
+    recorded = job.method.repeat if isinstance(job.method, SearchConfig) else None
+    is_auto = windowing.length == "auto" or bool(recorded and recorded.get("auto_window"))
+    split_by = Windowing("auto") if is_auto else windowing
+    split = signals.split_signal(recordings, test, split_by, healthy, job.seed, name)
 
     train, (method, criteria) = split.train.without_unlabelled(), _posed(job.method, examples)
     if isinstance(method, SearchConfig):
         found = search_signal(
             train, windowing.length, windowing.hop, method, job.progress, windowing.smoothing or 1
         )
-        learned = _chosen(found, job)
+        learned = _chosen(replace(found, record={**found.record, "auto_window": is_auto}), job)
     else:
         learned = _train_on_windows(train, windowing, examples.labels, method, job)
     job.progress("scoring")

@@ -193,7 +193,9 @@ def score_signal(
     test = Samples(run.features[windows.index], windows.y)
     trained = split.train.without_unlabelled().windows(*shape)
     train = Samples(window_features(stream, trained) if len(trained) else test.X[:0], trained.y)
-    rows = TrainTestSplit(train, test, split.description, split.notes, RowStructure(), windows.test_structure)
+    rows = TrainTestSplit(
+        train, test, split.description, split.notes, RowStructure(), windows.test_structure(split.structure)
+    )
     facts = score(circuit, rows, criteria, answers[windows.index])
     facts.pop("without_duplicates", None)  # a few coarse features are often equal in unrelated windows
     facts["windows"] = {

@@ -104,6 +104,7 @@ def table_recordings(
     if not table.n_rows:
         raise InputError(f"Expected samples in {table.file}, found only a header.")
     readings, notes = feature_rows(table, layout)
+    notes = () if table.names == layout.columns else notes
     codes, labels = label_codes(table.n_rows, is_labelled, y)
     rows, wanted = np.arange(table.n_rows), [*layout.groups, *filter(None, [layout.recording])]
     named = {name: by_column(column, rows) for name, column in columns_like(layout, table, wanted).items()}

@@ -130,14 +130,15 @@ class Windows:
         """How the windows depend on each other, so that `validation_folds` shares no sample between parts."""
         return self._structure(self._groupings)
 
-    @property
-    def test_structure(self) -> RowStructure:
-        """The same for windows that are only scored, whose groups need not be fit to hold out."""
+    def test_structure(self, held_out: RowStructure | None) -> RowStructure:
+        """The same for windows that are only scored, with the groups by which any split `held_out` them."""
+        if held_out is not None and held_out.whole_groups:
+            return replace(self.split_like(held_out), group_correlation=held_out.group_correlation)
         several = [each for each in self._groupings if each.ids.min() < each.ids.max()]
         return self._structure(several[:1], "groups")
 
     def split_like(self, part: RowStructure) -> RowStructure:
-        """Return the structure that splits these windows as `part`, the structure of some of them, does."""
+        """Return the structure that splits these windows by the groups of `part`, or else by time."""
         same = [each for each in self._groupings if part.grouping and each.source == part.grouping.source]
         return self._structure(same, "groups" if part.whole_groups else "times")
 
@@ -189,12 +190,12 @@ class RecordingSplit(NamedTuple):
     test: Recordings
     description: str
     notes: tuple[str, ...] = ()
-    shares_recordings: bool = False  # both sides then hold all of them
+    structure: RowStructure | None = None  # by which one set was split; both sides then hold all its samples
 
     def test_windows(self, length: int | None, hop: int | None) -> Windows:
         """Return the test windows, leaving out any that lie within a window of a sample that trains."""
         test = self.test
-        if self.shares_recordings and length:
+        if self.structure is not None and length:
             edges = np.flatnonzero(np.diff(self.train.codes != UNLABELLED, prepend=False, append=False))
             # A quantity's label is at a window's end, and the window reaches back from there.
             reach = 2 * length - 1 if test.continuous else length
@@ -232,7 +233,7 @@ def split_recordings(windows: Windows, seed: int, normal: Any = None) -> Recordi
             f"Expected samples enough to train on and, a window apart, to test on, but no window of "
             f"{lost[0]!r} is left to train on. Record for longer, pass a shorter --window, or give --test."
         )
-    return RecordingSplit(train, test, description, notes, shares_recordings=True)
+    return RecordingSplit(train, test, description, notes, structure)
 
 
 def healthy_only(recordings: Recordings, normal: Any) -> Recordings:

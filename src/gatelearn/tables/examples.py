@@ -195,12 +195,14 @@ def with_named_columns(layout: Layout, table: Table, source: TableSource) -> Lay
 
     changes: dict[str, Any] = {}
     if source.target is not None and layout.target is not None:
-        changes["target"] = target = named(source.target, "--target")
-        changes["columns"] = tuple(dict.fromkeys((*layout.columns, target)))
+        changes["target"] = named(source.target, "--target")
     if source.group is not None:
         changes["groups"] = (named(source.group, "--group"),)
     if source.recording is not None:
         changes["recording"] = named(source.recording, "--recording")
+    if table.has_header and layout.has_header:
+        added = [changes.get("target"), *changes.get("groups", ()), changes.get("recording")]
+        changes["columns"] = tuple(dict.fromkeys((*layout.columns, *filter(None, added))))
     return replace(layout, **changes)
 
 
