@@ -30,7 +30,8 @@ _GATE_RUNS_PER_OPERAND = 32  # the interpreter has that many times fewer lanes t
 _CELLS_KEPT = 2**22
 _MAX_ROUNDS = 400
 _PAIRS_PER_FACE = 4
-_RANDOM_POINTS = 4096
+_RANDOM_POINTS, _MIN_RANDOM_POINTS = 4096, 256
+_MULTIPLICATIONS_RUN = 2**28  # by a network's layers on the random points, each of which reads every weight
 
 
 class _ClauseFaces(NamedTuple):
@@ -45,11 +46,13 @@ class _ClauseFaces(NamedTuple):
 def generate_test_vectors(circuit: Circuit) -> Points:
     """Return the test vectors as `[row, feature]` points of the circuit's box."""
     box, generator = circuit.box, np.random.default_rng(0)
-    scattered = random_points(box, _RANDOM_POINTS, generator)
+    affordable = _MULTIPLICATIONS_RUN // (1 + multiplications(circuit.graph))
+    count = min(_RANDOM_POINTS, max(_MIN_RANDOM_POINTS, affordable))
+    scattered = random_points(box, count, generator)
     if ranges := circuit.provenance.data_range:  # whole ports are mostly far from the data
-        near = 3 * _RANDOM_POINTS // 4
+        near = 3 * count // 4
         scattered[:near] = random_points(box, near, generator, ranges)
-    ends = generator.random((_RANDOM_POINTS // 8, len(box))) < 0.5
+    ends = generator.random((count // 8, len(box))) < 0.5
     kept = [scattered, np.where(ends, box.each("low"), box.each("top"))]
     kept += [*_across_faces(circuit, generator), _along_bit_paths(circuit, generator)]
     return np.concatenate([*kept, *_across_boundaries(circuit, generator.permutation(np.concatenate(kept)))])
