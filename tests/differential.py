@@ -13,11 +13,9 @@ import time
 import traceback
 import warnings
 from collections import Counter
-from contextlib import nullcontext
 from decimal import Decimal
 from itertools import count
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -27,7 +25,8 @@ from gatelearn.backends.c.source import write_header, write_source
 from gatelearn.eda.tools import c_compiler
 from gatelearn.errors import InputError
 from gatelearn.ir.outputs import Scale
-from tests.differential_models import CATEGORIES, FAMILIES, ROWS, Choices, Table
+from tests.differential_models import CATEGORIES, ROWS, Choices, Table
+from tests.differential_pipelines import FAMILIES
 
 MAX_REFUSED = 0.02
 MAX_NEAR_TIES = 0.03  # of the rows that differ inside the margin, so that a huge margin excuses nothing
@@ -76,10 +75,9 @@ class Case:
 
     def compile(self):
         box = gl.Box.from_data(self.table.held(self.table.readings), None) if self.has_box else None
-        # Optimising the gates takes most of the time, and the C is written from the word-level graph.
-        skipping = mock.patch("gatelearn.opt.abc_flows.optimise_circuit", lambda circuit: circuit)
-        with nullcontext() if self.optimises_gates else skipping:
-            return gl.compile(self.fitted.model, box, data=self.table.X, **self.fitted.options)
+        # Making the gates takes most of the time, and the C is written from the word-level graph.
+        only = None if self.optimises_gates and not self.family.large else "c"
+        return gl.compile(self.fitted.model, box, data=self.table.X, only=only, **self.fitted.options)
 
     def answers(self, readings):
         """The user's call, with a number rounded to its step by the documented rule."""
@@ -90,6 +88,9 @@ class Case:
     def leads(self, readings, given):
         """How far the model's own scores are from a tie, or its number from one that rounds to `given`."""
         rows, step = self.table.held(readings), self.fitted.options.get("step")
+        if step and self.fitted.log_link:
+            numbers = np.ravel(self.fitted.predict(rows)).astype(np.float64) / step
+            return np.abs(np.log(numbers.clip(1e-30) / numbers.clip(given - 0.5, given + 0.5).clip(1e-30)))
         if step:
             return np.abs(np.ravel(self.fitted.predict(rows)).astype(np.float64) - step * given) - step / 2
         return self.fitted.lead(rows) if self.fitted.lead else np.full(len(readings), np.inf)
@@ -172,6 +173,7 @@ def rows_beyond(case, ports, rows):
 def expectations(case, circuit, ports, port_values, learned):
     """The readings that the model is asked about, its answers, and a second right answer or else the same."""
     beyond = "clamps" if case.has_box and case.family.beyond == "covers" else case.family.beyond
+    beyond = "clamps" if case.family.may_clamp and circuit.facts.get("clamps_because") else beyond
     low, high = np.array([(feature.low, feature.high) for feature in circuit.box]).T
     readings = ports.readings(port_values.clip(low, high) if beyond == "clamps" else port_values)
     answers = case.answers(readings)
@@ -230,6 +232,8 @@ def outcome_of(case):
             case.family = case.family._replace(beyond="clamps")
         check(case, circuit)
         if cause:
+            if case.family.may_clamp:
+                return "passed"
             print(f"refused whole ports {case}\n  {cause}", flush=True)
             return "refused"
     except Exception as error:

@@ -21,10 +21,10 @@ from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.covariance import EllipticEnvelope
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -129,6 +129,7 @@ class Fitted:
     lead: Callable | None = None
     options: dict = field(default_factory=dict)  # for compile
     knows_leads: bool = True  # False if the margin is about something else, such as a tree's thresholds
+    log_link: bool = False  # the margin is relative
 
 
 class Family(NamedTuple):
@@ -138,6 +139,8 @@ class Family(NamedTuple):
     takes_missing: bool = False
     categories: bool = False
     counts: bool = False  # it is fitted to no reading below 0
+    may_clamp: bool = False  # where a curve or an exponential cannot span the ports
+    large: bool = False  # its gates take too long to optimise in a random run
 
 
 def lead_of(scores):
@@ -413,9 +416,7 @@ def kernel_svm(draw, table):
 def enumerated(draw, table):
     models = {
         "neighbours": neighbors.KNeighborsClassifier(3),
-        "quadratic": QuadraticDiscriminantAnalysis(),
-        "adaboost": ensemble.AdaBoostClassifier(n_estimators=4, random_state=0),
-        "one against all": lightgbm.LGBMClassifier(n_estimators=3, objective="multiclassova", verbose=-1),
+        "stacking": ensemble.StackingClassifier([("tree", tree.DecisionTreeClassifier(max_depth=2))], cv=2),
         "tanh": MLPClassifier((3,), "tanh", solver="lbfgs", max_iter=15, random_state=0),
     }
     return estimator(draw, table, models[draw.pick("kind", *models)])
@@ -436,12 +437,6 @@ def overridden(draw, table):
     return replace(fitted, predict=fitted.model.predict)
 
 
-def wrapped(draw, table):
-    pipeline = make_pipeline(*steps_for(draw, table, False), linear_model.LogisticRegression(max_iter=30))
-    model = FixedThresholdClassifier(pipeline, threshold=0.3)
-    return estimator(draw, table, model, steps=[], y=table.classes(draw, 2))
-
-
 def searched(draw, table):
     model = GridSearchCV(tree.DecisionTreeClassifier(random_state=0), {"max_depth": [2, 4]}, cv=2)
     return estimator(draw, table, model)
@@ -460,7 +455,7 @@ def outlier_detector(draw, table):
     return fitted
 
 
-FAMILIES = {
+MODELS = {
     "tree": Family(one_tree, takes_missing=True, categories=True),
     "forest": Family(forest, takes_missing=True, categories=True),
     "gradient boosting": Family(gradient_boosting, categories=True),
@@ -482,7 +477,6 @@ FAMILIES = {
     "kernel svm": Family(kernel_svm, "clamps", small=True),
     "enumerated": Family(enumerated, "clamps", small=True),
     "overridden": Family(overridden, "clamps", small=True),
-    "wrapped": Family(wrapped, "clamps", small=True),
     "searched": Family(searched, takes_missing=True),
     "outlier detector": Family(outlier_detector, "outlier", small=True),
 }

@@ -10,8 +10,8 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, PolynomialFeatures, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import gatelearn as gl
@@ -66,6 +66,11 @@ FAMILIES = {
     "search": GridSearchCV(tree.DecisionTreeClassifier(random_state=0), {"max_depth": [2, 4]}, cv=2),
     "cascade": gl.CascadeClassifier(tree.DecisionTreeClassifier(max_depth=2)),
     "enumerated": neighbors.KNeighborsClassifier(3),
+    "bins and products": make_pipeline(
+        make_union(KBinsDiscretizer(3, strategy="uniform"), PolynomialFeatures()),
+        linear_model.RidgeClassifier(),
+    ),
+    "voting": ensemble.VotingClassifier([("a", naive_bayes.GaussianNB()), ("b", tree.ExtraTreeClassifier())]),
     "tree regressor": tree.DecisionTreeRegressor(max_depth=4),
     "forest regressor": ensemble.RandomForestRegressor(3, max_depth=3),
     "boosting regressor": ensemble.GradientBoostingRegressor(n_estimators=4),

@@ -12,7 +12,8 @@ from gatelearn.backends import Style
 from gatelearn.errors import ProofError
 from tests import differential
 from tests.differential import Case, Ports, check, run_c
-from tests.differential_models import FAMILIES, ROWS
+from tests.differential_models import MODELS, ROWS
+from tests.differential_pipelines import PIPELINES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -41,7 +42,7 @@ HARD_CASES = {
     "float32 sums": {"family": "linear", "dtype": "float32", **WIDE},
     "float32 network": {"family": "mlp", "dtype": "float32", **WIDE},
     "absent cells": {"family": "xgboost", "container": "csr", "step": None, "missing": np.nan},
-    "columns by name": {"family": "wrapped", "container": "frame", "step": "columns"},
+    "columns by name": {"family": "threshold", "container": "frame", "step": "columns"},
     "early stopping": {**BOOSTER, "objective": "binary:logistic", "early_stopping": True},
     "raw logits": {**BOOSTER, "objective": "binary:logitraw", "early_stopping": False},
     "missing restated": {**BOOSTER, "missing": 2, "dtype": "int16", "spread": 4, "centre": 0},
@@ -54,7 +55,7 @@ HARD_CASES = {
 }
 
 
-@pytest.mark.parametrize(("seed", "family"), list(enumerate(2 * list(FAMILIES))))
+@pytest.mark.parametrize(("seed", "family"), list(enumerate([*MODELS, *MODELS, *PIPELINES, *PIPELINES])))
 def test_the_c_gives_the_users_own_answers(seed, family):
     case = Case(seed, family=family, optimise_gates=False)
     print(case)

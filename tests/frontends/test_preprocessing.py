@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 
 import gatelearn as gl
 from gatelearn.frontends.adapter import ModelAdapter
+from gatelearn.frontends.columns import column_sources
 from gatelearn.frontends.plan import Unsupported
-from gatelearn.frontends.preprocessing import affine, column_sources
+from gatelearn.frontends.preprocessing import affine
 from gatelearn.ir.simulation import every_point
 
 BOX = gl.Box([(-5, 6), (3, 3), (1000, 1012), (0, 9)])

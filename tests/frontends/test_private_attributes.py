@@ -10,11 +10,12 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingRegressor, IsolationForest
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import PoissonRegressor, RidgeClassifier
+from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -31,6 +32,11 @@ READ = [
     (LGBMClassifier(n_estimators=1, verbose=-1), "_other_params"),
     (make_column_transformer((StandardScaler(), [0])), "_transformer_to_input_indices"),
     (RidgeClassifier(), "_label_binarizer.y_type_"),
+    (IsolationForest(n_estimators=1), "_average_path_length_per_tree _decision_path_lengths _max_features"),
+    (IsolationForest(n_estimators=1), "_max_samples"),
+    (OneHotEncoder(), "_n_features_outs"),
+    (PoissonRegressor(), "_base_loss.link"),
+    (TunedThresholdClassifierCV(RidgeClassifier(), cv=2), "_curve_scorer._get_pos_label"),
     (SelectKBest(k=1), "_transform"),
     (SVC(), "_dual_coef_ _gamma _intercept_"),
 ]

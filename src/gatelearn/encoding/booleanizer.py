@@ -100,6 +100,11 @@ class Booleanizer(TransformerMixin, BaseEstimator):
         self.n_features_in_ = len(self.box)
         return self._set_thresholds(thresholds, [bool(feature.categories) for feature in self.box])
 
+    def fit_threshold(self, n_features: int, threshold: float) -> Self:
+        """Give each column one bit, which says whether it reaches `threshold`, without seeing data."""
+        self.n_features_in_ = n_features
+        return self._set_thresholds([np.array([threshold])] * n_features)
+
     def transform(self, X: Any) -> NDArray[np.uint8]:
         """Return the bits `[row, bit]` as 0 and 1."""
         check_is_fitted(self)

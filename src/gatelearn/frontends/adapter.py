@@ -9,7 +9,7 @@ same format.
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,18 +17,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import BaseEstimator, is_regressor
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from gatelearn.errors import InputError
+from gatelearn.frontends.steps import accepted_readings
+from gatelearn.frontends.steps import stages as stages
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.outputs import Labels, Scale
 from gatelearn.ir.quantiser import nearest_points
 from gatelearn.ir.rows import MISSING, ZERO_IS_MISSING, column_names, dense, has_stored_zeros
 from gatelearn.wrappers.boosters import AnyLabels, LightGBMModel, XGBoostModel, is_xgboost
-from gatelearn.wrappers.onnx_model import OnnxModel
+from gatelearn.wrappers.catboost import is_catboost
+from gatelearn.wrappers.network_model import NetworkModel
+from gatelearn.wrappers.onnx_ml import OnnxMlNode
 
 _ZERO = "zero"
 
@@ -51,6 +53,7 @@ class InputFormat:
     dtypes: list[str] | None = None  # of each column, if they differ
     absent: str | None = None  # if the rows are sparse: what an absent cell means
     open_categories: bool = False  # whether a number that is no pandas category is handed over, or is NaN
+    nones: list[int] | None = None  # the columns of text in which a missing value is None, and not NaN
 
     @classmethod
     def of(
@@ -87,6 +90,7 @@ class InputFormat:
             per_column,
             absent,
             bool(categoricals) and not any(map(is_xgboost, (final, *inner))),
+            _columns_with_none(data) or None,
         )
 
     @property
@@ -115,13 +119,15 @@ class InputFormat:
         cells = self._cells(box, readings)
         for at, feature in enumerate(box):
             if self.text and feature.categories:
-                names = np.array([*feature.categories, np.nan], object)
+                names = np.array([*feature.categories, None if at in (self.nones or ()) else np.nan], object)
                 cells[at] = names[np.nan_to_num(readings[:, at], nan=-1).astype(np.intp)]
         if not self.columns:
             return np.column_stack(cells)
         import pandas as pd
 
         frame = pd.DataFrame(dict(zip(self.columns, cells, strict=True)))
+        for at in self.nones or ():  # pandas would make NaN of it in a column of text
+            frame.isetitem(at, pd.Series(cells[at], dtype=object))
         for name, categories in (self.categoricals or {}).items():
             known = pd.Index(categories)
             if self.open_categories and known.dtype.kind in "iuf":
@@ -173,6 +179,15 @@ def absent_meaning(stages: Sequence[Any], data: Any) -> str | None:
     return MISSING if has_stored_zeros(data) else ZERO_IS_MISSING
 
 
+def _columns_with_none(data: Any) -> list[int]:
+    """Return the columns that hold None, which an encoder tells from NaN."""
+    if hasattr(data, "iloc"):
+        columns = [data.iloc[:, at].to_numpy() for at in range(data.shape[1])]
+    else:
+        columns = list(data.T) if isinstance(data, np.ndarray) and data.ndim == 2 else []
+    return [at for at, own in enumerate(columns) if own.dtype == object and any(cell is None for cell in own)]
+
+
 def _column_numbers(data: Any) -> list[int]:
     """Return the labels of a DataFrame whose columns are numbered, as from a file without a header."""
     return data.columns.tolist() if hasattr(data, "iloc") and data.columns.dtype.kind in "iu" else []
@@ -200,10 +215,12 @@ class ModelAdapter:
     """Wraps a model together with its box. `model` is the preprocessing `steps` followed by `final`.
 
     The model's *output* at a point is an index into `classes`, or without those, its number in units of
-    `step`. A multi-label model's output has a bit for each label, with the first label lowest.
+    `step`. A multi-label model's output has a bit for each label, with the first label lowest. A model
+    that `is_vector` has a row of numbers.
 
     `covers_ports` is set once the box has been widened to the range of its ports, and `data_range` then says
     where the data lie. `inlier_range` is an outlier detector's own box: every point beyond it is an outlier.
+    `known` lists, by feature, the only readings that an encoder accepts. Any other stands for the nearest.
     """
 
     model: Any
@@ -216,12 +233,21 @@ class ModelAdapter:
     covers_ports: bool = False
     data_range: Ranges | None = None
     inlier_range: Ranges | None = None
+    known: dict[int, NDArray[np.float64]] = field(default_factory=dict)
+    only: str | None = None  # "c" or "hdl", if only that side will be written
 
     @classmethod
-    def of(cls, model: Any, box: Box, step: float | None = None, data: Any = None) -> "ModelAdapter":
-        """Check the model against the box and `step`. It will be called with rows in the format of `data`."""
+    def of(
+        cls,
+        model: Any,
+        box: Box,
+        step: float | None = None,
+        data: Any = None,
+        form: InputFormat | None = None,
+    ) -> "ModelAdapter":
+        """Check the model against the box and `step`. Its rows will be like `data`, or in `form`."""
         *steps, final = stages(model)
-        classes = getattr(model, "classes_", None)
+        classes = _classes_of(model)
         if step is not None and (classes is not None or not 0 < step < float("inf")):
             raise InputError(
                 f"expected a step above 0, and only for a model that gives numbers, got {step!r}"
@@ -237,21 +263,46 @@ class ModelAdapter:
         if classes is not None and np.ndim(classes[0]):
             raise InputError("expected a model with one output, got one with several; compile one for each")
         classes = None if classes is None else np.asarray(classes)
-        form = InputFormat.of(model, [*steps, final], feature_names(model), box, data)
+        is_guessed = data is None and form is None
+        form = form or InputFormat.of(model, [*steps, final], feature_names(model), box, data)
         adapter = cls(model, _matched(box, model), tuple(steps), final, classes, step, form)
-        if data is None and form.text and hasattr(model, "predict") and not adapter._accepts_format():
+        adapter = replace(adapter, known=accepted_readings(model, len(box)))
+        if is_guessed and form.text and hasattr(model, "predict") and not adapter._accepts_format():
             # No rows show how it was trained, and it refuses text.
             on_indices = replace(adapter, form=replace(form, text=False))
             return on_indices if on_indices._accepts_format() else adapter
         return adapter
 
+    def of_member(self, *parts: Any, step: float | None = None) -> "ModelAdapter":
+        """Return the adapter of an estimator inside `final`. `parts` ends with it, after any more steps."""
+        *steps, final = (*self.steps, *parts[:-1], *stages(parts[-1]))
+        classes = _classes_of(parts[-1])
+        member = replace(self, steps=tuple(steps), final=final, classes=classes, step=step, inlier_range=None)
+        return replace(member, model=None)
+
+    def accepted(self, readings: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return a copy of the readings, in which each that an encoder would refuse is the nearest known."""
+        readings = readings.copy()
+        for at, known in self.known.items():
+            nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, readings[:, at])]
+            readings[:, at] = np.where(np.isnan(readings[:, at]), np.nan, nearest)
+        return readings
+
+    def rows(self, readings: NDArray[np.float64]) -> Any:
+        """Return the readings as the model is given them."""
+        return self.form.rows(self.box, self.accepted(readings))
+
     def transformed(self, readings: NDArray[Any]) -> NDArray[Any]:
         """Return the rows that `final` receives for these readings, dense and in their own dtype."""
         if not self.steps:
             return self.form.numbers(self.box, readings)
-        return np.asarray(
-            dense(self._through_steps(readings), MISSING if self.form.absent == MISSING else None)
-        )
+        rows = self.through_steps(readings)
+        return np.asarray(dense(rows, MISSING if self.form.absent == MISSING else None))
+
+    def response(self, method: str, points: Points) -> NDArray[Any]:
+        """Return what a method of `final`, such as "predict_proba", gives at each point."""
+        with without_name_warnings(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            return np.asarray(getattr(self.final, method)(self.through_steps(self.box.readings(points))))
 
     def answers(self, points: Points) -> NDArray[Any]:
         """Return the model's answer at each point: its own label, or a number in units of `step`."""
@@ -268,23 +319,28 @@ class ModelAdapter:
         low, high = np.transpose(self.inlier_range)
         return ((low <= points) & ((points <= high) | (points > self.box.each("high")))).all(axis=1)
 
-    def _through_steps(self, readings: NDArray[Any]) -> Any:
-        """Apply the preprocessing steps.
+    def applied(self, step: Any, rows: Any) -> Any:
+        """Apply one preprocessing step.
 
         On a float32 port a scaler can overflow, and the model would refuse the row. Here the value saturates.
         """
-        rows, saturates = self.form.rows(self.box, readings.copy()), self.box.each("wire.floating").any()
-        with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
-            for step in self.steps:
-                rows = step.transform(rows)
-                if saturates and _are_floats(rows):
-                    rows = rows.clip(-_FLOAT32_MAX, _FLOAT32_MAX)
+        with without_name_warnings(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            rows = step.transform(rows)
+        saturates = self.box.each("wire.floating").any() and _are_floats(rows)
+        return rows.clip(-_FLOAT32_MAX, _FLOAT32_MAX) if saturates else rows
+
+    def through_steps(self, readings: NDArray[Any]) -> Any:
+        """Return the rows that `final` receives, in their container."""
+        rows = self.rows(readings)
+        for step in self.steps:
+            rows = self.applied(step, rows)
         return rows
 
     def _predicted(self, readings: NDArray[np.float64]) -> Any:
-        if self.steps and self.box.each("wire.floating").any() and not _has_any_labels(self.model):
-            return self.final.predict(self._through_steps(readings))
-        return getattr(self.model, "predict", self.model)(self.form.rows(self.box, readings))
+        saturates = self.steps and self.box.each("wire.floating").any() and hasattr(self.final, "predict")
+        if self.model is None or (saturates and not _has_any_labels(self.model)):
+            return self.final.predict(self.through_steps(readings))
+        return getattr(self.model, "predict", self.model)(self.rows(readings))
 
     def _answers_to(self, rows: NDArray[np.float64]) -> NDArray[Any]:
         advice = "it must take a 2-D array of rows, from anywhere in the box, and give one answer for each"
@@ -292,9 +348,14 @@ class ModelAdapter:
             # scikit-learn sums the rows to look for infinities, which overflows on the largest float32s.
             with without_name_warnings(), np.errstate(over="ignore", invalid="ignore"):
                 answers = np.asarray(self._predicted(rows))
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        except Exception as error:
+            is_refusal = isinstance(error, ArithmeticError | LookupError | TypeError | ValueError)
+            if not (is_refusal or type(error).__name__ == "CatBoostError"):
+                raise
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             raise InputError(f"the model failed on {len(rows):,} rows ({cause}); {advice}") from error
+        if getattr(self.final, "is_vector", False):
+            return self._in_steps(answers)
         if _is_multilabel(self.final):
             answers = answers.astype(np.int64) @ (1 << np.arange(answers.shape[1]))
         elif is_xgboost(self.final) and self.final.objective == "multi:softprob" and answers.ndim == 2:
@@ -325,9 +386,7 @@ class ModelAdapter:
         return found
 
     def labels(self, graph: Graph) -> Labels:
-        return (
-            Scale(graph[-1].low, graph[-1].high, self.step or 1.0) if self.classes is None else self.classes
-        )
+        return Scale.of(graph, self.step or 1.0) if self.classes is None else self.classes
 
     def _accepts_format(self) -> bool:
         """Return whether the model accepts rows in this format.
@@ -355,32 +414,9 @@ class ModelAdapter:
         return rounded.astype(np.int64)
 
 
-def stages(model: Any) -> list[Any]:
-    """Return the fitted estimators that rows pass through, in order."""
-    if isinstance(model, Pipeline) and _acts_as_in_sklearn(model):
-        return [
-            stage for _, step in model.steps if step not in (None, "passthrough") for stage in stages(step)
-        ]
-    if isinstance(model, AnyLabels):  # the indices are what a translation gives anyway
-        return stages(model.estimator_)
-    if hasattr(model, "best_estimator_") and _acts_as_in_sklearn(model):
-        return stages(model.best_estimator_)
-    if isinstance(model, BaseEstimator):
-        try:
-            check_is_fitted(model)
-        except NotFittedError:
-            raise InputError(
-                f"expected a fitted model, got an unfitted {type(model).__name__}; call fit"
-            ) from None
-    return [model]
-
-
-def _acts_as_in_sklearn(wrapper: Any) -> bool:
-    """Return whether its `predict` and `transform` are scikit-learn's, which only pass the rows on."""
-    methods = {"predict", "transform"}
-    owners = (kind for kind in type(wrapper).__mro__ if methods & vars(kind).keys())
-    is_sklearn = [kind.__module__.startswith("sklearn.") for kind in owners]
-    return bool(is_sklearn) and all(is_sklearn) and not methods & vars(wrapper).keys()
+def _classes_of(model: Any) -> Any:
+    classes = getattr(model, "classes_", None)
+    return classes if classes is None or len(classes) else None  # CatBoost's regressor lists none
 
 
 def _has_any_labels(model: Any) -> bool:
@@ -401,21 +437,24 @@ def check_predicts(model: Any) -> None:
 
 @contextmanager
 def without_name_warnings() -> Iterator[None]:
-    """Silence scikit-learn's warning about feature names, which were matched to the box already."""
+    """Silence scikit-learn's warnings about feature names and categories, which the box has settled."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
+        warnings.filterwarnings("ignore", "Found unknown categories|Skipping features without")
         yield
 
 
 def _is_multilabel(model: Any) -> bool:
-    return getattr(getattr(model, "clauses_", model), "multilabel", False)
+    return getattr(getattr(model, "clauses_", model), "multilabel", getattr(model, "multilabel_", False))
 
 
 def _is_regressor(model: Any) -> bool:
     return (
         is_regressor(model)
         if isinstance(model, BaseEstimator)
-        else isinstance(model, LightGBMModel | XGBoostModel | OnnxModel)
+        else isinstance(model, LightGBMModel | XGBoostModel | OnnxMlNode)
+        or is_catboost(model)
+        or (isinstance(model, NetworkModel) and not model.gives_integers)
     )
 
 
@@ -423,12 +462,14 @@ def feature_names(model: Any) -> tuple[str, ...]:
     """Return the feature names that the user gave the model, if any."""
     own = getattr(getattr(model, "encoder_", None), "box", None)
     names = own.names if own and own.named else tuple(map(str, getattr(model, "feature_names_in_", ())))
-    return () if names == tuple(f"Column_{at}" for at in range(len(names))) else names  # LightGBM's stand-ins
+    names = names or tuple(getattr(model, "feature_names_", None) or () if is_catboost(model) else ())
+    stand_ins = (tuple(f"{prefix}{at}" for at in range(len(names))) for prefix in ("Column_", ""))
+    return () if names in stand_ins else names  # as LightGBM and CatBoost make them up
 
 
 def _matched(box: Box, model: Any) -> Box:
     """Return the box with the model's feature names, after checking that the two agree."""
-    if (count := getattr(model, "n_features_in_", len(box))) != len(box):
+    if (count := getattr(model, "n_features_in_", None) or len(box)) != len(box):
         raise InputError(f"expected a box of {count} features, as the model has, got {len(box)}")
     if not (names := feature_names(model)):
         return box

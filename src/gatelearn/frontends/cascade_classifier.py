@@ -20,14 +20,11 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gatelearn.bdd.mtbdd import Mtbdd
-from gatelearn.bdd.reordering import sift
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.cascade import CascadeStage, cascade_graph
-from gatelearn.frontends.plan import Plan, Translation
-from gatelearn.ir.box import Box, Points
-from gatelearn.ir.graph import GraphBuilder
+from gatelearn.frontends.plan import Plan, Translation, as_translation
+from gatelearn.ir.box import Points
 
 
 class CascadeClassifier(ClassifierMixin, BaseEstimator):
@@ -140,7 +137,7 @@ def plan(adapter: ModelAdapter, plan_stage: Callable[[ModelAdapter], Plan]) -> P
     meanings = [model.first_classes(), *(stage.classes_ for stage in model.secondaries_.values())]
 
     def translate(margin: float) -> Translation:
-        found = [_as_graph(box, plan.translate(margin if plan.score_margins else 0.0)) for plan in plans]
+        found = [as_translation(box, plan.translate(margin if plan.score_margins else 0.0)) for plan in plans]
         stages = [
             CascadeStage(box, labels, graph) for labels, (graph, *_) in zip(meanings, found, strict=True)
         ]
@@ -157,10 +154,3 @@ def plan(adapter: ModelAdapter, plan_stage: Callable[[ModelAdapter], Plan]) -> P
         return found
 
     return Plan("cascade", translate, score_margins if any(plan.score_margins for plan in plans) else None)
-
-
-def _as_graph(box: Box, found: Translation | Mtbdd) -> Translation:
-    if isinstance(found, Translation):
-        return found
-    graph = GraphBuilder(box)
-    return Translation(graph.finish(sift(found.without_dont_cares()).add_to(graph)))

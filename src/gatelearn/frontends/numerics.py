@@ -1,17 +1,21 @@
 """Provide the numerical tools that the front ends share.
 
 * `float32_error` and the constants bound the rounding error of a model's floating-point sums.
-* `first_points` finds by bisection the point at which a threshold on a column is first reached.
+* `first_points` finds by bisection the point at which a threshold on a column is first reached, and
+  `toggling_at` turns such points into a condition.
 * `fit_multiply_shift` replaces a division and rounding by an exact integer multiply and shift.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.ir.box import Box
+from gatelearn.ir.graph import GraphBuilder
 
 Floats = NDArray[np.float64]
 
@@ -57,31 +61,67 @@ def float32_error(weights: Floats, low: Floats, high: Floats, bias: float) -> fl
     return float(halves.sum()) + 2 * len(weights) * FLOAT32_TINY
 
 
+def above(value: float) -> float:
+    """Return the cut that stands for `x > value`."""
+    return math.nextafter(value, math.inf)
+
+
+def values_at(
+    box: Box,
+    features: NDArray[np.intp],
+    columns: NDArray[np.intp],
+    transform: Callable[[Floats], NDArray[Any]],
+) -> Callable[[NDArray[np.int64]], NDArray[Any]]:
+    """Return a function that takes a point of each of `features`, and gives each of `columns` there.
+
+    `transform` maps rows of readings to rows of columns, each of which depends on one feature.
+    """
+    # Features do not mix, so one row tries a point of each.
+    order, row_of = np.argsort(features, kind="stable"), np.empty(len(features), np.intp)
+    row_of[order] = np.arange(len(order)) - np.searchsorted(features[order], features[order])
+    rows = box.readings(np.tile(box.each("low"), (row_of.max(initial=0) + 1, 1)))
+
+    def values(points: NDArray[np.int64]) -> NDArray[Any]:
+        rows[row_of, features] = box.readings(points, features)
+        return transform(rows.copy())[row_of, columns]  # a step may work in place
+
+    return values
+
+
 def first_points(
     box: Box,
     features: NDArray[np.intp],
     columns: NDArray[np.intp],
-    transform: Callable[[NDArray[np.float64]], NDArray[Any]],
+    transform: Callable[[Floats], NDArray[Any]],
     holds: Callable[[NDArray[Any]], NDArray[np.bool_]],
+    lows: NDArray[np.int64] | None = None,
+    highs: NDArray[np.int64] | None = None,
 ) -> NDArray[np.int64]:
-    """Return for each condition the first point of its feature at which it holds, or else `high + 1`.
+    """Return for each condition the first point of `lows..highs` at which it holds, or else `highs + 1`.
 
-    All the conditions are bisected together. `transform` maps rows of readings to rows of columns, each of
-    which depends on one feature. `holds` takes the value of each condition's column, and must be monotonic in
-    the reading. If both use the model's own arithmetic, no rounding can set the circuit and the model apart.
+    All the conditions are bisected together, by default over the whole range of their features. `holds` takes
+    the value of each condition's column, and must be monotonic in the reading. If it and `transform` use the
+    model's own arithmetic, no rounding can set the circuit and the model apart.
     """
-    # Features do not mix, so one row tries a condition of each.
-    order, row_of = np.argsort(features, kind="stable"), np.empty(len(features), np.intp)
-    row_of[order] = np.arange(len(order)) - np.searchsorted(features[order], features[order])
-    rows = box.readings(np.tile(box.each("low"), (row_of.max(initial=0) + 1, 1)))
-    fails, first = box.each("low")[features] - 1, box.each("high")[features] + 1
+    lows = box.each("low")[features] if lows is None else lows
+    fails, first = lows - 1, (box.each("high")[features] if highs is None else highs) + 1
+    values = values_at(box, features, columns, transform)
     while (unresolved := first - fails > 1).any():
-        middle = np.where(unresolved, (fails + first) // 2, box.each("low")[features])
-        rows[row_of, features] = box.readings(middle, features)
-        held = holds(transform(rows.copy())[row_of, columns])  # a step may work in place
+        middle = np.where(unresolved, (fails + first) // 2, lows)
+        held = holds(values(middle))
         fails = np.where(unresolved & ~held, middle, fails)
         first = np.where(unresolved & held, middle, first)
     return first
+
+
+def toggling_at(graph: GraphBuilder, operand: int, bounds: Sequence[int]) -> int:
+    """Add the bit that is set where the operand is at or above an odd number of the sorted `bounds`."""
+    reached = [graph.at_least(operand, bound) for bound in bounds]
+    if len(reached) == 1:
+        return reached[0]
+    runs = zip_longest(reached[::2], reached[1::2], fillvalue=graph.constant(0))
+    outside = (graph.invert(graph.all_of([start, graph.invert(stop)])) for start, stop in runs)
+    return graph.invert(graph.all_of(outside))
 
 
 class MultiplyShift(NamedTuple):

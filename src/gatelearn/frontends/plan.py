@@ -9,15 +9,17 @@ refused.
 """
 
 from collections.abc import Callable, Iterable
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.bdd.mtbdd import Mtbdd
+from gatelearn.bdd.reordering import sift
 from gatelearn.errors import InputError
-from gatelearn.ir.box import Points
-from gatelearn.ir.graph import Graph
+from gatelearn.ir.box import Box, Points
+from gatelearn.ir.graph import Graph, GraphBuilder
 
 # The settings and fitted attributes of scikit-learn 1.6 to 1.10. Each is either followed by a front end, or
 # has no effect on `predict` and `transform`: read those methods before adding a name. The trees have lists of
@@ -30,15 +32,23 @@ _KNOWN = {
         max_iter max_no_improvement n_clusters n_init n_iter_ n_steps_ reassignment_ratio tol""",
     "compose": """force_int_remainder_cols output_indices_ remainder sparse_output_ sparse_threshold
         transformer_weights transformers transformers_ verbose_feature_names_out""",
+    "calibration": "calibrated_classifiers_ cv ensemble estimator method",
+    "covariance": """assume_centered contamination covariance_ dist_ location_ offset_ precision_
+        raw_covariance_ raw_location_ raw_support_ store_precision support_ support_fraction""",
     "decomposition": """algorithm batch_size batch_size_ components_ copy explained_variance_
         explained_variance_ratio_ fun fun_args iterated_power max_iter mean_ mixing_ n_components
         n_components_ n_iter n_iter_ n_oversamples n_samples_ n_samples_seen_ noise_variance_
         power_iteration_normalizer singular_values_ svd_solver tol var_ w_init whiten whiten_solver
         whitening_""",
     "discriminant_analysis": """coef_ covariance_ covariance_estimator explained_variance_ratio_ intercept_
-        means_ n_components priors priors_ scalings_ shrinkage solver store_covariance tol xbar_""",
-    "impute": """add_indicator copy fill_value indicator_ keep_empty_features missing_values statistics_
-        strategy""",
+        means_ n_components priors priors_ reg_param rotations_ scalings_ shrinkage solver store_covariance
+        tol xbar_""",
+    "ensemble": """algorithm bootstrap bootstrap_features contamination estimator estimator_ estimator_errors_
+        estimator_weights_ estimators estimators_ estimators_features_ flatten_transform le_ learning_rate
+        loss max_features max_samples max_samples_ n_classes_ n_estimators named_estimators_ offset_
+        oob_decision_function_ oob_prediction_ oob_score oob_score_ voting weights""",
+    "impute": """add_indicator copy error_on_new features features_ fill_value indicator_ keep_empty_features
+        missing_values sparse statistics_ strategy""",
     "linear_model": """active_ alpha alpha_ alpha_1 alpha_2 alpha_init alpha_per_target alphas alphas_ average
         best_score_ breakdown_ C C_ class_weight coef_ coef_path_ coefs_paths_ compute_score copy copy_X
         criterion criterion_ Cs Cs_ cv cv_alphas_ cv_results_ cv_values_ dual dual_gap_ early_stopping eps
@@ -48,7 +58,10 @@ _KNOWN = {
         n_nonzero_coefs_ n_subpopulation_ n_subsamples noise_variance noise_variance_ outliers_ penalty
         positive power_t precompute quantile rank_ refit scale_ scores_ scoring selection shuffle sigma_
         singular_ solver solver_ solver_options store_cv_results store_cv_values t_ threshold_lambda tol
-        use_legacy_attributes validation_fraction X_offset_ X_scale_""",
+        use_legacy_attributes validation_fraction X_offset_ X_scale_ link nu offset_ power""",
+    "model_selection": """best_score_ best_threshold_ cv cv_results_ estimator estimator_ pos_label refit
+        response_method scoring store_cv_results threshold thresholds""",
+    "multiclass": "estimator estimators_ label_binarizer_",
     "naive_bayes": """alpha binarize category_count_ class_count_ class_log_prior_ class_prior class_prior_
         epsilon_ feature_all_ feature_count_ feature_log_prob_ fit_prior force_alpha min_categories
         n_categories_ norm priors theta_ var_ var_smoothing""",
@@ -58,17 +71,36 @@ _KNOWN = {
         early_stopping epsilon hidden_layer_sizes intercepts_ learning_rate learning_rate_init loss loss_
         loss_curve_ max_fun max_iter momentum n_iter_ n_iter_no_change n_layers_ n_outputs_ nesterovs_momentum
         out_activation_ power_t shuffle solver t_ tol validation_fraction validation_scores_""",
+    "pipeline": "transformer_list transformer_weights verbose_feature_names_out",
     "preprocessing": """accept_sparse center_ check_inverse clip copy data_max_ data_min_ data_range_
         feature_names_out feature_range func inv_kw_args inverse_func kw_args max_abs_ mean_ min_
         n_samples_seen_ quantile_range scale_ threshold unit_variance validate var_ with_centering with_mean
-        with_scaling with_std""",
+        with_scaling with_std bin_edges_ categories categories_ cv degree drop drop_idx_ dtype encode
+        encoded_missing_value encodings_ feature_name_combiner handle_unknown ignore_implicit_zeros
+        include_bias interaction_only lambdas_ max_categories method min_frequency n_bins n_bins_
+        n_output_features_ n_quantiles n_quantiles_ order output_distribution quantile_method quantiles_
+        references_ shuffle smooth sparse_output standardize strategy subsample target_mean_ target_type
+        target_type_ unknown_value""",
     "random_projection": """components_ compute_inverse_components dense_output density density_ eps
         inverse_components_ n_components n_components_""",
     "svm": """break_ties C cache_size class_weight class_weight_ coef0 coef_ decision_function_shape degree
         dual dual_coef_ epsilon fit_intercept fit_status_ gamma intercept_ intercept_scaling kernel loss
-        max_iter multi_class n_iter_ n_support_ nu penalty probability shape_fit_ shrinking support_
+        max_iter multi_class n_iter_ n_support_ nu offset_ penalty probability shape_fit_ shrinking support_
         support_vectors_ tol""",
 }
+
+
+class Link(Enum):
+    """Names the function that turns a model's raw scores into its probabilities, or into its number.
+
+    Two classes have one score, which is the second's. Its `SOFTMAX` is the sigmoid.
+    """
+
+    IDENTITY = auto()
+    SOFTMAX = auto()
+    SIGMOIDS = auto()  # of each score by itself
+    SHARES_OF_SIGMOIDS = auto()  # each of those, divided by their sum
+    EXPONENTIAL = auto()
 
 
 class Translation(NamedTuple):
@@ -81,6 +113,14 @@ class Translation(NamedTuple):
     margin: float = 0.0
     unit: float | None = None  # the model's score for one unit of the integer class scores, if there are any
     floor: float = 0.0  # the part of the margin that is the model's own rounding, if that grows with the box
+
+
+def as_translation(box: Box, found: Translation | Mtbdd) -> Translation:
+    """Return what a plan gives as a graph, which another can include."""
+    if isinstance(found, Translation):
+        return found
+    graph = GraphBuilder(box)
+    return Translation(graph.finish(sift(found.without_dont_cares()).add_to(graph)))
 
 
 class Plan(NamedTuple):

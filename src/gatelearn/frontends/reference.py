@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.outputs import UNSURE, Scale
+from gatelearn.ir.outputs import UNSURE, Scale, rows_differ
 from gatelearn.ir.quantiser import nearest_points
 from gatelearn.ir.rows import as_rows, dense
 from gatelearn.wrappers.boosters import LightGBMModel, XGBoostModel
-from gatelearn.wrappers.onnx_model import OnnxModel
+from gatelearn.wrappers.onnx_ml import OnnxMlModel, final_model_node
+from gatelearn.wrappers.onnx_model import OnnxModel, as_run, is_qonnx, qonnx_executor
+from gatelearn.wrappers.tflite_model import TfliteModel, interpreted, is_tflite, reference_interpreter
 
 
 class Reference(NamedTuple):
@@ -55,6 +57,8 @@ class Reference(NamedTuple):
                 f"the model failed on the {count:,} rows of data ({cause}); it must take them as they are, "
                 "a 2-D array of rows or a table, and give one answer for each"
             ) from error
+        if onnx_output == "numbers":
+            return cls(dense(data, absent), nearest_points(answers, 0, step or 1))
         if answers.ndim == 2 and answers.shape[1] > 1 and np.isin(answers, (0, 1)).all():
             answers = answers.astype(np.int64) @ 2 ** np.arange(answers.shape[1])
         if answers.shape not in ((count,), (count, 1)):
@@ -91,7 +95,7 @@ def answers_at(circuit: Circuit, points: Points) -> NDArray[Any]:
 def disagrees(circuit: Circuit, points: Points, expected: NDArray[Any]) -> NDArray[np.bool_]:
     """Return where the circuit's answer is not the `expected` one. "Unsure" does not count as different."""
     given = answers_at(circuit, points)
-    return (given != expected) & (given != UNSURE if circuit.provenance.reject else True)
+    return rows_differ(given, expected) & (given != UNSURE if circuit.provenance.reject else True)
 
 
 def _as_array(rows: Any) -> NDArray[Any]:
@@ -105,15 +109,23 @@ def _call_model(model: Any, data: Any, missing: float | None, onnx_output: str |
         model, missing = model.booster, model.missing if missing is None else missing
     elif isinstance(model, LightGBMModel):
         model = model.booster_
+    elif isinstance(model, OnnxMlModel):
+        model = model.proto
     elif isinstance(model, OnnxModel):
         model, onnx_output = model.proto, onnx_output or model.output
+    elif isinstance(model, TfliteModel):
+        model, onnx_output = model.content, onnx_output or model.output
 
     if _is_booster(model, "xgboost"):
         return _call_xgboost(model, data, np.nan if missing is None else missing)
     if _is_booster(model, "lightgbm"):
         return _call_lightgbm(model, data)
+    if type(model).__name__ == "ModelProto" and final_model_node(model) is not None:
+        return _call_onnx_ml(model, data)
     if type(model).__name__ == "ModelProto":
         return _call_onnx(model, data, onnx_output)
+    if is_tflite(model):
+        return _call_tflite(bytes(model), data, onnx_output)
     if missing is not None:
         model = copy(model)
         model.missing = missing
@@ -164,24 +176,67 @@ def _call_lightgbm(booster: Any, data: Any) -> Any:
     return np.where(output > 0.5, 1, 0) if is_binary else output
 
 
-def _call_onnx(proto: Any, data: Any, meaning: str | None) -> Any:
+def _call_tflite(content: bytes, data: Any, meaning: str | None) -> Any:
+    interpreter = reference_interpreter(content)
+    (port,), outputs = interpreter.get_input_details(), interpreter.get_output_details()
+    rows = _typed(data, port["dtype"]).reshape(-1, *port["shape"][1:])
+    output = interpreted(interpreter, rows, len(outputs) if meaning == "numbers" else 1)
+    if meaning in ("logit", "labels"):
+        return np.where(output > TfliteModel(content).threshold, 1, 0)
+    return np.argmax(output, axis=1) if meaning == "scores" and output.shape[1] > 1 else output
+
+
+def _typed(data: Any, dtype: Any) -> NDArray[Any]:
+    """Return the rows in a network's type. If that is an integer, they must be its codes already."""
+    rows = np.asarray(dense(data), np.float64)
+    if np.issubdtype(dtype, np.integer) and (rows.astype(dtype) != rows).any():
+        raise ValueError(f"it takes {np.dtype(dtype)} codes, so quantise them with its input's scale")
+    return rows.astype(dtype)
+
+
+def _call_onnx_ml(proto: Any, data: Any) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    # Fused nodes round in other places, which would make ties depend on the runtime's version.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
     (port,) = session.get_inputs()
-    rows = np.asarray(dense(data), np.float32 if port.type == "tensor(float)" else np.float64)
-    rows = rows.reshape(len(rows), *port.shape[1:])
-    batches = rows[:, None] if port.shape[0] == 1 else np.array_split(rows, 1 + len(rows) // 4096)
-    output = np.concatenate(
-        [session.run(None, {port.name: batch})[0].reshape(len(batch), -1) for batch in batches]
+    rows = np.asarray(dense(data)).astype(
+        {"tensor(float)": "f4", "tensor(double)": "f8"}.get(port.type, "i8")
     )
+    batches = rows[:, None] if port.shape[0] == 1 else [rows]
+    return np.concatenate([session.run(None, {port.name: batch})[0] for batch in batches])
+
+
+def _call_onnx(proto: Any, data: Any, meaning: str | None) -> Any:
+    import onnxruntime
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    constants = {each.name for each in proto.graph.initializer}
+    (port,) = (each for each in proto.graph.input if each.name not in constants)
+    fixed, *shape = (size.dim_value for size in port.type.tensor_type.shape.dim)
+    rows = _typed(data, tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)).reshape(-1, *shape)
+    names = [each.name for each in proto.graph.output][: None if meaning == "numbers" else 1]
+    if is_qonnx(proto):
+        outputs = list(map(qonnx_executor(proto)(rows).__getitem__, names))
+    else:
+        options = onnxruntime.SessionOptions()
+        # Fused float nodes round in other places, which would make ties depend on the runtime's version.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        content = as_run(proto).SerializeToString()
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        whole = np.resize(rows, (-(-len(rows) // fixed) * fixed, *shape)) if fixed > 0 else rows
+        batches = np.array_split(whole, len(whole) // fixed if fixed > 0 else 1 + len(rows) // 4096)
+        results = zip(*(session.run(names, {port.name: batch}) for batch in batches), strict=True)
+        outputs = [np.concatenate(each, axis=None).reshape(len(whole), -1)[: len(rows)] for each in results]
+    output = np.hstack([each.reshape(len(rows), -1) for each in outputs])
+    if meaning == "numbers":
+        return output
     if meaning in ("logit", "labels"):
         producers, name = {node.output[0]: node for node in proto.graph.node}, proto.graph.output[0].name
-        while producers[name].op_type in ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"):
+        passing = "Cast DequantizeLinear Flatten Identity QuantizeLinear Reshape Squeeze Unsqueeze"
+        while producers[name].op_type in passing.split():
             name = producers[name].input[0]
-        return np.where(output > (0.5 if producers[name].op_type == "Sigmoid" else 0), 1, 0)
+        return np.where(output > (0.5 if producers[name].op_type.endswith("Sigmoid") else 0), 1, 0)
     return np.argmax(output, axis=1) if output.shape[1] > 1 else output

@@ -5,6 +5,7 @@ and raises `Unsupported` for one of its own that it cannot follow, whose box is 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 from gatelearn.errors import InputError
@@ -18,6 +19,15 @@ _registered: list[FrontEnd] = []
 
 def plan_for(adapter: ModelAdapter) -> Plan:
     """Return the plan of the first front end that knows the model, or raise `Unsupported`."""
+    if adapter.inlier_range is not None:
+        from gatelearn.frontends.decisions import guarded
+
+        return guarded(adapter, plan_for(replace(adapter, inlier_range=None)))
+    if unread := getattr(adapter.final, "unread", None):
+        raise Unsupported(
+            f"the ONNX operator {unread} has no translation before {adapter.final.operator} (Scaler, "
+            "Imputer, casts, and arithmetic with constants have one); compile the pipeline that was exported"
+        )
     for front_end in (*_registered, *_built_in()):
         if plan := front_end(adapter):
             return plan
@@ -39,11 +49,17 @@ def register_front_end(plan: FrontEnd) -> FrontEnd:
 
 def _built_in() -> list[FrontEnd]:
     # These load much of scikit-learn, which a command that translates nothing should not wait for.
-    from gatelearn.frontends import arithmetic, cascade_classifier, svm, tsetlin
+    from gatelearn.frontends import arithmetic, cascade_classifier, decisions, svm, terms, tsetlin
     from gatelearn.frontends.trees import family as trees
 
-    cascades = partial(cascade_classifier.plan, plan_stage=plan_for)
-    return [tsetlin.plan, trees.plan, arithmetic.plan, svm.plan, cascades]
+    return [
+        tsetlin.plan,
+        trees.plan,
+        partial(svm.plan, as_sums=decisions.kernel_plan),
+        partial(decisions.plan, plan_member=plan_for),
+        partial(terms.through_terms, arithmetic.plan),
+        partial(cascade_classifier.plan, plan_stage=plan_for),
+    ]
 
 
 class Planner:

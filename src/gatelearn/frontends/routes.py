@@ -19,7 +19,7 @@ from gatelearn.frontends.boxes import thresholds_of
 from gatelearn.frontends.enumeration import enumerate_box, with_outputs
 from gatelearn.frontends.plan import Plan
 from gatelearn.ir.box import Box, Points
-from gatelearn.ir.circuit import Circuit, circuit_from_graph
+from gatelearn.ir.circuit import Circuit, word_level_circuit
 from gatelearn.ir.graph import GraphBuilder, Op
 from gatelearn.ir.outputs import UNSURE, Scale, scores_of, with_reject, with_tie_bias
 from gatelearn.ir.provenance import Provenance
@@ -43,7 +43,7 @@ def by_translation(adapter: ModelAdapter, plan: Plan, margin: float) -> Circuit:
         return circuit_from_bdd(adapter.box, adapter.labels, found, provenance)
     if plan.score_margins:
         provenance = replace(provenance, margin=found.margin, margin_asked=margin)
-    return circuit_from_graph(adapter.box, adapter.labels(found.graph), found.graph, provenance)
+    return word_level_circuit(adapter.box, adapter.labels(found.graph), found.graph, provenance)
 
 
 def with_ties_to_first(adapter: ModelAdapter, plan: Plan, margin: float) -> Circuit | None:
@@ -60,7 +60,7 @@ def with_ties_to_first(adapter: ModelAdapter, plan: Plan, margin: float) -> Circ
     provenance = Provenance(
         route=plan.route, margin=found.margin * len(adapter.classes), margin_asked=margin, ties_to_first=True
     )
-    return circuit_from_graph(adapter.box, adapter.labels(graph), graph, provenance)
+    return word_level_circuit(adapter.box, adapter.labels(graph), graph, provenance)
 
 
 def with_scores(
@@ -87,7 +87,7 @@ def with_scores(
     outputs = scores_of(graph, found.unit) if scores else None
     if graph[-1].low == graph[-1].high:
         raise InputError(f"no score leads by {reject}, so every answer would be {UNSURE!r}; lower reject")
-    return circuit_from_graph(adapter.box, labels, graph, provenance, outputs)
+    return word_level_circuit(adapter.box, labels, graph, provenance, outputs)
 
 
 def patched(adapter: ModelAdapter, circuit: Circuit, points: Points) -> Circuit:
@@ -96,7 +96,7 @@ def patched(adapter: ModelAdapter, circuit: Circuit, points: Points) -> Circuit:
         return circuit
     points = np.unique(points, axis=0)
     graph = with_exceptions(circuit.graph, adapter.box, points, adapter.outputs(points))
-    return circuit_from_graph(adapter.box, adapter.labels(graph), graph, circuit.provenance)
+    return word_level_circuit(adapter.box, adapter.labels(graph), graph, circuit.provenance)
 
 
 def made_exact(adapter: ModelAdapter, circuit: Circuit, exact: Circuit) -> Circuit | None:
@@ -151,7 +151,7 @@ def by_cells(adapter: ModelAdapter, plan: Plan) -> Circuit | None:
         for at, own in enumerate(thresholds)
     ]
     found = graph.finish(graph.embed(table, ranks))
-    return circuit_from_graph(box, adapter.labels(found), found, Provenance(route=CELLS))
+    return word_level_circuit(box, adapter.labels(found), found, Provenance(route=CELLS))
 
 
 def as_bdd(

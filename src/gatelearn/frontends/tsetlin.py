@@ -1,6 +1,6 @@
 """Translate a Tsetlin machine exactly, since it is logic already.
 
-The encoder's thresholds, with any scalers before them, become comparisons of points. Each clause is an AND of
+The encoder's thresholds, with any steps before them, become comparisons of points. Each clause is an AND of
 those literals, each class has a weighted sum of its clauses, and an argmax picks the class. A convolutional
 clause is the OR of its value at every patch position. A regression machine's vote sum is mapped to its output
 by a multiply and shift, or a table, that rounds as the model's float64 arithmetic does.
@@ -15,15 +15,16 @@ from numpy.typing import NDArray
 from gatelearn.encoding.booleanizer import AdaptiveBooleanizer, Booleanizer
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.numerics import first_points, fit_multiply_shift
+from gatelearn.frontends.columns import Columns, Rule, Shape
+from gatelearn.frontends.numerics import above, fit_multiply_shift, toggling_at
 from gatelearn.frontends.plan import Plan, Translation, Unsupported, refuse_unknown
-from gatelearn.frontends.preprocessing import column_sources
 from gatelearn.ir.box import Box
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.quantiser import nearest_points
 from gatelearn.tsetlin.clauses import ClauseSet
 from gatelearn.tsetlin.machine import TsetlinMachine
 from gatelearn.tsetlin.patches import Patch
+from gatelearn.wrappers.network_model import NetworkModel
 
 AddBits = Callable[[GraphBuilder], list[int]]
 
@@ -61,7 +62,9 @@ def plan(adapter: ModelAdapter) -> Plan | None:
 
 
 def own_box(model: Any) -> Box | None:
-    """Return the box that a machine was given, or the one that 0/1 columns imply."""
+    """Return the box that a machine was given, that 0/1 columns imply, or of a network's input codes."""
+    if isinstance(model, NetworkModel):
+        return model.own_box
     if not isinstance(model, TsetlinMachine):
         return None
     if model.encoder_.box or not model.encoder_.passes_through:
@@ -91,53 +94,23 @@ def vote_sums(graph: GraphBuilder, clauses: ClauseSet, literals: list[int]) -> l
 
 def _encoder_bits(adapter: ModelAdapter) -> AddBits:
     """Return a function that adds a node for each of the encoder's bits. Any refusal is raised here."""
-    encoder, sources = adapter.final.encoder_, column_sources(adapter)
+    encoder, columns = adapter.final.encoder_, Columns(adapter)
     if type(encoder) not in (Booleanizer, AdaptiveBooleanizer):
         raise Unsupported(f"the encoder {type(encoder).__name__} has no translation")
-    if sources is None:
+    if ((sources := columns.last.sources) < 0).any():
         names = ", ".join(type(step).__name__ for step in adapter.steps)
-        raise Unsupported(f"only scalers and selectors are translated before a Tsetlin machine, not {names}")
-    _check_categories(adapter, sources)
-    when_missing = _seen_when_missing(adapter, sources)
+        raise Unsupported(f"no step that mixes columns is translated before a Tsetlin machine, got {names}")
+    _check_categories(columns)
+    _check_edges(adapter, sources)
     if isinstance(encoder, AdaptiveBooleanizer):
         return _adaptive_bits(adapter, encoder)
 
-    features, thresholds = sources[encoder.columns_], encoder.thresholds_
-    starts = stops = _first_points(adapter, features, lambda seen: seen >= thresholds)
-    if encoder.equals_.any():
-        stops = _first_points(adapter, features, lambda seen: seen > thresholds)
-    seen, highs = when_missing[encoder.columns_], adapter.box.each("high")[features]
-    stops = np.where(encoder.equals_, stops, highs + 1)
-    if_missing = np.where(encoder.equals_, seen == thresholds, ~(seen < thresholds))
-    spans = np.column_stack([features, starts, stops, highs + 1, if_missing]).tolist()
-    return lambda graph: [_within(graph, graph.input(feature), *span) for feature, *span in spans]
-
-
-def _within(
-    graph: GraphBuilder, point: int, start: int, stop: int, missing_point: int, if_missing: bool
-) -> int:
-    """Add the bit "the point is in `start..stop - 1`", which is `if_missing` at the missing value's point."""
-    if if_missing and stop == missing_point:
-        return graph.at_least(point, start)
-    inside = graph.all_of([graph.at_least(point, start), graph.invert(graph.at_least(point, stop))])
-    if not if_missing:
-        return inside
-    return graph.invert(
-        graph.all_of([graph.invert(inside), graph.invert(graph.at_least(point, missing_point))])
-    )
-
-
-def _first_points(
-    adapter: ModelAdapter, features: NDArray[np.intp], holds: Callable[[Any], NDArray[np.bool_]]
-) -> NDArray[np.int64]:
-    encoder = adapter.final.encoder_
-    return first_points(
-        adapter.box,
-        features,
-        encoder.columns_,
-        lambda rows: encoder.comparable(_transformed(adapter, rows)),
-        holds,
-    )
+    bits = zip(encoder.columns_.tolist(), encoder.thresholds_.tolist(), encoder.equals_.tolist(), strict=True)
+    rules = [Rule(at, (cut, above(cut)) if equals else (cut,), not equals) for at, cut, equals in bits]
+    bounds = columns.bounds(rules, lambda rows: encoder.comparable(_transformed(adapter, rows)))
+    return lambda graph: [
+        toggling_at(graph, graph.input(int(sources[rule.column])), bounds[rule]) for rule in rules
+    ]
 
 
 def _transformed(adapter: ModelAdapter, rows: NDArray[np.float64]) -> NDArray[Any]:
@@ -148,8 +121,8 @@ def _transformed(adapter: ModelAdapter, rows: NDArray[np.float64]) -> NDArray[An
         raise Unsupported(f"the steps before the machine fail at an edge of the box ({cause})") from None
 
 
-def _seen_when_missing(adapter: ModelAdapter, sources: NDArray[np.intp]) -> NDArray[Any]:
-    """Return the value that each column has when its feature is missing, which an imputer may fill."""
+def _check_edges(adapter: ModelAdapter, sources: NDArray[np.intp]) -> None:
+    """Refuse a box whose missing values or ends give columns that the machine does not take."""
     box, encoder = adapter.box, adapter.final.encoder_
     ends = _transformed(adapter, box.readings(np.stack([box.each("top"), box.each("low"), box.each("high")])))
     if (unexpected := (ends[0] != ends[0]) & ~encoder.gaps_).any():
@@ -159,20 +132,20 @@ def _seen_when_missing(adapter: ModelAdapter, sources: NDArray[np.intp]) -> NDAr
         )
     if ends.dtype.kind == "f" and np.isinf(ends).any():
         raise Unsupported("the steps before the machine overflow at an edge of the box")
-    return ends[0] if isinstance(encoder, AdaptiveBooleanizer) else encoder.comparable(ends)[0]
 
 
-def _check_categories(adapter: ModelAdapter, sources: NDArray[np.intp]) -> None:
-    model = adapter.final
+def _check_categories(columns: Columns) -> None:
+    adapter, model, last = columns.adapter, columns.adapter.final, columns.last
     knows_columns = not adapter.steps and (model.encoder_.box or hasattr(model, "feature_names_in_"))
-    for source, own in zip(sources, model.encoder_.categories_, strict=True):
+    for source, shape, own in zip(last.sources, last.shapes, model.encoder_.categories_, strict=True):
         feature = adapter.box.features[source]
         if (own or knows_columns) and list(feature.categories) != own:
             raise InputError(
                 f"{feature.name!r}: expected the model's categories {own}, got {list(feature.categories)}; "
                 "compile on the box or the rows that it was trained with"
             )
-        if adapter.steps and feature.name in (adapter.form.categoricals or ()) and not feature.categories:
+        is_raw = shape != Shape.CONSTANT and not feature.categories
+        if adapter.steps and feature.name in (adapter.form.categoricals or ()) and is_raw:
             raise Unsupported(f"{feature.name!r} passes through steps as pandas categories of numbers")
 
 

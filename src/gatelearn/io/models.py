@@ -1,8 +1,8 @@
 """Read and write the files of trained models, and keep training rows out of them.
 
-`read_model` picks a reader by the file's suffix: .glz, skops, ONNX, XGBoost, LightGBM or pickle. A bundle
-keeps a scikit-learn model as a skops file, which holds data and no code. Only the types on an allowlist are
-loaded from one, and the indices in its trees are checked before any is followed.
+`read_model` picks a reader by the file's suffix: .glz, skops, ONNX, XGBoost, LightGBM, CatBoost or pickle. A
+bundle keeps a scikit-learn model as a skops file, which holds data and no code. Only the types on an
+allowlist are loaded from one, and the indices in its trees are checked before any is followed.
 
 `row_holder` tells whether a model can be stored without giving away its training rows. It too works from
 allowlists, so a model that is not on them counts as holding rows.
@@ -27,7 +27,9 @@ from gatelearn.io.glz import zipped
 from gatelearn.limits import read_limited
 from gatelearn.tables.layout import Layout
 from gatelearn.wrappers.boosters import with_predict, xgboost_from
+from gatelearn.wrappers.catboost import catboost_from
 from gatelearn.wrappers.network_model import NetworkModel
+from gatelearn.wrappers.onnx_ml import OnnxMlModel
 from gatelearn.wrappers.onnx_model import OnnxModel
 from gatelearn.wrappers.tflite_model import TfliteModel
 
@@ -35,12 +37,14 @@ from gatelearn.wrappers.tflite_model import TfliteModel
 _TRUSTED = re.compile(
     r"""sklearn\.(tree\._tree\.Tree|ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
                  |neural_network\._stochastic_optimizers\.\w+Optimizer
+                 |calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+                 |_loss\.(loss|link|_loss)\.\w+
                  |model_selection\._split\.\w*(KFold|Split)
                  |metrics\.(_scorer\._\w*Scorer|\w+\.\w+_(score|error|loss))
                  |feature_selection\.\w+\.(f_classif|f_regression|chi2|mutual_info_\w+))
         |xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
         |collections\.(OrderedDict|defaultdict)|numpy\.dtype
-        |gatelearn\.(wrappers\.boosters\.(LightGBMModel|XGBoostModel|AnyLabels)
+        |gatelearn\.(wrappers\.boosters\.(LightGBMModel|XGBoostModel|AnyLabels)|wrappers\.catboost\.CatBoostModel
                    |frontends\.window_features\.WindowFeatures|ir\.(box\.Box|feature\.(Feature|PortType))
                    |frontends\.cascade_classifier\.CascadeClassifier)""",
     re.VERBOSE,
@@ -58,15 +62,16 @@ _MISSING_FROM_GATELEARN = re.compile(r"module (named )?'gatelearn\.")
 _SAFE_CLASSES = re.compile(
     r"""(builtins|collections|ctypes|numpy)\..*
     |sklearn\.(tree|linear_model|neural_network|naive_bayes|dummy|pipeline|multiclass|multioutput|_loss
-              |compose|feature_selection|model_selection|metrics|utils|frozen)\..*
+              |compose|feature_selection|model_selection|metrics|utils|frozen|calibration)\..*
     |sklearn\.ensemble\._(forest|gb|hist_gradient_boosting|iforest|weight_boosting|bagging|voting|stacking)\..*
-    |sklearn\..*\.(LinearSV[CR]|LinearDiscriminantAnalysis|NearestCentroid|PCA|IncrementalPCA|TruncatedSVD
+    |sklearn\..*\.(LinearSV[CR]|(Linear|Quadratic)DiscriminantAnalysis
+                  |NearestCentroid|PCA|IncrementalPCA|TruncatedSVD
                   |SimpleImputer|MissingIndicator|(Standard|MinMax|MaxAbs|Robust)Scaler|Normalizer
                   |Binarizer|KBinsDiscretizer|PolynomialFeatures|(Function|Power)Transformer
                   |(OneHot|Ordinal|Label)Encoder|LabelBinarizer)
     |xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
     |gatelearn\.(frontends\.window_features\.WindowFeatures|ir\.(box\.Box|feature\.(Feature|PortType)))
-    |gatelearn\.(tsetlin\..*|wrappers\.boosters\.\w+|frontends\.cascade_classifier\.CascadeClassifier)""",
+    |gatelearn\.(tsetlin\..*|wrappers\.(boosters|catboost)\.\w+|frontends\.cascade_classifier\.\w+)""",
     re.VERBOSE,
 )
 # Some settings make those classes keep a value for each training row as well.
@@ -78,13 +83,14 @@ _SAFE_OPERATORS = """Add ArgMax ArrayFeatureExtractor AveragePool BatchNormaliza
     Conv DequantizeLinear Div Dropout Flatten Gather Gemm Identity Imputer LeakyRelu LinearClassifier
     LinearRegressor LogSoftmax MatMul MaxPool Mul Normalizer QuantizeLinear Relu Reshape Scaler Shape Sigmoid
     Softmax Squeeze Sub Tanh Transpose TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor Unsqueeze
-    ZipMap BipolarQuant Ceil ConvInteger Floor GlobalAveragePool GlobalMaxPool HardSigmoid IntQuant MatMulInteger
-    Max Neg Pad QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool
-    QLinearLeakyRelu QLinearMatMul QLinearMul QLinearSigmoid QLinearSoftmax Quant ReduceMax ReduceMean ReduceSum
-    Round Sign Slice Split"""
-_SAFE_TFLITE_OPERATORS = """ABS ADD ARG_MAX AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEQUANTIZE ELU
-    EXPAND_DIMS FULLY_CONNECTED GELU HARD_SWISH LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN MUL PACK PAD QUANTIZE
-    REDUCE_MAX RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESHAPE SHAPE SOFTMAX SQUEEZE STRIDED_SLICE SUB TANH TRANSPOSE"""
+    ZipMap BipolarQuant Ceil ConvInteger Floor GlobalAveragePool GlobalMaxPool HardSigmoid IntQuant
+    MatMulInteger Max Neg Pad QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv
+    QLinearGlobalAveragePool QLinearLeakyRelu QLinearMatMul QLinearMul QLinearSigmoid QLinearSoftmax Quant
+    ReduceMax ReduceMean ReduceSum Round Sign Slice Split Trunc"""
+_SAFE_TFLITE_OPERATORS = """ABS ADD ARG_MAX AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D
+    DEQUANTIZE ELU EXPAND_DIMS FULLY_CONNECTED GELU HARD_SWISH LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN MUL PACK
+    PAD QUANTIZE REDUCE_MAX RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESHAPE SHAPE SOFTMAX SQUEEZE STRIDED_SLICE
+    SUB TANH TRANSPOSE"""
 
 
 def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
@@ -96,15 +102,16 @@ def read_model(path: Path, trust_pickle: bool = False) -> glz.Saved:
         ".skops": lambda path: decode_skops(path.read_bytes(), trust_pickle),
         ".onnx": _read_onnx,
         ".tflite": lambda path: TfliteModel(read_limited(path)),
-        ".json": _read_xgboost,
+        ".cbm": catboost_from,
+        ".json": _read_json,
         ".ubj": _read_xgboost,
         ".txt": _read_lightgbm,
         **dict.fromkeys(_PICKLES, _read_pickle),
     }
     if suffix not in readers:
         raise InputError(
-            f"expected a model file ending in .glz, .skops, .onnx, .tflite, .json or .ubj (XGBoost), .txt (LightGBM), "
-            f"or .pkl or .joblib, got {path.name}"
+            "expected a model file ending in .glz, .skops, .onnx, .tflite, .json or .ubj (XGBoost), "
+            f".txt (LightGBM), .cbm or .json (CatBoost), or .pkl or .joblib, got {path.name}"
         )
     if suffix in _PICKLES and not trust_pickle:
         raise InputError(
@@ -132,7 +139,7 @@ def model_files(model: Any, layout: Layout | None) -> dict[str, bytes]:
     model = with_predict(model)
     if type(model).__module__.startswith("gatelearn.tsetlin"):
         return {"model.glz": glz.encode(model, layout)}
-    if isinstance(model, NetworkModel):
+    if isinstance(model, NetworkModel | OnnxMlModel):
         return {f"model{model.suffix}": model.content}
     content = encode_skops(model) if hasattr(model, "predict") else None
     return {"model.skops": content} if content else {}
@@ -282,6 +289,10 @@ def _read_onnx(path: Path) -> Any:
     return onnx.load(path)  # with the weights that PyTorch keeps in a file beside it
 
 
+def _read_json(path: Path) -> Any:
+    return (catboost_from if b'"features_info"' in path.read_bytes() else _read_xgboost)(path)
+
+
 def _read_xgboost(path: Path) -> Any:
     if not (content := bytearray(path.read_bytes())):
         raise InputError("it is empty")
@@ -306,7 +317,7 @@ def row_holder(model: Any, rows: Any = None) -> str | None:
     if isinstance(model, TfliteModel):
         unknown = set(model.kinds) - set(_SAFE_TFLITE_OPERATORS.split())
         return f"{min(unknown)} operator" if unknown else None
-    if isinstance(model, OnnxModel):
+    if isinstance(model, OnnxModel | OnnxMlModel):
         unknown = {node.op_type for node in model.proto.graph.node} - set(_SAFE_OPERATORS.split())
         return f"{min(unknown)} operator" if unknown else None
     if type(model).__module__.startswith("gatelearn.tsetlin"):  # `machine_record` lists what is saved

@@ -1,16 +1,19 @@
 """Convert Tsetlin estimators to and from the records of `.glz` files, and import those of other libraries.
 
 A record holds all that is needed to continue training. The kernels check no bounds, so every shape and dtype
-in a record is checked on loading. `import_machine` reads models of tmu and pyTsetlinMachine.
+in a record is checked on loading. `import_machine` reads models of tmu and pyTsetlinMachine, and
+`machine_from_includes` any other that is given as include bits and weights.
 """
 
 import math
+from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gatelearn.encoding.booleanizer import AdaptiveBooleanizer, Booleanizer
 from gatelearn.errors import InputError
@@ -228,6 +231,75 @@ def import_machine(source: Any) -> TsetlinMachine:
         raise InputError(f"expected {source} to be an .npz file from save_arrays ({cause})") from None
 
 
+def machine_from_includes(
+    includes: ArrayLike,
+    weights: ArrayLike,
+    *,
+    patch: Patch | None = None,
+    positions_first: bool = False,
+    threshold: float | None = None,
+    classes: Sequence[Any] | None = None,
+) -> CoalescedTsetlinClassifier:
+    """Return a classifier from the include bits and the weights of a Tsetlin machine trained anywhere.
+
+    Parameters
+    ----------
+    includes : [clause, literal] of 0 and 1: each clause's plain literals, and then its negated ones. A clause
+        that includes nothing gives 0.
+    weights : [clause, class] of whole numbers. A clause of a classic machine has 1 or -1 for its own class,
+        and 0 for the others. The first class with the highest sum wins.
+    patch : the window of a convolutional machine, with its `image`. `Patch` says in which order its bits are.
+    positions_first : whether the bits of the window's row and column come before those of its pixels.
+    threshold : a reading above it is the bit 1. Without one, rows hold the bits themselves.
+    classes : the labels, which are 0, 1, ... by default.
+    """
+    includes, weights = np.asarray(includes), np.asarray(weights)
+    if (
+        includes.ndim != 2
+        or includes.shape[1] % 2
+        or not includes.size
+        or not np.isin(includes, (0, 1)).all()
+    ):
+        raise InputError(
+            "expected includes as [clause, literal] of 0 and 1, with the plain literals and then as many "
+            f"negated ones, got {includes.dtype} of shape {includes.shape}"
+        )
+    is_whole = weights.dtype.kind in "iuf" and ((np.abs(weights) <= MAX_VOTES) & (weights % 1 == 0)).all()
+    if weights.ndim != 2 or len(weights) != len(includes) or weights.shape[1] < 2 or not is_whole:
+        raise InputError(
+            f"expected weights as [clause, class] of whole numbers, for {len(includes)} clauses and two or "
+            f"more classes, got {weights.dtype} of shape {weights.shape}"
+        )
+    if patch is not None and (not isinstance(patch, Patch) or patch.image is None):
+        raise InputError(f"expected a patch such as Patch(10, 10, image=(28, 28)), got {patch!r}")
+    sides = includes.reshape(len(includes), 2, -1).astype(bool)
+    clauses = _clause_set(sides, weights.astype(np.int64), patch, positions_first)
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"expected a finite threshold, got {threshold}")
+    cut = None if threshold is None else math.nextafter(threshold, math.inf)
+    encoder = None if cut is None else Booleanizer().fit_threshold(clauses.n_bits, cut)
+    return CoalescedTsetlinClassifier.from_clauses(
+        clauses, encoder, classes, n_clauses=len(weights), patch=patch
+    )
+
+
+def _clause_set(
+    includes: Any, weights: Any, patch: Patch | None, positions_first: bool, **rest: Any
+) -> ClauseSet:
+    """Return the clauses of `includes[clause, negated, bit]`, without the empty ones, which give 0."""
+    bits = includes.shape[2]
+    if patch:
+        if bits != patch.n_bits:
+            raise InputError(f"expected clauses on the {patch.n_bits} bits of a patch, got {bits}")
+        includes, bits = (
+            np.roll(includes, patch.window_bits * positions_first, axis=2),
+            math.prod(patch.image),
+        )
+    voting = includes.any(axis=(1, 2))
+    literals = (np.flatnonzero(clause.T).tolist() for clause in includes[voting])
+    return ClauseSet.of(literals, weights[voting], bits, patch=patch, **rest)
+
+
 def _machine(arrays: dict[str, Any]) -> TsetlinMachine:
     """Build an estimator from the arrays that `arrays_of` gives."""
     includes, weights, T = arrays["includes"], arrays["weights"], int(arrays["T"])
@@ -235,17 +307,11 @@ def _machine(arrays: dict[str, Any]) -> TsetlinMachine:
         raise InputError("expected includes as [clause, negated, bit] and weights as [clause, output]")
     if "scale" not in arrays and weights.shape[1] < 2:
         raise InputError("expected a classifier of two or more classes, got one that saw only one")
-    patch, bits = _patch(arrays), includes.shape[2]
-    if patch:  # they put a patch's position bits before its window
-        if bits != patch.n_bits:
-            raise InputError(f"expected clauses on the {patch.n_bits} bits of a patch, got {bits}")
-        includes, bits = np.roll(includes, patch.window_bits, axis=2), int(np.prod(patch.image))
-    voting = includes.any(axis=(1, 2))  # an empty clause gives 0
-    clauses = ClauseSet.of(
-        (np.flatnonzero(clause.T).tolist() for clause in includes[voting]),
-        weights[voting],
-        bits,
-        patch=patch,
+    clauses = _clause_set(
+        includes,
+        weights,
+        patch := _patch(arrays),
+        positions_first=True,
         vote_limit=T if arrays["clamp"] else None,
         T=T,
         scale=tuple(arrays["scale"]) if "scale" in arrays else None,

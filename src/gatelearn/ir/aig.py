@@ -23,6 +23,7 @@ FALSE, TRUE = 0, 1
 
 PART_GATES = 2500  # the most that `split` puts in one part
 
+_LOW_WORD = 2**32 - 1
 _SHIFTS = 7 * np.arange(5)  # AIGER writes 7 bits to a byte, whose top bit says that more follow
 
 
@@ -70,7 +71,7 @@ class AigBuilder:
 
     def __init__(self, n_inputs: int) -> None:
         self.inputs = list(range(2, 2 + 2 * n_inputs, 2))
-        self._gates: dict[tuple[int, int], int] = {}
+        self._gates: dict[int, int] = {}  # by both fanins in one integer, which takes half the memory
         self._levels = [0] * (1 + n_inputs)
 
     def level(self, literal: int) -> int:
@@ -80,17 +81,16 @@ class AigBuilder:
     def and_(self, a: int, b: int) -> int:
         if a < b:
             a, b = b, a
-        if b in (TRUE, a):
-            return a
-        if b in (FALSE, a ^ 1):
-            return FALSE
-        literal = self._gates.get((a, b))
+        if b <= TRUE or a ^ b <= 1:
+            return a if b in (TRUE, a) else FALSE
+        literal = self._gates.get(key := int(a) << 32 | int(b))
         if literal is None:
             levels = self._levels
             if len(levels) > limits.MAX_GATES:  # which counts the inputs too, but saves a call for each gate
                 limits.check_gates(len(self._gates) + 1)
-            literal = self._gates[a, b] = 2 * len(levels)
-            levels.append(1 + max(levels[a >> 1], levels[b >> 1]))
+            literal = self._gates[key] = 2 * len(levels)
+            left, right = levels[a >> 1], levels[b >> 1]
+            levels.append(1 + (left if left > right else right))
         return literal
 
     def or_(self, a: int, b: int) -> int:
@@ -137,12 +137,13 @@ class AigBuilder:
         needed = bytearray([1]) * first_gate + bytearray(len(self._gates))
         for literal in outputs:
             needed[literal >> 1] = 1
-        for (a, b), literal in reversed(self._gates.items()):
+        for key, literal in reversed(self._gates.items()):
             if needed[literal >> 1]:
-                needed[a >> 1] = needed[b >> 1] = 1
+                needed[key >> 33] = needed[(key & _LOW_WORD) >> 1] = 1
         kept = np.frombuffer(needed, bool)
         renumbered = (2 * (np.cumsum(kept) - 1)[:, None] + [0, 1]).astype(np.int32).ravel()
-        fanins = np.array(list(self._gates), np.int64).reshape(-1, 2)[kept[first_gate:]]
+        keys = np.fromiter(self._gates, np.int64, len(self._gates))[kept[first_gate:]]
+        fanins = np.column_stack([keys >> 32, keys & _LOW_WORD])
         return Aig(len(self.inputs), renumbered[fanins], renumbered[list(outputs)])
 
 
@@ -197,12 +198,23 @@ def _extract_part(
 
 def stitch(parts: Sequence[Part], n_inputs: int) -> Aig:
     """Join parts into one AIG. This is the inverse of `split`."""
-    gates = AigBuilder(n_inputs)
-    pins, outputs = [FALSE, *gates.inputs], list[int]()
-    for part in parts:
-        outputs = gates.embed(part.aig, [pins[pin] for pin in part.pins.tolist()])
-        pins += outputs
-    return gates.finish(outputs)
+    from gatelearn.ir.strash import strash  # it loads Numba
+
+    limits.check_gates(sum(part.aig.gates for part in parts))
+    pins = np.zeros(1 + n_inputs + sum(len(part.aig.outputs) for part in parts), np.int32)
+    pins[: 1 + n_inputs] = 2 * np.arange(1 + n_inputs)
+    fanins, outputs, next_pin, next_gate = [np.zeros((0, 2), np.int32)], pins[:0], 1 + n_inputs, 1 + n_inputs
+    for read, aig in parts:
+        if len(read) != aig.n_inputs:
+            raise ValueError(f"expected {aig.n_inputs} inputs, got {len(read)}")
+        own = 2 * np.arange(next_gate, next_gate + aig.gates)
+        literals = np.concatenate([[FALSE], pins[:next_pin][read], own]).astype(np.int32)
+        fanins.append(literals[aig.fanins >> 1] ^ (aig.fanins & 1))
+        outputs = pins[next_pin : next_pin + len(aig.outputs)] = literals[aig.outputs >> 1] ^ (
+            aig.outputs & 1
+        )
+        next_pin, next_gate = next_pin + len(outputs), next_gate + aig.gates
+    return Aig(n_inputs, *strash(n_inputs, np.vstack(fanins), outputs))
 
 
 def same_boundaries(first: Sequence[Part], second: Sequence[Part]) -> bool:

@@ -24,6 +24,9 @@ _QUICK_SECONDS, _PROOF_SECONDS = 120.0, 60.0
 _SMALL_STAGE = 600  # gates
 _MAX_ROUNDS = 4  # of rewriting a small stage
 _MAX_RUNS = 24  # of neighbouring parts
+# A part takes a third of a second, and the trees of a forest shrink by only a tenth. So in a circuit of more
+# parts than this, a run goes on only while its parts shrink to under that share, as comparators do.
+_MANY_PARTS, _LARGE_GAIN = 128, 0.75
 _MAX_SIZE_RATIO = 0.99  # a pass that leaves more of the gates than this is not worth repeating
 
 
@@ -45,6 +48,11 @@ def optimise_parts(parts: Sequence[Part]) -> tuple[Part, ...]:
 
     def improve(run: Sequence[Part]) -> list[Part]:
         first = _quick_pass(run[0])
+        if len(parts) > _MANY_PARTS:
+            done = [first]
+            while len(done) < len(run) and done[-1].aig.gates < _LARGE_GAIN * run[len(done) - 1].aig.gates:
+                done.append(_quick_pass(run[len(done)]))
+            return [*done, *run[len(done) :]]
         # Neighbouring parts are alike: if the first hardly shrinks, as in adders, the others are skipped.
         gains = first.aig.gates < _MAX_SIZE_RATIO * run[0].aig.gates
         return [first, *(map(_quick_pass, run[1:]) if gains else run[1:])]

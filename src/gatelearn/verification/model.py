@@ -24,7 +24,7 @@ from gatelearn.frontends.registry import Planner
 from gatelearn.frontends.window_features import split_pipeline
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit, renumbered
-from gatelearn.ir.outputs import UNSURE, Scale, differing, vector_size
+from gatelearn.ir.outputs import UNSURE, Scale, rows_differ, vector_size
 from gatelearn.ir.simulation import is_enumerable, random_points
 from gatelearn.verification.equivalence import (
     BY_CONSTRUCTION,
@@ -140,12 +140,10 @@ def as_compiled(circuit: Circuit, model: Any) -> ModelAdapter:
     check_predicts(
         model := with_output_of(model, gives_classes, vector_size(circuit.labels) > 0, provenance.step)
     )
-    adapter = ModelAdapter.of(model, circuit.box, provenance.step)
-    form = adapter.form if provenance.form is None else InputFormat(**provenance.form)
+    form = None if provenance.form is None else InputFormat(**provenance.form)
+    adapter = ModelAdapter.of(model, circuit.box, provenance.step, form=form)
     only = "hdl" if provenance.covers_ports is None else provenance.only  # 0.2.0 shaped all sums for gates
-    return replace(
-        adapter, form=form, only=only, data_range=provenance.data_range, inlier_range=provenance.inlier_range
-    )
+    return replace(adapter, only=only, data_range=provenance.data_range, inlier_range=provenance.inlier_range)
 
 
 def _by_construction(
@@ -198,7 +196,7 @@ def _fault_among(
     given, expected = answers_at(circuit, points), adapter.answers(points)
     if circuit.provenance.reject:
         points, given, expected = (rows[given != UNSURE] for rows in (points, given, expected))
-    if circuit.margin and plan and plan.score_margins and (differs := differing(given, expected)).any():
+    if circuit.margin and plan and plan.score_margins and (differs := rows_differ(given, expected)).any():
         counts = plan.score_margins(points[differs]) > margins.allowed_at(circuit, points[differs])
         points, given, expected = (rows[differs][counts] for rows in (points, given, expected))
     box = circuit.box

@@ -6,7 +6,9 @@ Bundles store these classes in skops files, by module and name. If one moves, ad
 
 import json
 import math
+import re
 from copy import copy
+from itertools import pairwise
 from numbers import Real
 from typing import Any, Self
 
@@ -15,7 +17,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from gatelearn.errors import InputError
+from gatelearn.wrappers.onnx_ml import OnnxMlModel, final_model_node
 from gatelearn.wrappers.onnx_model import OnnxModel
+from gatelearn.wrappers.tflite_model import TfliteModel, is_tflite
 
 
 def with_predict(model: Any, missing: float | None = None) -> Any:
@@ -30,7 +34,9 @@ def with_predict(model: Any, missing: float | None = None) -> Any:
     elif "lightgbm.Booster" in kinds:
         model = LightGBMModel(model)
     elif type(model).__name__ == "ModelProto":
-        model = OnnxModel(model.SerializeToString())
+        model = (OnnxModel if final_model_node(model) is None else OnnxMlModel)(model.SerializeToString())
+    elif is_tflite(model):
+        model = TfliteModel(model)
     if missing is None:
         return model
     if not is_xgboost(model):
@@ -46,6 +52,37 @@ def with_predict(model: Any, missing: float | None = None) -> Any:
 
 def is_xgboost(model: Any) -> bool:
     return isinstance(model, XGBoostModel) or callable(getattr(type(model), "get_booster", None))
+
+
+def trained_categories(model: Any) -> dict[int, list[Any] | None]:
+    """Return the pandas categories that a booster was trained on, by column, in the order of their codes.
+
+    They are None where XGBoost has not kept them: before its version 3.1, and for text that is not ASCII.
+    Plain codes that are declared as categorical have none.
+    """
+    if hasattr(model, "booster_"):
+        known = model.booster_.pandas_categorical or []
+        listed = re.search(
+            r"^\[categorical_feature: ([\d,]*)", model.booster_.model_to_string(1), re.MULTILINE
+        )
+        columns = sorted(map(int, re.findall(r"\d+", listed[1] if listed else "")))
+        # If other columns were declared as well, the file does not say which had pandas categories.
+        return dict(zip(columns if len(columns) == len(known) else range(-len(known), 0), known, strict=True))
+    booster = model.get_booster() if is_xgboost(model) else None
+    if booster is None or not (booster.feature_names and "c" in (booster.feature_types or ())):
+        return {}
+    boosted = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    stored = boosted.get("gbtree", boosted)["model"].get("cats")
+    columns = [at for at, kind in enumerate(booster.feature_types) if kind == "c"]
+    if stored is None or not stored["enc"]:
+        return dict.fromkeys(columns if stored is None else ())
+
+    def decoded(values: list[int], offsets: list[int] | None = None, **_: Any) -> list[Any] | None:
+        if offsets is None or min(values, default=0) < 0:
+            return None if offsets else values
+        return [bytes(values[start:stop]).decode() for start, stop in pairwise(offsets)]
+
+    return {at: decoded(**stored["enc"][at]) for at in columns}
 
 
 def xgboost_from(content: bytearray) -> Any:

@@ -4,25 +4,40 @@
 then follows the size of the decision boundary, and not that of the box.
 """
 
-from sklearn.svm import SVC, SVR, NuSVC, NuSVR
+from collections.abc import Callable
+
+from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.plan import Plan, Unsupported, refuse_unknown_settings
 
+_MAX_POINTS_ENUMERATED = 2**24
 
-def plan(adapter: ModelAdapter) -> Plan | None:
-    """Plan the translation of a kernel SVM, or return None for another model."""
+
+def plan(adapter: ModelAdapter, as_sums: Callable[[ModelAdapter], Plan]) -> Plan | None:
+    """Plan the translation of a kernel SVM, or return None for another model.
+
+    `as_sums` plans the RBF kernel with a margin, for a large box that cannot be split.
+    """
     final = adapter.final
-    if type(final) not in (SVC, NuSVC, SVR, NuSVR) or final.kernel == "linear":
+    if type(final) not in (SVC, NuSVC, SVR, NuSVR, OneClassSVM) or final.kernel == "linear":
         return None
     if adapter.covers_ports:  # the work grows with the box, so it is not tried on whole ports
-        return None
+        raise Unsupported("a kernel SVM is translated only on the range of its data")
     if final.kernel not in ("rbf", "poly", "sigmoid"):
         raise Unsupported(f"{type(final).__name__} has a kernel of its own, which cannot be bounded")
     refuse_unknown_settings(final)
 
     from gatelearn.frontends.svm.branch_and_bound import Cells, block_depth, build_bdd
 
-    cells = Cells(adapter)
-    depth = block_depth(cells)
+    try:
+        cells = Cells(adapter)
+        depth = block_depth(cells)
+    except Unsupported as cause:
+        if final.kernel != "rbf" or adapter.box.size <= _MAX_POINTS_ENUMERATED:
+            raise
+        try:
+            return as_sums(adapter)
+        except Unsupported as second:
+            raise Unsupported(str(cause) if str(cause) == str(second) else f"{cause}; {second}") from None
     return Plan("kernel SVM", lambda _: build_bdd(cells, depth), gives_bdd=True)

@@ -59,7 +59,7 @@ class KernelSvm(NamedTuple):
         used = np.flatnonzero(matrix.any(axis=1) & (box.each("size") > 1))
         return cls(
             as_float64(svm.support_vectors_).reshape(-1, len(offset)),
-            _terms(svm),
+            score_terms(svm),
             as_float64(svm._intercept_),  # the public one has its sign turned for two classes
             used,
             (step[:, None] * matrix)[used],
@@ -85,7 +85,7 @@ class KernelSvm(NamedTuple):
         )
 
 
-def _terms(svm: Any) -> list[tuple[NDArray[np.intp], Floats]]:
+def score_terms(svm: Any) -> list[tuple[NDArray[np.intp], Floats]]:
     """Return the vectors and weights of each score. libsvm has a score for each pair of classes."""
     weights = as_float64(svm._dual_coef_)
     if not hasattr(svm, "classes_"):
@@ -259,6 +259,8 @@ def decided_outputs(adapter: ModelAdapter, low: Floats, high: Floats) -> NDArray
 
     A bound that is NaN decides nothing.
     """
+    if adapter.classes is None and adapter.step is None:  # an outlier detector
+        return np.where(low[0] > 0, 1, np.where(high[0] < 0, -1, UNDECIDED))
     if adapter.classes is None:
         lowest, highest = (nearest_points(bound[0], 0, adapter.step) for bound in (low, high))
         return np.where(

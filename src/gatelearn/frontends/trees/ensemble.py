@@ -8,15 +8,16 @@ no branch that the box cannot reach.
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import pairwise, zip_longest
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.numerics import Floats, first_points
+from gatelearn.frontends.columns import Columns, Rule
+from gatelearn.frontends.numerics import Floats, toggling_at
+from gatelearn.frontends.plan import Link
 from gatelearn.ir.graph import DecisionNode, GraphBuilder
 
 Span = tuple[int, int]  # a half-open range
@@ -63,16 +64,37 @@ class TreeEnsemble(NamedTuple):
     zero_is_second: bool = False
     scaling_error: float = 0.0  # bounds a score's error from anything but adding, such as scaling the leaves
     link_error: float = 0.0  # scores this close may have equal probabilities after the link function
+    link: Link | None = None  # what makes `predict_proba`, or a regressor's `predict`, of the scores
+    gain: float = 1.0  # multiplies the scores before that
+    flags: Sequence[Callable[[GraphBuilder], int]] = ()  # each adds a bit, which is a column after the others
+
+
+def visits(tree: Tree, columns: Floats) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Yield each node of the tree that some of the rows [row, column] reach, with those rows' numbers."""
+    pending = [(0, np.arange(len(columns)))]
+    while pending:
+        node, rows = pending.pop()
+        yield node, rows
+        if split := tree.splits.get(node):
+            right = Rule(*split[:3]).holds(columns[rows, split.column])
+            pending += [
+                pair for pair in ((split.left, rows[~right]), (split.right, rows[right])) if len(pair[1])
+            ]
+
+
+def summed_leaves(trees: Sequence[Tree], bias: Floats, divisor: int, columns: Floats) -> Floats:
+    """Return the scores [row, score] in float64, for a library that does not give them."""
+    scores = np.tile(bias, (len(columns), 1))
+    for tree in trees:
+        for node, rows in visits(tree, columns):
+            if node not in tree.splits:
+                scores[rows, tree.first_score : tree.first_score + tree.values.shape[1]] += tree.values[node]
+    return scores / divisor
 
 
 def as_float32(values: Floats) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
         return values.astype(np.float32)
-
-
-def above(value: float) -> float:
-    """Return the cut that stands for `x > value`."""
-    return math.nextafter(value, math.inf)
 
 
 def cuts_among(edges: Iterable[float], goes_right: Callable[[float], bool]) -> tuple[float, ...]:
@@ -115,7 +137,8 @@ class PrunedTree(NamedTuple):
         """Add the tree as selects that give one of `numbers` for each leaf. Equal leaves are merged."""
         made = {~leaf: graph.constant(number) for leaf, number in zip(self.leaves, numbers, strict=True)}
         for node, (test, if_true, if_false) in reversed(self.nodes.items()):
-            made[node] = graph.select(_condition(graph, operands, test), made[if_true], made[if_false])
+            condition = toggling_at(graph, operands[test.operand], test.bounds)
+            made[node] = graph.select(condition, made[if_true], made[if_false])
         return made[0 if self.nodes else ~0]
 
 
@@ -150,43 +173,15 @@ def prune(tree: Tree, test_of: Callable[[Split], SplitTest], spans: Sequence[Spa
     return pruned
 
 
-def _condition(graph: GraphBuilder, operands: Sequence[int], test: SplitTest) -> int:
-    reached = [graph.at_least(operands[test.operand], bound) for bound in test.bounds]
-    if len(reached) == 1:
-        return reached[0]
-    runs = zip_longest(reached[::2], reached[1::2], fillvalue=graph.constant(0))
-    outside = (graph.invert(graph.all_of([start, graph.invert(stop)])) for start, stop in runs)
-    return graph.invert(graph.all_of(outside))
-
-
-def point_tests(
-    adapter: ModelAdapter, ensemble: TreeEnsemble, sources: NDArray[np.intp]
-) -> Callable[[Split], SplitTest]:
-    """Return a function that turns a split into an exact test of one feature's point.
-
-    `sources` gives the feature that each column is a monotonic function of.
-    """
-    box = adapter.box
+def point_tests(columns: Columns, ensemble: TreeEnsemble) -> dict[Rule, SplitTest]:
+    """Return the exact test of a feature's point, or of a flag, for each rule that does not mix features."""
+    sources, count = columns.last.sources.tolist(), len(columns.adapter.box)
 
     def compared(readings: Floats) -> Floats:
-        return ensemble.cast(adapter.transformed(readings).astype(np.float64)).astype(np.float64)
+        return ensemble.cast(columns.adapter.transformed(readings).astype(np.float64)).astype(np.float64)
 
-    at_top = compared(box.readings(box.each("top")[None]))[0].tolist()
-    splits = (split for tree in ensemble.trees for split in tree.splits.values())
-    needed = sorted(
-        {(int(sources[split.column]), split.column, cut) for split in splits for cut in split.cuts}
-    )
-    features, columns = np.array([entry[:2] for entry in needed], np.intp).reshape(-1, 2).T
-    cuts = np.array([cut for *_, cut in needed])
-    firsts = first_points(box, features, columns, compared, lambda values: values >= cuts).tolist()
-    crossings = {(column, cut): first for (_, column, cut), first in zip(needed, firsts, strict=True)}
-
-    def test_of(split: Split) -> SplitTest:
-        source = int(sources[split.column])
-        feature = box.features[source]
-        bounds = [at for cut in split.cuts if (at := crossings[split.column, cut]) <= feature.high]
-        if feature.missing and split.goes_right(at_top[split.column]) != len(bounds) % 2:
-            bounds.append(feature.top)
-        return SplitTest(source, tuple(bounds))
-
-    return test_of
+    rules = set(map(Rule._make, {split[:3] for tree in ensemble.trees for split in tree.splits.values()}))
+    flagged = {rule for rule in rules if rule.column >= len(sources)}
+    bounds = columns.bounds((rule for rule in rules - flagged if sources[rule.column] >= 0), compared)
+    tests = {rule: SplitTest(sources[rule.column], own) for rule, own in bounds.items()}
+    return tests | {rule: SplitTest(count + rule.column - len(sources), (1,)) for rule in flagged}

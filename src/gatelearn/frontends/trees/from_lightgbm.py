@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.numerics import Floats
-from gatelearn.frontends.plan import Unsupported, refuse_unknown, refuse_unknown_fields
+from gatelearn.frontends.numerics import Floats, above
+from gatelearn.frontends.plan import Link, Unsupported, refuse_unknown, refuse_unknown_fields
 from gatelearn.frontends.trees.ensemble import (
     Split,
     Tree,
     TreeEnsemble,
-    above,
     bitset_members,
     cuts_among,
     with_missing_range,
 )
 
-_CLASSIFYING = ("binary", "cross_entropy", "multiclass")
+_CLASSIFYING = ("binary", "cross_entropy", "multiclass", "multiclassova")
+_LOG_LINK = ("poisson", "gamma", "tweedie")
 _WITHOUT_LINK = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom")
 _ZERO = float(np.float32(1e-35))  # a value no further from 0 is read as 0
 _LINK_ERROR = 2.0**-49  # several roundings of float64 near 1, in a sigmoid or a softmax
@@ -53,7 +53,7 @@ def read_lightgbm(adapter: ModelAdapter) -> TreeEnsemble:
     )
     objective, *options = header.get("objective", "custom").split()
     settings = dict(option.partition(":")[::2] for option in options)
-    if objective not in (_CLASSIFYING if classifies else _WITHOUT_LINK):
+    if objective not in (_CLASSIFYING if classifies else _WITHOUT_LINK + _LOG_LINK):
         raise Unsupported(f"{name} with objective={objective!r} has no translation")
     for setting, used in (
         ("reg_sqrt", "sqrt" in settings),
@@ -67,14 +67,24 @@ def read_lightgbm(adapter: ModelAdapter) -> TreeEnsemble:
 
     n_scores = int(header["num_tree_per_iteration"])
     divisor = len(blocks) // n_scores if "average_output" in header else 1
+    gain, is_each = float(settings.get("sigmoid", 1)), objective == "multiclassova"
+    link = Link.SOFTMAX if classifies else Link.EXPONENTIAL if objective in _LOG_LINK else Link.IDENTITY
     return TreeEnsemble(
         [_tree(block, at % n_scores) for at, block in enumerate(blocks)],
         np.zeros(n_scores),
-        partial(_scores, booster, divisor),
+        partial(_log_probabilities, booster, gain) if is_each else partial(_scores, booster, divisor),
         lambda values: np.where(np.abs(values) <= _ZERO, 0.0, values),
         divisor=divisor,
-        link_error=_LINK_ERROR / float(settings.get("sigmoid", 1)) if classifies else 0.0,
+        scaling_error=_LINK_ERROR * is_each,  # sigmoids that saturate tie, so no sum is exact
+        link_error=_LINK_ERROR / gain if classifies else 0.0,
+        link=Link.SIGMOIDS if is_each else link,
+        gain=gain,
     )
+
+
+def _log_probabilities(booster: Any, gain: float, rows: Floats) -> Floats:
+    """Return scores that tie where the classes' sigmoids do, and never differ by more than the raw ones."""
+    return np.log(booster.predict(rows).clip(min=1e-300)) / gain
 
 
 def _scores(booster: Any, divisor: int, rows: Floats) -> Floats:

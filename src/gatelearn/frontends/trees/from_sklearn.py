@@ -10,13 +10,19 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.numerics import Floats
-from gatelearn.frontends.plan import Unsupported, refuse_unknown, refuse_unknown_fields
+from gatelearn.frontends.numerics import Floats, above
+from gatelearn.frontends.plan import (
+    Link,
+    Unsupported,
+    refuse_unknown,
+    refuse_unknown_fields,
+    refuse_unknown_settings,
+)
+from gatelearn.frontends.steps import sklearn_name
 from gatelearn.frontends.trees.ensemble import (
     Split,
     Tree,
     TreeEnsemble,
-    above,
     as_float32,
     bitset_members,
     cuts_among,
@@ -65,7 +71,9 @@ def read_forest(adapter: ModelAdapter) -> TreeEnsemble:
 
     trees = [_tree(member, categories) for member in getattr(model, "estimators_", [model])]
     scores = model.predict_proba if is_classifier(model) else model.predict
-    return TreeEnsemble(trees, np.zeros(trees[0].values.shape[1]), scores, cast, divisor=len(trees))
+    return TreeEnsemble(
+        trees, np.zeros(trees[0].values.shape[1]), scores, cast, divisor=len(trees), link=Link.IDENTITY
+    )
 
 
 def read_boosting(adapter: ModelAdapter) -> TreeEnsemble:
@@ -89,13 +97,16 @@ def read_boosting(adapter: ModelAdapter) -> TreeEnsemble:
         scaling_error=0.0
         if scaled_exactly
         else 2.0**-52 * math.fsum(np.abs(tree.values).max() for tree in trees),
+        link=Link.SOFTMAX if is_classifier(model) else Link.IDENTITY,
+        gain=2.0 if model.loss == "exponential" else 1.0,
     )
 
 
 def read_histogram_boosting(adapter: ModelAdapter) -> TreeEnsemble:
     model = adapter.final
     refuse_unknown(model, _HISTOGRAM)
-    if not is_classifier(model) and type(model._loss.link).__name__ != "IdentityLink":
+    links = {"IdentityLink": Link.IDENTITY, "LogLink": Link.EXPONENTIAL}
+    if (link := Link.SOFTMAX if is_classifier(model) else links.get(type(model._loss.link).__name__)) is None:
         raise Unsupported(f"{type(model).__name__} with loss={model.loss!r} has no translation")
     columns, categories = list(range(model.n_features_in_)), []
     if model.is_categorical_ is not None:  # those columns come first, each as an index into its categories
@@ -109,7 +120,81 @@ def read_histogram_boosting(adapter: ModelAdapter) -> TreeEnsemble:
         for score, predictor in enumerate(stage)
     ]
     scores = model.decision_function if is_classifier(model) else model.predict
-    return TreeEnsemble(trees, model._baseline_prediction.ravel(), scores)
+    return TreeEnsemble(trees, model._baseline_prediction.ravel(), scores, link=link)
+
+
+def has_only_trees(model: Any) -> bool:
+    """Return whether the members of AdaBoost or of bagging are all plain decision trees."""
+    return all(
+        sklearn_name(member).startswith(("DecisionTree", "ExtraTreeC", "ExtraTreeR"))
+        and getattr(member, "is_categorical_", None) is None
+        and member.n_outputs_ == 1
+        for member in model.estimators_
+    )
+
+
+def read_bagging(adapter: ModelAdapter) -> TreeEnsemble:
+    """Read bagged trees as a forest. Each may have seen only some of the columns and of the classes."""
+    model, trees = adapter.final, []
+    refuse_unknown_settings(model)
+    count = 1 if adapter.classes is None else len(adapter.classes)
+    for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
+        tree = _on_columns(_tree(member, {}), columns)
+        scores = np.eye(count)[np.asarray(getattr(member, "classes_", [0]), np.intp)]
+        trees.append(tree._replace(values=tree.values @ scores))
+    method = model.predict_proba if is_classifier(model) else model.predict
+    return TreeEnsemble(trees, np.zeros(count), method, as_float32, divisor=len(trees), link=Link.IDENTITY)
+
+
+def read_adaboost(adapter: ModelAdapter) -> TreeEnsemble:
+    """Read AdaBoost's SAMME. A leaf adds its tree's weight to one class, and takes as much from the rest."""
+    model, trees = adapter.final, []
+    refuse_unknown_settings(model)
+    if (count := len(model.classes_)) < 2:
+        raise Unsupported("AdaBoostClassifier saw only one class")
+    votes = np.array([[-2.0], [2.0]]) if count == 2 else (count * np.eye(count) - 1) / (count - 1)
+    for member, weight in zip(model.estimators_, model.estimator_weights_, strict=False):
+        tree = _tree(member, {})
+        classes = np.searchsorted(model.classes_, member.classes_)[tree.values.argmax(axis=1)]
+        trees.append(tree._replace(values=votes[classes] * weight / model.estimator_weights_.sum()))
+    return TreeEnsemble(
+        trees,
+        np.zeros(votes.shape[1]),
+        model.decision_function,
+        as_float32,
+        scaling_error=2.0**-48,
+        link=Link.SOFTMAX,
+        gain=1 / (count - 1),
+    )
+
+
+def read_isolation_forest(adapter: ModelAdapter) -> TreeEnsemble:
+    """Read the mean length of the paths, less the length from which a row is an inlier.
+
+    The library's decision is a power of 2 of that, which moves more slowly.
+    """
+    from sklearn.ensemble._iforest import _average_path_length
+
+    model, trees = adapter.final, []
+    refuse_unknown_settings(model)
+    scale = len(model.estimators_) * _average_path_length([model._max_samples])[0]
+    if not (scale > 0 and model.offset_ < 0):
+        raise Unsupported("IsolationForest has one sample to a tree, or an offset_ that no score is below")
+    for at, (member, columns) in enumerate(zip(model.estimators_, model.estimators_features_, strict=True)):
+        tree, lengths = (
+            _tree(member, {}),
+            model._decision_path_lengths[at] + model._average_path_length_per_tree[at],
+        )
+        tree = tree if model._max_features == model.n_features_in_ else _on_columns(tree, columns)
+        trees.append(tree._replace(values=(lengths[:, None] - 1) / scale))
+    return TreeEnsemble(
+        trees, np.log2([-model.offset_]), model.decision_function, as_float32, scaling_error=2.0**-46
+    )
+
+
+def _on_columns(tree: Tree, columns: Any) -> Tree:
+    splits = {node: split._replace(column=int(columns[split.column])) for node, split in tree.splits.items()}
+    return tree._replace(splits=splits)
 
 
 def _category_readings(adapter: ModelAdapter, categories: list[Any]) -> list[list[float]]:

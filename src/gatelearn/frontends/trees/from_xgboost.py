@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.numerics import Floats
-from gatelearn.frontends.plan import Unsupported, refuse_unknown, refuse_unknown_fields
+from gatelearn.frontends.numerics import Floats, above
+from gatelearn.frontends.plan import Link, Unsupported, refuse_unknown, refuse_unknown_fields
 from gatelearn.frontends.trees.ensemble import (
     Split,
     Tree,
     TreeEnsemble,
-    above,
     as_float32,
     cuts_among,
     with_missing_range,
@@ -29,6 +28,11 @@ _WITHOUT_LINK = (
     "reg:absoluteerror",
     "reg:quantileerror",
 )
+_LINKS = {
+    **dict.fromkeys(_WITHOUT_LINK, Link.IDENTITY),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), Link.EXPONENTIAL),
+    **dict.fromkeys(("binary:logistic", "reg:logistic", "multi:softmax", "multi:softprob"), Link.SOFTMAX),
+}
 _LINK_ERROR = 2.0**-20  # several roundings of float32 near 1, in a sigmoid or a softmax
 _SETTINGS = """base_score booster callbacks colsample_bylevel colsample_bynode colsample_bytree device
     early_stopping_rounds enable_categorical eval_metric evals_result_ feature_types feature_weights gamma
@@ -60,7 +64,9 @@ def read_xgboost(adapter: ModelAdapter) -> TreeEnsemble:
     objective = learner["objective"]["name"]
     # The estimator cuts a raw score at 0.5, as if it were a probability.
     classifying = (*_CLASSIFYING, "binary:logitraw") if is_raw else _CLASSIFYING
-    if objective not in (classifying if classifies else _WITHOUT_LINK):
+    if objective not in (
+        classifying if classifies else [name for name in _LINKS if not name.startswith("multi")]
+    ):
         raise Unsupported(f"{name} with objective={objective!r} has no translation")
     if int(learner["learner_model_param"]["num_target"]) > 1:
         raise Unsupported(f"{name} with several outputs has no translation")
@@ -94,20 +100,15 @@ def read_xgboost(adapter: ModelAdapter) -> TreeEnsemble:
     scores = partial(model.predict, output_margin=True)
     link_error = _LINK_ERROR if classifies else 0.0
     return TreeEnsemble(
-        trees, bias, scores, as_float32, np.float32, scaling_error=2.0**-22 * scaled, link_error=link_error
+        trees,
+        bias,
+        scores,
+        as_float32,
+        np.float32,
+        scaling_error=2.0**-22 * scaled,
+        link_error=link_error,
+        link=_LINKS.get(objective),
     )
-
-
-def takes_pandas_categories(booster: Any) -> bool:
-    """Return whether the booster was trained on pandas categories.
-
-    Plain codes that are declared by `feature_types` leave no category names in the model.
-    """
-    if not (booster.feature_names and "c" in (booster.feature_types or ())):
-        return False
-    boosted = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    categories = boosted.get("gbtree", boosted)["model"].get("cats")
-    return categories is None or bool(categories["enc"])  # files of XGBoost before 3.1 do not say
 
 
 def _base_scores(emptied: Any) -> Floats:

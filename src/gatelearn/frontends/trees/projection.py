@@ -1,17 +1,18 @@
-"""Translate the columns that trees test after a linear projection, such as PCA.
+"""Translate the columns that trees test after a step that mixes features, such as PCA.
 
 Each column becomes a weighted sum of points in fixed point, with the fewest bits that keep it within the
 margin. A split can then differ from the model's only where the column is within that margin of its threshold.
 """
 
 import math
+from collections.abc import Container, Sequence
 
 import numpy as np
 
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.numerics import Floats
 from gatelearn.frontends.preprocessing import affine
-from gatelearn.frontends.trees.ensemble import Split, SplitTest, TreeEnsemble, as_float32
+from gatelearn.frontends.trees.ensemble import TreeEnsemble, as_float32, visits
 from gatelearn.frontends.trees.translation import left_for_rounding
 from gatelearn.ir.graph import GraphBuilder
 
@@ -35,7 +36,7 @@ class Projection:
         # The error counts twice, since a score margin is measured on another run of the same steps.
         self._model_error = 2 * error + 2.0**-48 * magnitude + cast_error + _TINY
 
-    def add_to(self, graph: GraphBuilder, margin: float) -> "ProjectedColumns":
+    def add_to(self, graph: GraphBuilder, inputs: Sequence[int], margin: float) -> "ProjectedColumns":
         """Add each column to the graph as a fixed-point sum, within `margin` if the model's error allows."""
         columns = ProjectedColumns(self._middle.tolist())
         for column, model_error in enumerate(self._model_error.tolist()):
@@ -43,8 +44,8 @@ class Projection:
             places, error = self._fewest_places(column, min(left_for_rounding(margin, model_error), margin))
             weights = np.rint(np.ldexp(self._weights[:, column], places)).astype(np.int64).tolist()
             offset = -sum(map(math.prod, zip(weights, self._centre.tolist(), strict=True)))
-            terms = ((weight, graph.input(feature)) for feature, weight in enumerate(weights))
-            columns.operands.append(graph.sum(terms, offset))
+            terms = zip(weights, inputs, strict=True)
+            columns.operands.append(graph.weighted(terms, offset))
             columns.places.append(places)
             columns.margin = max(columns.margin, model_error + 1.0001 * error)
         return columns
@@ -70,24 +71,20 @@ class ProjectedColumns:
         self.places: list[int] = []
         self.margin = 0.0
 
-    def test_of(self, split: Split) -> SplitTest:
-        middle, scale = self._middles[split.column], 2.0 ** self.places[split.column]
-        bounds = (min(max((cut - middle) * scale, -(2.0**60)), 2.0**60) for cut in split.cuts)
-        return SplitTest(split.column, tuple(map(math.ceil, bounds)))
+    def bounds(self, column: int, cuts: Sequence[float]) -> tuple[int, ...]:
+        """Return the values of a column's operand from which it counts as at or above each cut."""
+        middle, scale = self._middles[column], 2.0 ** self.places[column]
+        return tuple(math.ceil(min(max((cut - middle) * scale, -(2.0**60)), 2.0**60)) for cut in cuts)
 
 
-def distances_from_cuts(ensemble: TreeEnsemble, columns: Floats) -> Floats:
-    """Return for each row its least distance from a threshold of any split on its paths."""
+def distances_from_cuts(ensemble: TreeEnsemble, columns: Floats, mixed: Container[int]) -> Floats:
+    """Return for each row its least distance from a threshold of a `mixed` column on any of its paths."""
     nearest = np.full(len(columns), np.inf)
     for tree in ensemble.trees:
-        pending = [(0, np.arange(len(columns)))]
-        while pending:
-            node, rows = pending.pop()
-            if (split := tree.splits.get(node)) and len(rows):
+        for node, rows in visits(tree, columns):
+            if (split := tree.splits.get(node)) and split.column in mixed:
                 beyond = columns[rows, split.column] - np.array(split.cuts)[:, None]
                 nearest[rows] = np.minimum(nearest[rows], np.abs(beyond).min(axis=0, initial=np.inf))
-                right = (beyond >= 0).sum(axis=0) % 2 == 1
-                pending += [(split.left, rows[~right]), (split.right, rows[right])]
     return nearest
 
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from gatelearn.frontends.adapter import LARGEST_OUTPUT, ModelAdapter
 from gatelearn.frontends.numerics import Floats, common_power_of_two, fit_multiply_shift
 from gatelearn.frontends.plan import Translation, Unsupported
+from gatelearn.frontends.reals import Real
 from gatelearn.frontends.trees.ensemble import PrunedTree, TreeEnsemble
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.quantiser import nearest_points
@@ -233,6 +234,33 @@ class TreeTranslator:
         else:
             output = _in_steps(graph, sums[0], 2.0**-places, divisor, self._step)
         return Translation(graph.finish(output), proved, 2.0**-places / divisor if classifies else None)
+
+    def scores(
+        self, graph: GraphBuilder, operands: Sequence[int], allowed: float, matrix: Floats, offset: Floats
+    ) -> list[Real]:
+        """Add `scores @ matrix + offset`, for something other than an argmax to go on with."""
+        own, divisor = LeafTerms.of(self.ensemble, self.pruned), self.ensemble.divisor
+        tables = [
+            table @ matrix[first : first + table.shape[1]] / divisor
+            for table, first in zip(own.tables, own.firsts, strict=True)
+        ]
+        tables[0] += offset
+        firsts = [0] * len(tables)
+        each = [LeafTerms([table[:, [at]] for table in tables], firsts) for at in range(len(offset))]
+        wanted = (terms.fewest_places(0.9 * allowed, whole=False) for terms in each if terms.max_magnitude)
+        places = min(
+            max(wanted, default=0), _MAX_BITS - math.frexp(max(terms.max_magnitude for terms in each))[1]
+        )
+        inherited = np.abs(matrix).sum(axis=0) * _library_error(self.ensemble, own) / divisor
+        sums = self._sums(graph, operands, LeafTerms(tables, firsts).rounded(places), firsts)
+        return [
+            Real(
+                node,
+                -places,
+                terms.rounding_error(places) + 2.0**-50 * len(tables) * terms.max_magnitude + error,
+            )
+            for node, terms, error in zip(sums, each, inherited.tolist(), strict=True)
+        ]
 
     def _sums(
         self, graph: GraphBuilder, operands: Sequence[int], tables: list[NDArray[np.int64]], firsts: list[int]
