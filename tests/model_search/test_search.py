@@ -171,7 +171,7 @@ def test_gates_that_differ_from_what_was_learned_are_caught(bits):
         ({"times": np.full(len(X), np.nan)}, "missing values"),
         ({"test": X}, "pair"),
         ({"repeat": {}}, "record"),
-        ({"y": X["current"]}, "a class for each row"),
+        ({"y": X["current"], "task": "classify"}, "a class for each row"),
         ({"y": np.zeros(len(X), int)}, "two or more classes"),
     ],
 )
