@@ -7,8 +7,9 @@ from pathlib import Path
 
 PYTSETLINMACHINE = ("pyTsetlinMachine==0.6.6", "numpy")
 GREEN_TSETLIN = ("green_tsetlin==1.1.0", "numpy<2")
+EMLEARN = ("emlearn==0.23.2", "scikit-learn")
 _ROOT = Path(__file__).resolve().parents[1] / ".venv-peer"
-_FOLDERS = {PYTSETLINMACHINE: _ROOT, GREEN_TSETLIN: _ROOT / "green"}
+_FOLDERS = {PYTSETLINMACHINE: _ROOT, GREEN_TSETLIN: _ROOT / "green", EMLEARN: _ROOT / "emlearn"}
 
 
 @cache

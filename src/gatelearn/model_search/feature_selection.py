@@ -45,6 +45,7 @@ Window = int | Literal["auto"] | None
 _GATES_PER_LUT = 3.0  # a first guess, which measuring corrects
 _OPTIMISED = 0.8  # the share of the gates that is left after optimisation
 _TIGHT, _FEWER = 0.85, 0.65  # Past this share of a limit, that share of the features is searched too.
+_SPARE = 1.5  # Within a budget, learners get this many times the features that pay, and drop the others.
 _SHARE_TO_CHOOSE = 0.4  # of a time limit, after which no more is spent on choosing features
 _LENGTHS = tuple(2**power for power in range(3, 13))  # that `auto` tries
 _TRIAL_ROWS, _TRIAL_FEATURES = 2500, 12  # with which a length is tried
@@ -197,6 +198,7 @@ def _fitting_features(
     trial = pool.ranked(allowance, 32)
     allowance = corrected(trial, shares(trial))
     wanted = pool.worth_having(allowance, deadline)
+    wanted = wanted if pool.task == "anomaly" else int(_SPARE * wanted)
     chosen = pool.ranked(allowance, wanted)
     # The estimate is corrected once more, and the last few features are chosen again with it.
     allowance = corrected(chosen, measured := shares(chosen))

@@ -148,7 +148,9 @@ class Aggregator:
     def _fitted(self, signal: Signal) -> Signal:
         timing = self._timing
         spare = 4 if timing.fade else 1 if timing.window else 2  # for what is added before it is taken off
-        return signal._replace(node=self._builder.fitted(signal.node, spare * timing.span // signal.every))
+        return signal._replace(
+            node=self._builder.fitted(signal.node, 1 + spare * timing.span // signal.every)
+        )
 
     def _kept(self, signal: Signal, combine: Combine | None) -> list[int]:
         builder, timing = self._builder, self._timing

@@ -19,7 +19,7 @@ from gatelearn.ir.stream import Stream, writes
 UNITS = ("flash", "ram", "instructions", "gates")
 Costs = NDArray[np.float64]
 
-_BASE = np.array([160.0, 40.0, 25.0, 100.0])  # of any stream: its counter, its reset and its calls
+_BASE = np.array([140.0, 70.0, 25.0, 100.0])  # of any stream: its counter, its reset and its calls
 # For a node: its instructions, and its gates for each bit of its widest operand.
 _PRICES = {
     Op.INPUT: (1.3, 0),

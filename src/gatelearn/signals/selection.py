@@ -70,8 +70,13 @@ class Problem(NamedTuple):
         return np.vstack([np.ones(len(self.values), np.float32), self.values[:, chosen].T])
 
     def error(self, step: Step) -> float:
-        """Return the weighted sum of a model's squared errors, which for classes is the Brier score."""
-        errors = self.predicted(self.design(step.chosen), step.weights) - self.targets.T
+        """Return the weighted sum of a model's squared errors, which for classes is the Brier score.
+
+        Class scores are doubled first, so that a right answer that the ridge has made timid costs little.
+        """
+        errors = (
+            self.predicted(self.design(step.chosen), step.weights * (1 + self.has_classes)) - self.targets.T
+        )
         return float((errors**2).sum(axis=0) @ self.weights)
 
     def predicted(self, design: Matrix, weights: Floats) -> Matrix:

@@ -45,7 +45,7 @@ def add_time_slots(
     graph, frame = builder.graph, timing.frame
 
     def frame_sum(signal: Signal, growth: int = 1) -> tuple[int, int]:
-        places = builder.excess_bits(signal.node, growth * frame // signal.every)
+        places = builder.excess_bits(signal.node, 1 + growth * frame // signal.every)
         own = signal.derived(graph.shift(signal.node, places), "frame", "{} in this frame")
         return builder.block(own, frame, frame), places
 
