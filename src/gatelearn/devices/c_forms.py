@@ -13,10 +13,11 @@ from gatelearn.backends.c.source import Source, all_sources, recorded_form, sour
 from gatelearn.backends.c.writer import Cost
 from gatelearn.devices.firmware import measure_c
 from gatelearn.devices.harness import DoesNotFit
-from gatelearn.devices.microcontroller import can_measure
+from gatelearn.devices.microcontroller import can_measure, measure_firmware
 from gatelearn.ir.circuit import Circuit
 
 _MAX_MEASURED = 3
+_FEW_ROWS = 16  # enough to rank the forms by speed, where no limit holds for the worst row
 _NEAR = 1.25  # an estimate may be this much too high
 _TOO_LARGE = Cost(inf, inf, inf)
 
@@ -44,7 +45,8 @@ def fit_c(
         ]
         return max([1, *shares]), own.unit.price(cost)
 
-    costs = {own.form: _measured(circuit, own)}
+    quick = max_flash is not None and max_ram is None and max_instructions is None
+    costs = {own.form: _measured(circuit, own, quick)}
     # What the estimates leave out, such as the setters or a stream, is the same in every form.
     missed = [
         found - guess if found < inf else 0 for found, guess in zip(costs[own.form], own.cost, strict=True)
@@ -63,7 +65,7 @@ def fit_c(
     for source in sorted(sources[1:], key=lambda source: ranking(expected(source))):
         hoped = ranking(Cost(*(figure / _NEAR for figure in expected(source))))
         if len(costs) < _MAX_MEASURED and hoped < min(map(ranking, costs.values())):
-            costs[source.form] = _measured(circuit, source)
+            costs[source.form] = _measured(circuit, source, quick)
     form = min(costs, key=lambda form: ranking(costs[form]))
     record = {"form": form, "device": device, "optimize": style.optimize}
     return replace(circuit, provenance=replace(circuit.provenance, c_form=record)), costs[form]
@@ -77,12 +79,15 @@ def with_measured_form(circuit: Circuit, style: Style) -> Circuit:
     return fit_c(circuit, style, device)[0] if can_measure(device, style.cc) else circuit
 
 
-def _measured(circuit: Circuit, source: Source) -> Cost:
+def _measured(circuit: Circuit, source: Source, quick: bool) -> Cost:
     style = source.unit.style
     texts = {".c": source_text(circuit, source), ".h": write_header(circuit, style)}
     files = {style.name + suffix: text.encode() for suffix, text in texts.items()}
     with suppress(DoesNotFit):
-        figures = measure_c(str(style.device), circuit, style, files)
+        if quick and not circuit.stream:
+            figures = measure_firmware(str(style.device), circuit, style, files, _FEW_ROWS)
+        else:
+            figures = measure_c(str(style.device), circuit, style, files)
         # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
         instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
         return Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)

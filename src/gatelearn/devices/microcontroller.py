@@ -190,7 +190,7 @@ def _command(cc: str, arguments: Sequence[str]) -> list[str]:
 
 
 def measure_firmware(
-    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], max_rows: int = _MAX_ROWS
 ) -> dict[str, Any]:
     """Return the report's figures for a bundle's C on a microcontroller, and check its answers.
 
@@ -198,7 +198,7 @@ def measure_firmware(
     box. Flash includes filling the input, and `scores` if there are any. The instructions are `predict`'s.
     """
     count = int(
-        np.clip(_MAX_STEPS // (len(circuit.graph) + multiplications(circuit.graph)), _MIN_ROWS, _MAX_ROWS)
+        np.clip(_MAX_STEPS // (len(circuit.graph) + multiplications(circuit.graph)), _MIN_ROWS, max_rows)
     )
     vectors = measurement_vectors(circuit, count)
     run = _checked_run(device, circuit, style, sources, vectors)
@@ -218,13 +218,6 @@ def measure_firmware(
         **({} if run.cycles is None else {"cycles": spread(run.cycles)}),
         "rows_checked": len(vectors),
     }
-
-
-def flash_bytes(device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -> int:
-    """Return the `flash` of `measure_firmware`, running only one row."""
-    return _checked_run(
-        device, circuit, style, sources, circuit.box.to_ports(circuit.box.each("low")[None])
-    ).flash
 
 
 def compiler_name(cc: str) -> str:
