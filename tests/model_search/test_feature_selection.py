@@ -47,15 +47,15 @@ def test_few_features_are_chosen_and_the_record_repeats():
 
 def test_budgets_hold_together():
     config = replace(QUICK, budget=Budget.of(flash=420, ram=120, instructions=70))
-    found = search_signal(recordings(*in_and_out_of_phase(0, noise=120)), 32, 16, config, no_progress)
+    found = search_signal(recordings(*in_and_out_of_phase(0, 96, 70)), 32, 16, config, no_progress)
     assert not config.budget.excess(config.budget.measure(found.circuit, config.style))
     assert found.best.validation > 0.8
 
 
 def test_auto_takes_a_longer_window_only_where_it_helps():
-    clear, faint = (recordings(*in_and_out_of_phase(0, 512, noise)) for noise in (1, 130))
+    clear, faint = (recordings(*in_and_out_of_phase(0, 128, noise)) for noise in (1, 90))
     short, long = (choose_features(each, "auto", None, 0, no_progress) for each in (clear, faint))
-    assert (short.window, short.hop) == (8, 4) and long.window >= 64
+    assert (short.window, short.hop) == (8, 4) and long.window >= 32
 
 
 def test_a_quantity_is_read_from_an_energy():

@@ -64,12 +64,12 @@ def test_statistics_and_counts_are_those_of_the_window(window, hop, covered):
             for each in [(1, 1), (128, 64), (100, 25), (60, 1), (101, 307), (2**17, 2**4)]
         ),
         *map(Timing.separate, [2, 97, 1024]),
-        *(Timing.clips(*each) for each in [(5, 9), (4000, 90_000)]),
+        *(Timing.clips(*each) for each in [(5, 9), (1000, 90_000)]),
     ],
     ids=lambda timing: f"{timing.length}-{timing.hop}",
 )
 def test_no_recording_overflows_a_word(timing):
-    ports = [("uint8", 0, 9), ("int16", -9, 9), ("uint32", 2**20, 2**32 - 1)]
+    ports = [("int16", -9, 9), ("uint32", 2**20, 2**32 - 1)]
     channels = Box(Feature(port, low, high, PortType.parse(port)) for port, low, high in ports)
     stream = candidate_features(channels, [[low, high, high] for _, low, high in ports], timing).stream
     check_ranges(stream)

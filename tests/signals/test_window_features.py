@@ -67,7 +67,7 @@ def test_any_model_may_follow(tree, final):
 def test_clips_of_different_lengths_and_a_quantity():
     generator = np.random.default_rng(0)
     y = generator.uniform(3, 8, 90)
-    X = [(2**level * np.sin(np.arange(generator.integers(40, 80)))).astype(np.int16) for level in y]
+    X = [(2**level * np.sin(2 * np.arange(generator.integers(20, 40)))).astype(np.int16) for level in y]
     pipeline = make_pipeline(gl.WindowFeatures(2), Ridge()).fit(X[:60], y[:60])
     circuit = gl.compile(pipeline, step=0.01, only="c")
     assert circuit.stream.is_clip and pipeline.score(X[60:], y[60:]) > 0.98

@@ -171,10 +171,9 @@ class _Library:
                 gain = decimated_gain = 2 * gain >> spill
             else:
                 order = (scale // level.every).bit_length() - 1
-                if builder.excess_bits(decimated.node, 4 << order):
-                    return
+                spill = builder.excess_bits(decimated.node, 4 << order)
                 _, smooth = builder.low_pass(decimated, order, f"smooth{scale}", "a low-pass of {}")
-                level, gain = Signal(smooth, level.every, name, meaning), decimated_gain << order
+                level, gain = Signal(smooth, level.every, name, meaning), decimated_gain << order >> spill
 
     def _bank(self, raw: Signal, swing: Signal) -> Iterator[Signal]:
         """Yield the bands of a tree of half-band filters, each made of two all-passes at half the rate.
