@@ -1,7 +1,5 @@
 """Budgets that are combined, the time limit, and the hint at a smaller circuit."""
 
-import math
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -132,18 +130,11 @@ def test_when_the_time_is_up_the_choice_is_neither_refitted_nor_joined_by_others
     assert (unhurried.record["recipe"]["all_rows"], len(unhurried.front)) == (True, 2)
 
 
-def test_the_clock_scales_estimates_by_each_family_s_usual_pace():
-    clock = Clock(time.time() + 1000)
+def test_the_clock_learns_each_family_s_usual_pace():
+    clock = Clock()
     for family, seconds in [("slow", 9000), ("slow", 400), ("slow", 400), ("quick", 50), ("usual", 200)]:
         clock.record(family, 100, seconds)
-    assert [clock.has(400, family) for family in ("slow", "quick", "usual", "new")] == [
-        False,
-        True,
-        True,
-        True,
-    ]
-    assert not clock.has(600, "new")
-    assert Clock(math.inf).has(1e9)
+    assert [clock.pace(family) for family in ("slow", "quick", "new")] == pytest.approx([4, 0.5, 2], rel=1e-3)
 
 
 def test_a_timed_search_has_all_that_an_untimed_one_finds_and_chooses_no_worse(monkeypatch):

@@ -47,7 +47,7 @@ _MIN_INSTRUCTIONS_PER_BYTE = 0.02  # A tree runs little of its code.
 _MIN_SIZE_RATIO: dict[Unit, float] = {
     "gates": 0.6,
     "luts": 0.5,
-    "flash": 0.65,
+    "flash": 0.6,
     "instructions": 0.15,
     "ram": 0.3,
 }

@@ -44,7 +44,7 @@ from gatelearn.tables.splits import RowStructure, Samples, validation_folds
 __all__ = ["Point", "Search", "SearchConfig", "recorded_budget", "run_search"]
 
 _RECORD_VERSION = 3  # Raise this whenever a recipe stops giving the same circuit.
-_SHARE_TO_FINISH = 1.1  # of a time limit, by which the last synthesis is expected to end
+_SHARE_TO_FINISH = 1.12  # of a time limit, by which the last synthesis is expected to end
 _SECONDS_PER_NODE = 5e-3  # to make and optimise its gates
 
 
@@ -209,7 +209,7 @@ def _repeat(
         raise InputError(
             f"expected the record of a search to repeat, as it was written ({error!r})"
         ) from error
-    circuit, sizes = synthesiser.circuit(model, recipe.thorough)
+    circuit, sizes = synthesiser.circuit(model, recipe)
     if _digest(circuit) != digest:
         raise InputError(
             "the recorded choice gave another circuit; repeat it with the same rows, columns and seed, "

@@ -18,7 +18,7 @@ from gatelearn.learners.task import CandidateModel, Classes, Task
 from gatelearn.tables.cells import counted
 
 MIN_CLASS_ROWS = 3  # A rule for a class with fewer rows would only memorise them.
-_RARE_SHARE = 0.05  # A class is rare if it has less than this share of the rows.
+_RARE_SHARE = 0.05  # A class is rare if it has less than this share of the rows, and half the mean class.
 _MAX_RULES = 16  # The rarest classes get them.
 _MAX_STEPS = 5  # conditions that are added to a rule, or tightened
 _QUANTILES = (0, 0.1, 0.25, 0.5)  # of a class's own values, from either end, that are tried as thresholds
@@ -90,7 +90,7 @@ def rare_classes(task: Task) -> list[int]:
     rare = (
         int(at)
         for at in np.argsort(sizes, kind="stable")
-        if MIN_CLASS_ROWS <= sizes[at] < _RARE_SHARE * sizes.sum()
+        if MIN_CLASS_ROWS <= sizes[at] < min(_RARE_SHARE * sizes.sum(), sizes[sizes > 0].mean() / 2)
     )
     return list(rare)[:_MAX_RULES]
 

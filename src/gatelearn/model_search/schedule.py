@@ -30,6 +30,8 @@ _MIN_WORK, _WORK_PER_CELL = 4.0, 1e-6
 _SHARED_WORK, _LEADERS_WORK, _SHRINKING_WORK = 0.7, (1.0, 0.35), 1.5
 _ROUNDS = (0.25, 0.4, 1.0)  # the share of the remaining work that each round takes
 _MIN_RESERVE, _MAX_RESERVE = 0.12, 0.4  # the shares of a time limit that are kept back for synthesis
+_LEAST_SYNTHESIS = 1.0  # in seconds; any untimed search spends as much on its front
+_MIN_SECONDS_TO_ADD = 4  # Further families join only with so much time left, as their libraries load slowly.
 _MIN_WEIGHT = 0.1  # of the worst family, against 1 for the best
 
 _SMALL_GATES = 450  # Under a larger budget, a model is shrunk only to make it fit.
@@ -80,6 +82,7 @@ def explore(
         """Move the deadline, to leave synthesis at least this share of the time. Return what is left."""
         if limit is not None:
             reserve = min(limit.reserve(found), _MAX_RESERVE * limit.seconds) if found else 0
+            reserve = max(reserve, min(_LEAST_SYNTHESIS, _MAX_RESERVE / 2 * limit.seconds))
             clock.deadline = limit.start + limit.seconds - max(share * limit.seconds, reserve)
         return clock.deadline - time.time()
 
@@ -119,10 +122,10 @@ def explore(
         return Exploration(untimed, [], False)
 
     had_time, cores = not clock.dropped_trials, effective_n_jobs(n_jobs)
-    for family in limit.families if keep_back(_MIN_RESERVE) > 0 else ():
+    for family in limit.families if keep_back(_MIN_RESERVE) > _MIN_SECONDS_TO_ADD else ():
         schedule.add(family, trials_of(family, runner.task, budget))
     for round_number in itertools.count():
-        if (left := keep_back(_MIN_RESERVE) / clock.pace()) <= 0:
+        if (left := keep_back(_MIN_RESERVE) / clock.usual_pace) <= 0:
             break
         # Shrinking starts from the best small model, so it waits for the first of these rounds.
         to_shrink = (round_number == 1) * left * min(0.6 * cores, runner.passes)

@@ -5,9 +5,10 @@ Synthesis is too slow for hundreds of candidates, so they are ranked by estimate
 the budget, its family's estimates are corrected and the next best is tried. A few other points, spread along
 the estimated Pareto front, are synthesised to show the trade-off.
 
-Where only the C is limited, a candidate's estimate comes from the C writer, and it gets no gates.
+Where only the C is limited, a candidate gets no gates, and the C writer estimates it before it is measured.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c.source import estimate as estimate_c
 from gatelearn.errors import InputError, ProofError
 from gatelearn.ir.circuit import LEARNED, Circuit, with_gates, word_level_circuit
-from gatelearn.ir.graph import GraphBuilder
+from gatelearn.ir.graph import GraphBuilder, Op
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.task import CandidateModel
@@ -37,15 +38,16 @@ from gatelearn.runtime.processes import map_in_threads
 _FRONT_POINTS = 8  # candidates that are synthesised for the front, besides the choice
 _MAX_ROWS_CHECKED = 4096
 _MAX_GATES_OPTIMISED = 3000  # A larger circuit is optimised only if it is the choice.
+_GRACE_SECONDS = 0.7  # A better model is worth this much synthesis, even once the time is up.
+_FEW_GATES = 500
 _FEW_POINTS, _FAR_SMALLER, _LARGE_GATES = 0.035, 4, 1000
 _LAST_TRIES = 3  # the smallest candidates that are still measured once none is likely to fit
 _USUAL_TRIES = 3  # before a candidate fits
 _ESTIMATE_MARGIN = 0.93  # A family's next size may be this much below what its last measurement suggests.
 _HURRIED_RATIO = 1.2  # Once the time is up, a size is expected to be at least this multiple of its estimate.
-_MAX_FLASH_RATIO = 4  # The C of a model that is so many times too large is not worth estimating.
-# What synthesis takes on one core: for any circuit, and for each gate that is lowered, and also optimised.
-_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE = 0.25, 5e-5, 3e-4
-_SECONDS_TO_WRITE = 1e-5  # the C, for each gate that it stands for
+# What synthesis takes on one core: for any circuit, for each gate that is lowered and optimised, and for each
+# node of a decision tree, whose lowering looks for the best factoring.
+_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE, _SECONDS_PER_SELECT = 0.25, 1e-5, 3e-4, 3e-4
 
 # Puts in front of a classifier the part of a signal's stream that it reads.
 Attach = Callable[[Circuit], Circuit]
@@ -73,15 +75,19 @@ class CandidateSynthesiser:
     attach: Attach | None = None
     _size_paths: dict[str, Sequence[CandidateModel]] = field(default_factory=dict)
     _estimates: dict[int, tuple[CandidateModel, Estimates]] = field(default_factory=dict)
+    _selects: dict[int, tuple[CandidateModel, int]] = field(default_factory=dict)
 
     def estimates(self, model: CandidateModel) -> Estimates:
-        """Return a model's own estimates, with those of the C writer in their place if the C is limited."""
-        if id(model) not in self._estimates:  # The entry keeps the model, and so its id.
-            own, room = self.budget.estimates(model), self.budget.max_flash
-            if self.budget.counts_c and (room is None or own["flash"] <= _MAX_FLASH_RATIO * room):
-                own = {**own, **self._estimate_c(self._word_level(model))}
-            self._estimates[id(model)] = model, own
-        return self._estimates[id(model)][1]
+        """Return a model's own estimates, or those of `refine`."""
+        return self._estimates[id(model)][1] if id(model) in self._estimates else self.budget.estimates(model)
+
+    def refine(self, model: CandidateModel) -> bool:
+        """If the C is limited, get the C writer's slower estimates. Return whether they are new."""
+        if not self.budget.counts_c or id(model) in self._estimates:
+            return False
+        estimates = {**self.budget.estimates(model), **self._estimate_c(self._word_level(model))}
+        self._estimates[id(model)] = model, estimates  # The entry keeps the model, and so its id.
+        return True
 
     def estimate(self, candidate: ScoredCandidate) -> float:
         """Estimate a candidate's size in the budget's leading unit."""
@@ -94,7 +100,7 @@ class CandidateSynthesiser:
         size_path = self._size_paths[key]
         return self.runner.tuned(size_path[min(recipe.rung, len(size_path) - 1)], recipe)
 
-    def circuit(self, model: CandidateModel, thorough: bool) -> tuple[Circuit, Sizes]:
+    def circuit(self, model: CandidateModel, recipe: Recipe) -> tuple[Circuit, Sizes]:
         """Return a model's circuit, checked against it on training rows, and its sizes.
 
         It has optimised gates if the budget counts them, or if its C is written from them.
@@ -102,7 +108,7 @@ class CandidateSynthesiser:
         task, circuit = self.runner.task, self._word_level(model)
         if self._makes_gates:
             circuit = with_gates(circuit)
-            if thorough or circuit.gates <= _MAX_GATES_OPTIMISED:
+            if recipe.thorough or (circuit.gates <= _MAX_GATES_OPTIMISED and not recipe.hurried):
                 circuit = self.budget.optimise(circuit)
         points = task.points[:: 1 + len(task.points) // _MAX_ROWS_CHECKED]
         if (self.runner.objective.outputs(circuit, points) != model.predict(points)).any():
@@ -110,7 +116,7 @@ class CandidateSynthesiser:
         circuit = self.attach(circuit) if self.attach else circuit
         if self.only_estimates:
             return circuit, {"flash": round(self._estimate_c(circuit)["flash"])}
-        return self.budget.fit(self.budget.squeeze(circuit) if thorough else circuit, self.style)
+        return self.budget.fit(self.budget.squeeze(circuit) if recipe.thorough else circuit, self.style)
 
     @property
     def only_estimates(self) -> bool:
@@ -131,15 +137,25 @@ class CandidateSynthesiser:
         circuit = word_level_circuit(box, Scale(0, 1), graph, self._provenance)
         return self.budget.measure(self.attach(circuit) if self.attach else circuit, self.style)
 
-    def seconds(self, model: CandidateModel, thorough: bool) -> float:
+    def seconds(self, model: CandidateModel, optimised: bool) -> float:
         """Estimate the time of `circuit`."""
-        optimises = thorough or model.gates <= _MAX_GATES_OPTIMISED
-        per_gate = _SECONDS_TO_LOWER + optimises * _SECONDS_TO_OPTIMISE
-        return _SECONDS_PER_CIRCUIT + model.gates * (per_gate if self._makes_gates else _SECONDS_TO_WRITE)
+        if not self._makes_gates:
+            return _SECONDS_PER_CIRCUIT + model.gates * _SECONDS_TO_LOWER
+        if id(model) not in self._selects:
+            graph = model.graph(self.runner.task.box) if model.gates > _MAX_GATES_OPTIMISED else ()
+            self._selects[id(model)] = model, sum(node.op is Op.SELECT for node in graph)
+        per_gate = _SECONDS_TO_LOWER + optimised * _SECONDS_TO_OPTIMISE
+        return (
+            _SECONDS_PER_CIRCUIT + model.gates * per_gate + self._selects[id(model)][1] * _SECONDS_PER_SELECT
+        )
+
+    def is_in_time(self, model: CandidateModel, clock: Clock, optimised: bool, after: float = 0) -> bool:
+        """Return whether a model can be synthesised in time, `after` so many seconds of other work."""
+        return clock.deadline == math.inf or clock.has(after + self.seconds(model, optimised))
 
     def synthesise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
         """Synthesise and measure a candidate's model as it is."""
-        return SynthesisedCandidate(candidate, *self.circuit(candidate.model, candidate.recipe.thorough))
+        return SynthesisedCandidate(candidate, *self.circuit(candidate.model, candidate.recipe))
 
     def finalise(self, candidate: ScoredCandidate, clock: Clock) -> SynthesisedCandidate:
         """Refit a candidate on all training rows, and synthesise it thoroughly, as far as there is time.
@@ -148,13 +164,16 @@ class CandidateSynthesiser:
         """
         recipe = candidate.recipe._replace(all_rows=True)
         refitting = 0 if _trial_of(recipe) in self._size_paths else _refitting_seconds(candidate, clock)
-        if self.runner.objective.refits and clock.has(refitting + self.seconds(candidate.model, False)):
+        if self.runner.objective.refits and self.is_in_time(candidate.model, clock, False, refitting):
             model = self.learn(recipe)
             still_varies = not candidate.varies or self.runner.varies(model)
             if still_varies and self.runner.keeps_classes(model, candidate.finds):
                 candidate = candidate._replace(recipe=recipe, model=model)
-        thorough = clock.has(self.seconds(candidate.model, True))
-        return self.synthesise(candidate._replace(recipe=candidate.recipe._replace(thorough=thorough)))
+        thorough = self.is_in_time(candidate.model, clock, True)
+        # A budget of gates may need them optimised, and a few hundred take no time.
+        hurried = not (thorough or self.budget.limits or candidate.model.gates <= _FEW_GATES)
+        recipe = candidate.recipe._replace(thorough=thorough, hurried=hurried)
+        return self.synthesise(candidate._replace(recipe=recipe))
 
     def _word_level(self, model: CandidateModel) -> Circuit:
         return self.runner.objective.circuit(model, self.runner.task.box, self._provenance)
@@ -175,8 +194,7 @@ class CandidateSynthesiser:
 
 
 def _refitting_seconds(candidate: ScoredCandidate, clock: Clock) -> float:
-    """Estimate a refit's time, at the pace of its own family and in the clock's usual units."""
-    return candidate.seconds * clock.pace(candidate.recipe.family) / clock.pace()
+    return candidate.seconds * clock.pace(candidate.recipe.family)
 
 
 def seconds_to_deliver(
@@ -187,7 +205,7 @@ def seconds_to_deliver(
     fitting = [each for each in candidates if budget.may_fit(each.model)] or candidates
     rule, tries = (smallest_as_good, _USUAL_TRIES) if budget.limits else (best_for_its_size, 1)
     pick = rule(fitting, lambda each: budget.estimate(each.model), weights)
-    return tries * clock.pace() * (_refitting_seconds(pick, clock) + synthesiser.seconds(pick.model, True))
+    return tries * (_refitting_seconds(pick, clock) + synthesiser.seconds(pick.model, True))
 
 
 def _trial_of(recipe: Recipe) -> str:
@@ -205,18 +223,9 @@ def choose(
     `untimed` are the candidates that a search without a time limit would have had. The choice among those is
     not given up for a smaller model that scores less.
     """
-
-    def is_quick_enough(candidate: ScoredCandidate) -> bool:
-        is_small = candidate.model.gates <= _MAX_GATES_OPTIMISED
-        return is_small or clock.has(synthesiser.seconds(candidate.model, False) / 2)
-
-    candidates = list(filter(is_quick_enough, candidates)) or [
-        min(candidates, key=lambda each: each.model.gates)
-    ]
-    untimed = list(filter(is_quick_enough, untimed))
     if synthesiser.budget.limits:
         return _best_that_fits(candidates, untimed, synthesiser, clock)
-    return synthesiser.finalise(_pick(candidates, untimed, synthesiser), clock)
+    return synthesiser.finalise(_pick(candidates, untimed, synthesiser, clock), clock)
 
 
 class _SizeRatios:
@@ -264,15 +273,18 @@ def _best_that_fits(
     budget, ratios, were_untimed = synthesiser.budget, _SizeRatios(synthesiser), set(map(id, untimed))
     remaining, misses, last_tries = list(candidates), list[Sizes](), _LAST_TRIES
     best: SynthesisedCandidate | None = None
-    while remaining and (best is None or clock.has(synthesiser.seconds(best.candidate.model, True))):
+    while remaining and (best is None or synthesiser.is_in_time(best.candidate.model, clock, True)):
         at_least = _HURRIED_RATIO if misses and not clock.has(0) else 0
-        if not (likely := [each for each in remaining if ratios.may_fit(each, at_least)]):
-            if best or (last_tries := last_tries - 1) < 0:
-                break
-            likely = [min(remaining, key=synthesiser.estimate)]
-        pick = _pick(likely, [each for each in likely if id(each) in were_untimed], synthesiser)
+        likely = [each for each in remaining if ratios.may_fit(each, at_least)]
+        if not likely and (best or not last_tries):
+            break
+        pool = likely or [min(remaining, key=synthesiser.estimate)]
+        pick = _pick(pool, [each for each in pool if id(each) in were_untimed], synthesiser, clock)
         if best and pick.score <= best.candidate.score:
             break
+        if synthesiser.refine(pick.model):
+            continue
+        last_tries -= not likely
         synthesised = synthesiser.finalise(pick, clock)
         ratios.correct(pick, synthesised.sizes)
         if excess := budget.excess(synthesised.sizes):
@@ -295,11 +307,23 @@ def _pick(
     candidates: Sequence[ScoredCandidate],
     untimed: Sequence[ScoredCandidate],
     synthesiser: CandidateSynthesiser,
+    clock: Clock,
 ) -> ScoredCandidate:
+    """Apply the rule of choice, and pass over a large model that there is no time to turn into gates."""
     weights, estimate = synthesiser.runner.score_weights, synthesiser.estimate
     rule = smallest_as_good if synthesiser.budget.limits else best_for_its_size
-    picks = (rule(pool, estimate, weights) for pool in (candidates, untimed) if pool)
-    return max(picks, key=lambda each: each.score)
+    while True:
+        picks = (rule(pool, estimate, weights) for pool in (candidates, untimed) if pool)
+        pick = max(picks, key=lambda each: each.score)
+        model, gates = pick.model, pick.model.gates
+        if synthesiser.is_in_time(model, clock, False) or synthesiser.seconds(model, False) <= _GRACE_SECONDS:
+            return pick
+        candidates, untimed = (
+            [each for each in pool if each.recipe.family != pick.recipe.family or each.model.gates < gates]
+            for pool in (candidates, untimed)
+        )
+        if not candidates:
+            return pick
 
 
 def shortlist(candidates: Sequence[ScoredCandidate], budget: Budget) -> list[ScoredCandidate]:
@@ -332,9 +356,10 @@ def synthesise_front(
     wanted = {id(each): each for each in (*hinted[:1], *spread) if each.losses is not own.losses}
 
     def synthesise_in_time(candidate: ScoredCandidate) -> SynthesisedCandidate | None:
+        optimised = candidate.model.gates <= _MAX_GATES_OPTIMISED
         return (
             synthesiser.synthesise(candidate)
-            if clock.has(synthesiser.seconds(candidate.model, False))
+            if synthesiser.is_in_time(candidate.model, clock, optimised)
             else None
         )
 

@@ -49,6 +49,7 @@ class Recipe(NamedTuple):
     rung: int  # the model's index in the trial's size path
     all_rows: bool = False  # whether to learn from all training rows, and not those of the last fold
     thorough: bool = False  # whether the circuit gets the full optimisation
+    hurried: bool = False  # whether its gates are left as they are lowered, for lack of time
     level: float | None = None  # what the objective pooled over the folds, such as a detector's threshold
 
 
@@ -81,15 +82,17 @@ class Clock:
     def record(self, family: str, estimated: float, seconds: float) -> None:
         self._paces.setdefault(family, []).append((seconds + _TICK) / (estimated + _TICK))
 
-    def pace(self, family: str | None = None) -> float:
+    def pace(self, family: str) -> float:
         """Return a family's ratio, or else that of all. It is a median, as a first call loads kernels."""
-        if family in self._paces:
-            return statistics.median_low(self._paces[family])
+        return statistics.median_low(self._paces[family]) if family in self._paces else self.usual_pace
+
+    @property
+    def usual_pace(self) -> float:
         return statistics.median(map(statistics.median_low, [*self._paces.values()] or [[1.0]]))
 
-    def has(self, seconds: float, family: str | None = None) -> bool:
-        """Return whether work of so many estimated seconds would end in time."""
-        return self.deadline == math.inf or time.time() + self.pace(family) * seconds < self.deadline
+    def has(self, seconds: float) -> bool:
+        """Return whether work of so many seconds would end in time."""
+        return time.time() + seconds < self.deadline
 
 
 class _Turn(NamedTuple):
@@ -169,12 +172,17 @@ class TrialRunner:
     ) -> list[ScoredCandidate]:
         """Run (family, trial) pairs in threads or on a cluster, and return a candidate for each model.
 
-        Without a deadline the longest go first, which keeps the workers busy. With one the shortest do, and a
-        trial is dropped when it is not expected to end in time. The order of the candidates is the same.
+        Without a deadline the longest go first, which keeps the workers busy. With one, each family's
+        shortest does, and a trial that would end late is dropped. The order of the candidates is the same.
         """
         trials = sorted(trials, key=lambda each: -each[1].seconds)
         folds, workers = len(self.folds), effective_n_jobs(n_jobs)
-        order = range(len(trials))[:: 1 if clock.deadline == math.inf else -1]
+        order = list(range(len(trials)))
+        if clock.deadline < math.inf:
+            earlier = [
+                sum(other == family for other, _ in trials[at + 1 :]) for at, (family, _) in enumerate(trials)
+            ]
+            order.sort(key=lambda at: (earlier[at], -at))
         jobs = [(at, fold) for at in order for fold in range(folds)]
         results = Parallel(n_jobs, prefer="threads", batch_size=1)(
             delayed(_run_fold)(
@@ -300,7 +308,7 @@ class TrialRunner:
 def _run_fold(
     family: str, trial: Trial, train: Task, held_out: Task, objective: Objective, turn: _Turn
 ) -> _FoldResult | None:
-    if not turn.clock.has(turn.waves * trial.seconds, family):
+    if not turn.clock.has(turn.waves * trial.seconds * turn.clock.pace(family)):
         return None
     if turn.process != _this_process():
         # Single-threaded BLAS gives the same sums everywhere. It stays so, as a worker's trials overlap.
