@@ -252,7 +252,8 @@ def _as_examples(X: Any) -> Any:
 def _readings(examples: Any, channels: Box | None) -> tuple[NDArray[Any], NDArray[np.intp]]:
     if not len(examples) or not np.ndim(examples[0]):
         raise InputError("expected examples, each an array of (time, channels), got none")
-    readings, bounds = as_recordings(examples, channels and channels.names, bool(channels and channels.named))
+    names = channels.names if channels else None
+    readings, bounds = as_recordings(examples, names, bool(channels and channels.named))
     if not np.isfinite(readings).all():
         raise InputError(
             "expected finite samples, got a missing or infinite one; fill it, or drop that example"

@@ -120,7 +120,7 @@ class Allowance(NamedTuple):
         used, limits = self.used(chosen), np.maximum(self.limits, 1)
         # The unit that is running out weighs most.
         prices = added @ ((used / limits) ** 2 / limits)
-        fits = (used + added <= limits).all(axis=1)
+        fits = np.asarray((used + added <= limits).all(axis=1))
         fits[chosen] = True
         if not chosen and not fits.any():
             fits = prices <= np.quantile(prices, 0.1)

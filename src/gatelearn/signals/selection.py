@@ -109,7 +109,7 @@ def forward_selection(problem: Problem, prices: Prices, first: Sequence[int] = (
     Those of `first` that fit come first.
     """
     step = _fit(problem, Step([], np.zeros((1, problem.targets.shape[1]))))
-    is_left = problem.values.any(axis=0)
+    is_left = np.asarray(problem.values.any(axis=0))
     while True:
         fits = np.isfinite(price := prices(step.chosen))
         if wanted := [each for each in first if fits[each] and each not in step.chosen]:
@@ -140,7 +140,7 @@ def _fit(problem: Problem, step: Step) -> Step:
     weighted = design * problem.weights
     if not problem.has_classes:
         gram = weighted @ design.T + ridge * np.eye(len(design))
-        return step._replace(weights=np.linalg.solve(gram, weighted @ targets.T))
+        return step._replace(weights=np.linalg.solve(gram, weighted @ targets.T).astype(np.float64))
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         predicted = problem.predicted(design, flat.reshape(step.weights.shape))
