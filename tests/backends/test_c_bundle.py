@@ -1,5 +1,6 @@
 """The C files of a bundle: their check can fail, and they go into other programs."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -59,26 +60,27 @@ def save(files, folder):
 @pytest.mark.parametrize(
     ("old", "new", "finding", "words"),
     [
-        ("return (int)winner", "return !winner", Finding.COUNTEREXAMPLE, "pump.c gives"),
-        ("(int32_t)input->in_b", "(uint8_t)input->in_b", Finding.COUNTEREXAMPLE, "pump.c gives"),
-        (
-            "return (int)winner",
-            "if (input->in_a == 100) return 7; return winner",
-            Finding.COUNTEREXAMPLE,
-            "7",
-        ),
+        ("return winner", "return !winner", Finding.COUNTEREXAMPLE, "pump.c gives"),
+        ("input->in_b", "(uint8_t)input->in_b", Finding.COUNTEREXAMPLE, "pump.c gives"),
+        ("return winner", "if (input->in_a == 100) return 7; return winner", Finding.COUNTEREXAMPLE, "7"),
         ("== -128", "== -127", Finding.COUNTEREXAMPLE, "pump.c gives"),
-        ('"y"', '"Y"', Finding.COUNTEREXAMPLE, "another label"),
-        ("(char)READ8(from)", "(char)(READ8(from) & 127)", Finding.COUNTEREXAMPLE, "another label"),
-        ("scores[2] = ", "scores[2] = 1 + ", Finding.COUNTEREXAMPLE, "pump_scores gives"),
-        ("inputs += rows, ", "", Finding.COUNTEREXAMPLE, "pump_predict_batch gives"),
+        ('= "y"', '= "Y"', Finding.COUNTEREXAMPLE, "another label"),
+        (
+            "READ_CHAR(label[length])",
+            "READ_CHAR(label[length]) & 127",
+            Finding.COUNTEREXAMPLE,
+            "another label",
+        ),
+        ("  scores[2] = ", "  scores[2] = 1 + ", Finding.COUNTEREXAMPLE, "gives"),
+        ("&inputs[done + ", "&inputs[", Finding.COUNTEREXAMPLE, "pump_predict_batch gives"),
         ("row < rows; row++", "row < rows + (rows < 9); row++", Finding.UNDECIDED, "does not run"),
-        ("return (int)winner", "return unknown", Finding.UNDECIDED, "does not compile"),
-        ("return (int)winner", "return 0 + winner", Finding.EQUIVALENT, "every point"),
+        ("return winner", "return unknown", Finding.UNDECIDED, "does not compile"),
+        ("return winner", "return 0 + winner", Finding.EQUIVALENT, "every point"),
     ],
 )
 def test_a_change_to_the_c(circuit, files, old, new, finding, words):
-    verdict = verdict_on(circuit, files | {"pump.c": changed(files["pump.c"], old, new)})
+    assert old.encode() in files["pump.c"]
+    verdict = verdict_on(circuit, files | {"pump.c": files["pump.c"].replace(old.encode(), new.encode())})
     assert (verdict.finding, words in verdict.method) == (finding, True), verdict
     assert bool(verdict.counterexample) == (finding is Finding.COUNTEREXAMPLE)
 
@@ -87,10 +89,10 @@ def test_a_change_to_the_c(circuit, files, old, new, finding, words):
     ("old", "new", "words"),
     [
         ("steps + 0.5", "steps + 0.4999", "pump_quantize"),
-        ("else return 2", "else return 0", "pump_quantize"),
-        ("value < 0 ? 0 : ", "", "a setter"),
-        ("value < -127 ? -127", "value < -128 ? -128", "a setter"),
-        ("input->in_c = (int8_t)(value", "input->in_a = (int8_t)(value", "a setter"),
+        ("return 2;", "return 0;", "pump_quantize"),
+        ("(value < low) ? low : ", "", "a setter"),
+        ("(value, -127, 127)", "(value, -128, 127)", "a setter"),
+        ("input->in_c = (int8_t)pump_sat", "input->in_a = (int8_t)pump_sat", "a setter"),
         ("IN_B_SCALE 0.1", "IN_B_SCALE 0.01", "PUMP_IN_B_SCALE should be 0.1"),
         ("IN_B_SCALE_DEN 10", "IN_B_SCALE_DEN 100", "PUMP_IN_B_SCALE_DEN should be 10"),
         ("INTERFACE_HASH 0x", "INTERFACE_HASH 0x1", "PUMP_INTERFACE_HASH should be"),
@@ -116,6 +118,9 @@ def test_the_library_keeps_the_rules_of_arduino_lint(circuit, name):
     assert re.fullmatch(r"https://\S+", fields["url"])
     assert not fields["paragraph"].startswith(fields["sentence"])
     assert f"{name}/src/{fields['includes']}" in library
+    manifest = json.loads(library[f"{name}/library.json"])  # PlatformIO's
+    assert (manifest["name"], manifest["version"]) == (name, fields["version"])
+    assert f"{name}/src/{manifest['headers']}" in library and 0 < len(manifest["description"]) <= 255
 
 
 def test_the_library_and_the_cmake_file_are_checked_too(circuit, files):
@@ -132,7 +137,7 @@ def test_the_library_and_the_cmake_file_are_checked_too(circuit, files):
 
 def test_a_library_without_a_readme_passes_as_it_did(circuit, files):
     library = unzipped(files["pump_arduino.zip"])
-    del library["pump/README.md"]
+    del library["pump/README.md"], library["pump/library.json"]
     assert verdict_on(circuit, files | {"pump_arduino.zip": zipped(library)}).passed
 
 

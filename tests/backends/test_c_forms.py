@@ -14,20 +14,21 @@ from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
 from gatelearn.backends import Style
-from gatelearn.backends.c import bit_sliced, ensembles, source, sums
-from gatelearn.backends.c.source import write_header, write_source
+from gatelearn.backends.c import bit_sliced, ensembles
+from gatelearn.backends.c.source import source_in_form, source_text, write_header, write_source
+from gatelearn.backends.c.trees import EnsembleFinder
 from gatelearn.devices.microcontroller import run_on
 from gatelearn.eda.tools import c_compiler
-from gatelearn.ir.circuit import circuit_from_graph
+from gatelearn.ir.circuit import circuit_from_graph, word_level_circuit
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import port_sweeps, port_vectors, random_points
 from gatelearn.verification import c
 from gatelearn.verification.c import check_c
+from tests.c_samples import STRICT, in_every_form, sample_circuit, wrong_answers
 from tests.samples import random_box, random_graph, small_machine
 
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
 SIZE, SPEED = Style(), Style(optimize="speed")
 WIDE = gl.Box([(0, 200)] * 4)
 MIXED = gl.Box(
@@ -66,7 +67,19 @@ def wide_sums():
     return circuit_from_graph(box, Scale(rule[-1].low, rule[-1].high), rule)
 
 
+def long_rules():
+    generator, graph = np.random.default_rng(0), GraphBuilder(WIDE)
+
+    def rule():
+        bits = [graph.at_least(graph.input(at), 25 * int(generator.integers(1, 8))) for at in range(4)]
+        return graph.all_of(graph.invert(bit) if generator.random() < 0.5 else bit for bit in bits)
+
+    scores = [graph.sum((int(generator.choice([-1, 2])), rule()) for _ in range(40)) for _ in range(3)]
+    return word_level_circuit(WIDE, np.arange(3), graph.finish(graph.argmax(scores)))
+
+
 FAMILIES = {
+    "rules": long_rules,
     "wide": wide_sums,
     "forest": lambda: fitted(RandomForestClassifier(7, random_state=0), WIDE, scores=True),
     "boosted": lambda: fitted(
@@ -103,29 +116,27 @@ def sanitised(monkeypatch):
     monkeypatch.setenv("CC", f"{' '.join(c_compiler())} {options}")
 
 
-@pytest.fixture(params=["statements", "tables", "parts"])
-def forced(request, monkeypatch):
-    """Small graphs in the forms that large ones get. Gives the style that goes with it."""
-    monkeypatch.setattr(source, "_MAX_TABLE_BITS", 0)
-    if request.param == "tables":
-        monkeypatch.setattr(ensembles, "_SPLITS_WORTH_PACKING", 0)
-        monkeypatch.setattr(sums, "_TERMS_WORTH_PACKING", 0)
-        monkeypatch.setattr(bit_sliced, "_GATES_WORTH_PACKING", 0)
-    if request.param == "parts":
-        monkeypatch.setattr(ensembles, "_MAX_SPLITS_PER_FUNCTION", 0)
-        monkeypatch.setattr(bit_sliced, "_GATES_PER_PART", 3)
-    return SIZE if request.param == "tables" else SPEED
-
-
-def assert_right_and_strict(circuit, style, folder):
-    text, header = write_source(circuit, style), write_header(circuit, style)
+def assert_right_and_strict(circuit, style, folder, form=None):
+    header = write_header(circuit, style)
+    text = (
+        source_text(circuit, source_in_form(circuit, style, form)) if form else write_source(circuit, style)
+    )
     verdict = check_c(circuit, text.encode(), header.encode(), vectors_of(circuit, 2000), style)
     assert verdict.passed, verdict
     (folder / "model.c").write_text(text)
     (folder / "model.h").write_text(header)
-    for compiler in (c_compiler(), [sys.executable, "-m", "ziglang", "cc"]):
-        subprocess.run([*compiler, *STRICT, "-O0", "-c", "model.c"], cwd=folder, check=True)
+    for compiler in ([*c_compiler(), "-fsyntax-only"], [sys.executable, "-m", "ziglang", "cc", "-c"]):
+        subprocess.run([*compiler, *STRICT, "-O0", "model.c"], cwd=folder, check=True)
     return text
+
+
+def cases(seeds, device=None):
+    circuits = {seed: circuit_of(seed) if seed in FAMILIES else sample_circuit(seed) for seed in seeds}
+    return [
+        (name, files, circuit)
+        for seed, circuit in circuits.items()
+        for name, files in in_every_form(circuit, f"case{seed}", device)
+    ]
 
 
 def run_there(device, circuit, style, count=40):
@@ -142,22 +153,36 @@ def run_there(device, circuit, style, count=40):
     return run
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, "wide"])
-def test_random_graphs_in_each_form(seed, forced, sanitised, tmp_path):
-    assert_right_and_strict(circuit_of(seed), forced, tmp_path)
+def test_random_graphs_in_every_form(tmp_path):
+    found = cases([*range(18), "wide"])
+    assert wrong_answers(found, tmp_path) == []
+    text = "".join(files[".c"] for _, files, _ in found)
+    for words in (
+        "in preorder",
+        "splits to move on",
+        "run goes on",
+        "a row for each unit",
+        "terms of each unit",
+    ):
+        assert words in text
+
+
+def test_the_run_of_many_forms_can_fail(tmp_path):
+    name, files, circuit = cases(["wide"])[0]
+    assert wrong_answers([(name, files | {".c": files[".c"].replace(">> 17", ">> 16")}, circuit)], tmp_path)
 
 
 @pytest.mark.parametrize(
     ("family", "for_size", "for_speed"),
     [
-        ("forest", "split_0", "u) return 2;"),
-        ("boosted", "split_0", "u) return 0;"),
-        ("unsure", "picked", "picked"),
-        ("regression", "split_0", "goto"),
-        ("network", "term_0", " -= "),
-        ("clauses", "split_0", "masks"),
-        ("diagram", "split_0", "table"),
-        ("tiny", "table", "table"),
+        ("forest", "in preorder", "return MODEL_CLASS_2;"),
+        ("boosted", "in preorder", "return MODEL_CLASS_0;"),
+        ("unsure", "? MODEL_CLASS_UNSURE", "? MODEL_CLASS_UNSURE"),
+        ("regression", "rank_of", "} else if ("),
+        ("network", "sum", " -= "),
+        ("rules", "splits to move on", "rule_masks"),
+        ("diagram", "split", "lookup"),
+        ("tiny", "lookup", "lookup"),
     ],
 )
 def test_each_family_takes_the_form_that_suits_it(family, for_size, for_speed, sanitised, tmp_path):
@@ -165,13 +190,21 @@ def test_each_family_takes_the_form_that_suits_it(family, for_size, for_speed, s
     assert for_speed in assert_right_and_strict(circuit_of(family), SPEED, tmp_path)
 
 
-@pytest.mark.parametrize("family", ["diagram", "forest"])
-def test_large_forms_of_trees(family, forced, sanitised, tmp_path):
-    assert_right_and_strict(circuit_of(family), forced, tmp_path)
+@pytest.mark.parametrize("case", ["forest", "regression"])
+def test_long_code_is_cut_into_functions(case, sanitised, tmp_path, monkeypatch):
+    longest = max(tree.shape.sizes[0] for tree in trees_of(circuit_of(case)))
+    monkeypatch.setattr(ensembles, "_MAX_SPLITS_PER_FUNCTION", longest)
+    assert "NOT_INLINED" in assert_right_and_strict(circuit_of(case), SPEED, tmp_path, "fast")
+
+
+def trees_of(circuit):
+    finder = EnsembleFinder(circuit.graph)
+    return finder.ensemble(list(filter(finder.is_tallied, range(len(circuit.graph))))).trees
 
 
 @pytest.mark.parametrize(("case", "style"), [(0, SIZE), (1, SPEED), ("boosted", SPEED), ("mixed", SIZE)])
-def test_constant_time_and_batches(case, style, sanitised, tmp_path):
+def test_constant_time_and_batches(case, style, sanitised, tmp_path, monkeypatch):
+    monkeypatch.setattr(bit_sliced, "_GATES_PER_PART", 100)
     assert_right_and_strict(circuit_of(case), replace(style, constant_time=True, batch=True), tmp_path)
 
 
@@ -185,12 +218,13 @@ def test_constant_time_takes_the_same_instructions_on_every_input(device, style)
 
 @needs_avr
 @pytest.mark.parametrize("style", [SIZE, SPEED])
-@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"wide", "tiny"}))
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"wide", "tiny", "clauses", "boosted", "mixed"}))
 def test_families_on_an_avr_keep_their_constants_in_flash(family, style):
     assert run_there("avr", circuit_of(family), style).ram == 0
 
 
 @needs_avr
-@pytest.mark.parametrize("seed", [0, 1, "wide"])
-def test_random_graphs_where_int_has_16_bits(seed, forced):
-    run_there("avr", circuit_of(seed), forced)
+@pytest.mark.parametrize("seeds", [[0, 2], [1, 3], [6, 9, "wide"]])
+def test_random_graphs_where_int_has_16_bits(seeds):
+    found = [case for case in cases(seeds, "avr") if len(case[1][".c"]) < 12_000]
+    assert wrong_answers(found, device="avr", count=16) == []

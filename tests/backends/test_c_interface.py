@@ -11,7 +11,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c import packaging
 from gatelearn.backends.c.macros import constants, interface_hash, model_id
 from gatelearn.backends.c.source import PLAIN
-from gatelearn.devices.microcontroller import flash_bytes, run_on
+from gatelearn.devices.microcontroller import measure_firmware, run_on
 from gatelearn.eda.tools import c_compiler
 from gatelearn.ir.circuit import circuit_from_graph
 from gatelearn.ir.feature import Feature, PortType
@@ -156,4 +156,6 @@ def test_flash_counts_the_setters_too():
         "cortex-m0", sources | {"main.c": main.encode()}, np.array([[0, 61, 0, 0]], np.int32), "size"
     )
     assert run.answers.tolist() == [1]
-    assert abs(flash_bytes("cortex-m0", circuit, Style(), sources) - run.flash) <= 12  # its stack frame
+    assert (
+        abs(measure_firmware("cortex-m0", circuit, Style(), sources)["flash"] - run.flash) <= 12
+    )  # its stack frame

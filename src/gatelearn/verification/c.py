@@ -185,7 +185,7 @@ def _wrong_answers(
     if "predict_at" in declared:  # at the model's threshold, at the row's score, and just above that
         jobs["predict_at"] = np.column_stack([answers, np.ones(len(rows), int), np.zeros(len(rows), int)])
     if circuit.top_feature is not None:
-        jobs["top_feature"] = Interpreter(circuit.top_feature)(points)
+        jobs["top_feature"] = Interpreter(circuit.top_feature)(points).reshape(-1, 1)
     for job, expected in jobs.items():
         try:
             given = program.run(job, rows)

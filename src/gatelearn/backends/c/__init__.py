@@ -6,5 +6,6 @@
   that run over an array. `sums` writes layers of weighted sums, and `layers` those of quantised networks.
   `trees` finds ensembles, which `ensembles` and `tree_tables` write. `arrays` gathers the loops' operands.
 - `lookup_tables` and `bit_sliced` are the alternatives: tables of answers, and the gates themselves.
-- All write with `expressions` (types and casts), `writer` (a file's definitions and costs) and `tables`.
+- All write with `expressions` (types and casts), `statements` (locals and sums), `writer` (a file's
+  definitions and costs) and `tables`. `heading` and `meanings` write the comments in the user's terms.
 """

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import permutations
 
-import numpy as np
-
 from gatelearn.backends.c.expressions import (
     BOOL,
     Value,
@@ -28,30 +26,21 @@ from gatelearn.backends.c.expressions import (
     loop,
     magnitude,
     magnitude_bits,
-    plus,
     rank,
     reaches,
     shifted,
     unsigned_type,
-    weighted_bit,
-    wrapped,
 )
+from gatelearn.backends.c.meanings import meaning, remark
 from gatelearn.backends.c.reductions import Reduction, find_reduction
+from gatelearn.backends.c.statements import MAX_INLINE_LENGTH, Statements
 from gatelearn.backends.c.tables import PackedTable
-from gatelearn.backends.c.writer import Array, Cost, Names, Option, TranslationUnit, Variable, commented
-from gatelearn.backends.text import as_word, in_comment
+from gatelearn.backends.c.writer import Array, Cost, Option, TranslationUnit, Variable
+from gatelearn.backends.text import as_word
 from gatelearn.ir.feature import FLOAT_INFINITY, Feature
 from gatelearn.ir.graph import Graph, Node, Op, as_comparison
 
-Term = tuple[int, Value]  # a weight, and what it multiplies
-
-_RESERVED = "input inputs scores outputs answers count state sample at unit tree term word row"
-_MAX_TERMS_IN_LINE = 4
-_MAX_INLINE_LENGTH = 160
-_MAX_CATEGORIES_NAMED = 4
 _MAX_STEPS_NAMED = 8
-_WIDE_PRODUCT_BYTES = 60  # of the library's routine
-_NARROW_BITS, _MIN_DIGIT_BITS = 28, 8  # of a product, so that eight add up in 32 bits; of a digit of a weight
 _STEMS = {
     Op.ALL: "rule",
     Op.SELECT: "chosen",
@@ -76,7 +65,7 @@ _COSTS = {
 }
 
 
-class FunctionBody:
+class FunctionBody(Statements):
     """The statements of a function, which reads the graph's features from `inputs`.
 
     `features` are those of the inputs, where they have a meaning to the user. `classes` are macros for the
@@ -91,15 +80,8 @@ class FunctionBody:
         features: Sequence[Feature] = (),
         classes: Sequence[str] = (),
     ) -> None:
-        self.unit, self.graph, self.inputs, self.features, self.classes = (
-            unit,
-            graph,
-            inputs,
-            features,
-            classes,
-        )
-        self.lines: list[str] = []
-        self.names = Names(_RESERVED.split())
+        super().__init__(unit)
+        self.graph, self.inputs, self.features, self.classes = graph, inputs, features, classes
         self.stems: dict[int, str] = {}  # what to call a node's variable
         self.values: dict[int, Value] = {}
         self.homes: dict[int, tuple[Array, int]] = {}  # of the nodes that lie in an array
@@ -110,33 +92,6 @@ class FunctionBody:
         self._ports: dict[int, Value] = {}
         chains = (node for node in graph if node.op in (Op.MAX, Op.MIN))
         self._links = {arg for node in chains for arg in node.args if graph[arg].op is node.op}
-
-    def name(self, stem: str) -> str:
-        return self.names.fresh(stem, self.unit.names)
-
-    def declare(self, stem: str, value: Value, ctype: str | None = None, remark: str = "") -> Value:
-        """Add a constant local variable, in the narrowest type to compute with unless `ctype` is given."""
-        ctype = ctype or (BOOL if value.ctype == BOOL else common_type(value))
-        self.unit.helpers |= {BOOL} & {ctype}
-        line, variable = declaration(ctype, self.name(stem), value)
-        self.add(line, remark)
-        return variable
-
-    def add(self, statement: str, remark: str = "") -> None:
-        self.lines += remarked(statement, remark)
-
-    def named(self, value: Value) -> Value:
-        """Return a number in a form that may be written twice, or cast to any type."""
-        if value.ctype == BOOL:
-            return self.declare("flag", value, "int")
-        return self.declare("value", value, value.ctype) if value.composite else value
-
-    def typed(self, value: Value, ctype: str) -> Value:
-        return (value if value.can_cast(ctype) else self.named(value)).cast(ctype)
-
-    def converted(self, value: Value, ctype: str) -> str:
-        """Write a value to be assigned or returned as `ctype`."""
-        return (value if value.can_cast(ctype) else self.named(value)).converted(ctype)
 
     def hold(self, nodes: Sequence[int], array: Array, first: int = 0) -> None:
         """Record that these nodes lie in an array, from the position `first` on."""
@@ -242,85 +197,7 @@ class FunctionBody:
 
     def meaning(self, operand: int, bound: int, reached: bool) -> str:
         """Say what a comparison means in the user's units, or return "" if the C says it all."""
-        node = self.graph[operand]
-        if node.op is not Op.INPUT or not self.features:
-            return self._remark(operand, reached) if bound == 1 else ""
-        low, high = (bound, node.high) if reached else (node.low, bound - 1)
-        return _between(self.features[node.values[0]], low, high)
-
-    def add_up(self, stem: str, offset: int, terms: Sequence[Term]) -> Value:
-        """Return a weighted sum, after adding a statement for each term if there are many."""
-        centred = [(weight, value.within(0, value.high - value.low)) for weight, value in terms]
-        centre = offset + sum(weight * value.low for weight, value in terms)
-        if sum_bits(offset, terms) > max(32, sum_bits(centre, centred)):  # far from 0, in narrow ranges
-            offset = centre
-            terms = [(weight, self.named(plus(self.named(value), -value.low))) for weight, value in terms]
-        if sum_bits(offset, terms) > 32:
-            terms = self._in_narrow_parts(terms)
-        self.unit.spend(sum_cost(self.unit, offset, terms))
-        ctype = type_of_bits(bits := sum_bits(offset, terms))
-        # In one line, additions come before subtractions, and a constant after the others.
-        ordered = [*sorted(terms, key=lambda term: term[0] < 0), *[(offset, constant(1))] * bool(offset)]
-        if ordered[0][0] < 0 < offset:
-            ordered.insert(0, ordered.pop())
-        length = sum(len(f"{weight}{value}") + 12 for weight, value in ordered)
-        if len(terms) <= _MAX_TERMS_IN_LINE and length <= _MAX_INLINE_LENGTH and sum_bits(0, ordered) <= bits:
-            if len(ordered) == 1 and ordered[0][0] > 0:
-                return self._term(*ordered[0], ctype)
-            text = " ".join(
-                f"{'+-'[weight < 0]} {self._term(weight, value, ctype).operand}" for weight, value in ordered
-            )
-            return Value(text[2:] if text[0] == "+" else f"-{text[2:]}", ctype, 0, 1, True)
-        name = self.name(stem)
-        steps = [f"{name} {'+-'[weight < 0]}= {self._term(weight, value, ctype)};" for weight, value in terms]
-        self.lines += [f"{ctype} {name} = {constant(offset)};", *steps]
-        return Value(name, ctype, 0, 1)
-
-    def _term(self, weight: int, value: Value, ctype: str) -> Value:
-        """Write the magnitude of a weight times a value."""
-        if value.is_constant:
-            return constant(abs(weight) * value.low, ctype)
-        if value.ctype == BOOL:
-            return weighted_bit(value, abs(weight), ctype)
-        value = self.typed(value, ctype)
-        return (
-            value
-            if abs(weight) == 1
-            else value._replace(text=f"{abs(weight)} * {value.operand}", composite=True)
-        )
-
-    def _in_narrow_parts(self, terms: Sequence[Term]) -> list[Term]:
-        """Add up as many terms as possible in 32 bits, since small processors have no wider product."""
-        wide = [term for term in terms if abs(term[0]).bit_count() > 1 and sum_bits(0, [term]) > 32]
-        places = _NARROW_BITS - max(
-            (magnitude_bits(value.low, value.high) for _, value in wide), default=_NARROW_BITS
-        )
-        if self.unit.form == "fast" and places >= _MIN_DIGIT_BITS and product_cost(self.unit, 1).instructions:
-            # Long multiplication: the weights' low digits stay here, and the rest make a sum of their own.
-            highs = [(weight >> places, value) for weight, value in wide if weight >> places]
-            terms = [
-                (weight % 2**places if (weight, value) in wide else weight, value) for weight, value in terms
-            ]
-            terms = [
-                *(term for term in terms if term[0]),
-                *([(2**places, self._part("upper", highs))] if highs else []),
-            ]
-        kept, parts, room = [], [list[Term]()], 2**31 - 1
-        for weight, value in terms:
-            size = abs(weight) * max(-value.low, value.high, 1)
-            if size >= 2**31 or abs(weight) == 1:
-                kept.append((weight, value))
-                continue
-            if size > room:
-                parts, room = [*parts, []], 2**31 - 1
-            parts[-1].append((weight, value))
-            room -= size
-        return [*kept, *((1, self._part("part", part)) for part in parts if part)]
-
-    def _part(self, stem: str, terms: Sequence[Term]) -> Value:
-        ends = [sorted((weight * value.low, weight * value.high)) for weight, value in terms]
-        total = self.add_up(stem, 0, terms).within(*map(sum, zip(*ends, strict=True)))
-        return self.declare(stem, total) if total.composite else total
+        return meaning(self.graph, self.features, operand, bound, reached)
 
     def _reads(self, index: int) -> Sequence[int]:
         """Return the nodes whose values a node's expression takes."""
@@ -358,13 +235,13 @@ class FunctionBody:
     def _kept(self, index: int, value: Value) -> Value:
         """Give a value a variable, unless it is simple enough to be written where it is used."""
         node = self.graph[index]
-        is_inline = len(value.text) <= _MAX_INLINE_LENGTH and (
+        is_inline = len(value.text) <= MAX_INLINE_LENGTH and (
             node.op in (Op.AT_LEAST, Op.NOT, Op.BIT)
             or (node.op in (Op.SHIFT, Op.ALL) and self.fanouts[index] == 1 and index not in self.stems)
         )
         if is_inline or not (value.composite or node.op is Op.LOG):
             return value
-        return self.declare(self._stem_of(index), value, remark=self._remark(index))
+        return self.declare(self._stem_of(index), value, remark=remark(self.graph, self.features, index))
 
     def _stem_of(self, index: int) -> str:
         """Name a node's variable after its operation, and after the input if it depends on only one."""
@@ -377,25 +254,6 @@ class FunctionBody:
             field = _stem(self.inputs[self.graph[source].values[0]].text)
             stem = field if source == index else f"{field}_{stem}"
         return self.stems.get(index, stem)
-
-    def _remark(self, index: int, holds: bool = True) -> str:
-        """Say what a condition means in the user's units, or return "" if that adds nothing."""
-        node = self.graph[index]
-        if comparison := as_comparison(self.graph, index):
-            is_input = self.graph[comparison.operand].op is Op.INPUT
-            return self.meaning(*comparison[:2], comparison.reached == holds) if is_input else ""
-        if node.op is Op.NOT:
-            return self._remark(node.args[0], not holds)
-        comparisons = [as_comparison(self.graph, arg) for arg in node.args] if node.op is Op.ALL else []
-        spans: dict[int, tuple[int, int]] = {}
-        for each in comparisons:
-            if not (each and self.features and self.graph[each.operand].op is Op.INPUT):
-                return ""
-            low, high = spans.get(each.operand, self.graph[each.operand][-2:])
-            spans[each.operand] = (each.bound, high) if each.reached else (low, each.bound - 1)
-        texts = [_between(self.features[self.graph[at].values[0]], *span) for at, span in spans.items()]
-        text = " and ".join(filter(None, texts)) if all(texts) or len(texts) < 2 else ""
-        return f"not ({text})" if text and not holds else text
 
     def _expression(self, index: int) -> Value:
         node = self.graph[index]
@@ -437,6 +295,8 @@ class FunctionBody:
             case Op.SELECT:
                 ctype = arithmetic_type(node.low, node.high)
                 branches = [self.typed(self.values[arg], ctype) for arg in node.args[1:]]
+                if index == len(self.graph) - 1:
+                    branches = [b._replace(text=self.answer(b.low)) if b.is_constant else b for b in branches]
                 return choice(self.condition(first), *branches)
             case Op.SUM if node.values == (0, 1):
                 return self.values[first]
@@ -556,6 +416,7 @@ class FunctionBody:
         ):
             options.append(Option(self.unit.code(28, 9 * count - 5, ctype), in_loop))
         self.lines += [
+            "",
             f"/* The {'class with the ' * is_answer}highest score wins, and of equal ones the first. */",
             declaration(ctype, best.text, scores[0], is_const=count < 3)[0],
             f"{winner.ctype} {winner} = {position(0)};",
@@ -574,91 +435,6 @@ def varying_argument(graph: Graph, node: int) -> int | None:
     return min(args) if len(args) == 1 else None
 
 
-def sum_bits(offset: int, terms: Sequence[Term]) -> int:
-    """Return 16, 32, 64 or more: the signed bits that hold each product and each partial sum."""
-    low = high = offset
-    largest = abs(offset)
-    for weight, value in terms:
-        ends = weight * value.low, weight * value.high
-        low, high = low + min(ends), high + max(ends)
-        # A product may be taken with the weight's magnitude, and then be subtracted.
-        least, most = min(*ends, abs(weight) * value.low), max(*ends, abs(weight) * value.high)
-        largest = max(largest, ~low, high, ~least, most, abs(weight))
-    return max(16, 1 << largest.bit_length().bit_length())
-
-
-def type_of_bits(bits: int) -> str:
-    return arithmetic_type(0, 2 ** (bits - 1) - 1)
-
-
-def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[Term]) -> Cost:
-    """Estimate a weighted sum as straight code."""
-    size, steps, products = 0.0, 0.0, 0
-    for weight, _ in [*terms, *[(offset, None)] * bool(offset)]:
-        is_shift, is_byte = abs(weight).bit_count() == 1, abs(weight) < 256
-        size += 4.5 if abs(weight) == 1 else 6.5 if is_shift else 8.5 if is_byte else 12
-        steps += 2.2 if abs(weight) == 1 else 3.2 if is_shift else 4.4
-        products += not is_shift
-    ctype = type_of_bits(min(64, sum_bits(offset, terms)))
-    cost = unit.code(size - 2, steps - 1, ctype)
-    return cost.plus(product_cost(unit, products)) if ctype == "int64_t" and products else cost
-
-
-def product_cost(unit: TranslationUnit, count: float) -> Cost:
-    """Estimate what so many products of 64 bits take beyond those of 32, which is a library call on some."""
-    is_call = count and unit.style.device in (None, "cortex-m0", "avr")
-    return unit.code(_WIDE_PRODUCT_BYTES, 26 * count, "int32_t") if is_call else Cost()
-
-
-def remarked(statement: str, remark: str) -> list[str]:
-    """Write a statement, with a comment beside it or else above it."""
-    lines = wrapped(statement)
-    if remark and len(lines) == 1 and len(statement + remark) < _MAX_INLINE_LENGTH * 2 // 3:
-        return [f"{statement} /* {remark} */"]
-    return [*commented(remark), *lines]
-
-
 def _stem(text: str) -> str:
     """Name a local variable after the field that it is read from."""
     return as_word(text.rpartition(">")[2].rpartition(".")[2])
-
-
-def _between(feature: Feature, low: int, high: int) -> str:
-    """Say in the user's units that a feature's point lies in `low..high`, or "" if the C says as much."""
-    name, is_missing, high = in_comment(feature.name), high > feature.high, min(high, feature.high)
-    if low > high:
-        return f"{name} is missing"
-    if feature.categories:
-        inside, outside = (
-            feature.categories[low : high + 1],
-            feature.categories[:low] + feature.categories[high + 1 :],
-        )
-        verb, named = (
-            ("is", inside) if 0 < len(inside) <= len(outside) or not outside else ("is not", outside)
-        )
-        text = (
-            f"{name} {verb} {' or '.join(map(in_comment, named))}"
-            if len(named) <= _MAX_CATEGORIES_NAMED
-            else ""
-        )
-    elif (low, high) == (feature.low, feature.high):
-        text = f"{name} is not missing"
-    elif (feature.origin, feature.step) == (0, 1) and not (feature.wire.floating or feature.missing):
-        text = ""
-    else:
-        above, below = (low > feature.low), (high < feature.high)
-        start, stop = _reading(feature, low), _reading(feature, high + 1)
-        text = (
-            f"{start} <= {name} < {stop}"
-            if above and below
-            else f"{name} >= {start}"
-            if above
-            else f"{name} < {stop}"
-        )
-    return f"{text} or missing" if text and is_missing else text
-
-
-def _reading(feature: Feature, point: int) -> str:
-    if feature.wire.floating:
-        return str(np.int32(point ^ (point >> 31 & 0x7FFF_FFFF)).view(np.float32))
-    return f"{feature.origin + feature.step * point:.12g}"

@@ -18,7 +18,7 @@ from itertools import accumulate
 import numpy as np
 
 from gatelearn.backends.c.arrays import listed
-from gatelearn.backends.c.body import FunctionBody, remarked
+from gatelearn.backends.c.body import FunctionBody
 from gatelearn.backends.c.expressions import (
     Value,
     arithmetic_type,
@@ -32,6 +32,7 @@ from gatelearn.backends.c.expressions import (
     size_of,
     unsigned_type,
 )
+from gatelearn.backends.c.statements import remarked
 from gatelearn.backends.c.tables import PackedTable, index
 from gatelearn.backends.c.tree_tables import Operands, TreeWalk, tree_walks
 from gatelearn.backends.c.trees import AdditiveEnsemble, EnsembleFinder, OperandTest, ScoringTree
@@ -182,7 +183,7 @@ class _EnsembleWriter:
         unit, costs = self.body.unit, []
         for tree, size in zip(self.ensemble.trees, sizes, strict=True):
             bounds = [split.condition.bound for split in tree.shape.splits]
-            each = 6.3 + 4 * sum(not 0 <= bound < 256 for bound in bounds) / len(bounds)
+            each = 5.2 + 4 * sum(not 0 <= bound < 256 for bound in bounds) / len(bounds)
             amounts = [amount for adds in tree.adds for amount in adds.values()]
             add = (
                 2
@@ -190,7 +191,7 @@ class _EnsembleWriter:
                 + 4 * sum(abs(at) > 255 for at in amounts) / len(amounts)
             )
             leaves, adds = (1 if tree.shape.is_clause else size + 1), len(amounts) / len(tree.adds)
-            costs.append(unit.code(each * size + 1.5 * (leaves - 1), 3.4 * tree.shape.mean_path + 1))
+            costs.append(unit.code(each * size + leaves - 1, 3.4 * tree.shape.mean_path + 1))
             stores = len(amounts) if len(tree.adds) < 2 + (leaves == 1) else adds * leaves
             costs.append(unit.code(add * stores, add / 2 * adds, self.ctype))
         return Cost().plus(*costs)

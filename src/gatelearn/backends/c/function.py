@@ -15,6 +15,8 @@ from gatelearn.backends.c.bit_sliced import gates_value
 from gatelearn.backends.c.body import FunctionBody
 from gatelearn.backends.c.ensembles import add_ensemble
 from gatelearn.backends.c.expressions import BOOL, choice, constant, loop
+from gatelearn.backends.c.layers import add_layers
+from gatelearn.backends.c.statements import Statements
 from gatelearn.backends.c.sums import add_units, find_units
 from gatelearn.backends.c.trees import EnsembleFinder
 from gatelearn.backends.c.writer import Array, TranslationUnit, Variable
@@ -43,6 +45,7 @@ def answer_lines(body: FunctionBody, ctype: str) -> list[str]:
         for node, macro in zip(body.graph[last].args, body.classes, strict=False):
             body.stems[node] = f"score_{macro.partition('_CLASS_')[2].lower() or macro}"
     if not _add_groups(body, [last], returns=True):
+        _introduce_scores(body)
         value, remark = body.last_use(last), body.meaning(last, 1, True)
         if value.ctype == BOOL:
             value = choice(value, *(constant(bit)._replace(text=body.answer(bit)) for bit in (1, 0)))
@@ -52,6 +55,19 @@ def answer_lines(body: FunctionBody, ctype: str) -> list[str]:
                 f"return {body.answer(value.low) if value.is_constant else body.converted(value, ctype)};"
             )
     return _using_input(body)
+
+
+def _introduce_scores(body: FunctionBody) -> None:
+    """Compute what the scores read, so that scores of straight code then stand side by side."""
+    graph, answer = body.graph, body.graph[-1]
+    scores = [arg for arg in answer.args if arg not in body.values and graph[arg].op is Op.SUM]
+    if body.unit.form != "plain" or answer.op not in (Op.ARGMAX, Op.AT_LEAST) or not scores:
+        return
+    if not any(map(body.reduction, scores)):
+        for source in sorted({arg for score in scores for arg in graph[score].args}):
+            body.value(source)
+        whose = "Each class's" if answer.op is Op.ARGMAX else "The"
+        body.lines += [""] * bool(body.lines) + [f"/* {whose} score is a weighted sum. */"]
 
 
 def array_lines(body: FunctionBody, nodes: Sequence[int], target: Array) -> list[str]:
@@ -88,7 +104,7 @@ def assignments(
     """
     body = new_body(unit, graph, inputs)
     body.names = unit.shared_locals
-    body.names |= FunctionBody(unit, (), ()).names
+    body.names |= Statements(unit).names
     nodes = graph[-1].args if graph[-1].op is Op.VECTOR else [len(graph) - 1]
     read = {inputs[node.values[0]].text: at for at, node in enumerate(graph) if node.op is Op.INPUT}
     stores = []  # the condition, whether it must hold, the target, and the node to store
@@ -175,8 +191,6 @@ def _add_groups(body: FunctionBody, outputs: Sequence[int], returns: bool) -> bo
             case _StageKind.SUMS:
                 add_units(body, {node: units[node] for node in members}, reads)
             case _StageKind.LAYERS:
-                from gatelearn.backends.c.layers import add_layers
-
                 add_layers(body, members)
     return False
 

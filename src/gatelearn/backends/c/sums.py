@@ -19,15 +19,7 @@ from gatelearn.backends.c.arrays import (
     in_place,
     reading_cost,
 )
-from gatelearn.backends.c.body import (
-    FunctionBody,
-    Term,
-    product_cost,
-    sum_bits,
-    sum_cost,
-    type_of_bits,
-    varying_argument,
-)
+from gatelearn.backends.c.body import FunctionBody, varying_argument
 from gatelearn.backends.c.expressions import (
     Value,
     arithmetic_type,
@@ -41,6 +33,7 @@ from gatelearn.backends.c.expressions import (
     storage_type,
     unsigned_type,
 )
+from gatelearn.backends.c.statements import Term, product_cost, sum_bits, sum_cost, type_of_bits
 from gatelearn.backends.c.tables import PackedTable, index
 from gatelearn.backends.c.writer import Array, Cost, Names, Option, commented
 from gatelearn.backends.text import in_comment

@@ -4,14 +4,14 @@ Splits are stored in one of two ways.
 
 - *Preorder*, for trees. A split records only how many splits lie under its first branch. That tells where the
   second branch starts, whether either is a leaf, and the position of each leaf, so no link is stored.
-- *Linked*, for clauses and decision diagrams. Each branch is the code of a leaf, or a move forward.
+- *Linked*, for small trees, clauses and decision diagrams. A branch is a leaf's code, or a move forward.
 
 A leaf's code stands for what it adds: one amount, a row with an amount for every tally, or a run of
 `(tally, amount)` pairs. Equal rows and runs are stored once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from gatelearn.backends.c.arrays import copied, in_place, listed
@@ -32,6 +32,7 @@ from gatelearn.backends.c.tables import PackedTable, Record, index
 from gatelearn.backends.c.trees import AdditiveEnsemble, OperandTest, ScoringTree, TreeShape
 from gatelearn.backends.c.writer import Array, Cost, Names, TranslationUnit
 
+_MAX_LINKED_TREES = 200  # splits
 _MAX_GROWTH = 2  # of the splits, when shared ones are written out for each parent
 
 # Writes the statement that adds an amount to a tally.
@@ -205,11 +206,10 @@ def tree_walks(unit: TranslationUnit, ensemble: AdditiveEnsemble, operands: Oper
         splits, leaves = _preorder(shapes, operands)
         table = PackedTable.of_rows(unit, "split", "operand bound below", splits, visits, "operand bound")
         yield from (_in_preorder(unit, operands, table, leaves, coding, visits) for coding in codings)
-    if written_out > stored or any(shape.is_clause for shape in shapes):
-        for coding in codings:
-            yield from (
-                _linked(unit, shapes, operands, coding, visits, by_depth) for by_depth in (False, True)
-            )
+    # Links take more bits than preorder, but a shorter loop.
+    if written_out > stored or stored <= _MAX_LINKED_TREES or any(shape.is_clause for shape in shapes):
+        for coding, by_depth in product(codings, (False, True)):
+            yield _linked(unit, shapes, operands, coding, visits, by_depth)
 
 
 def _preorder(
@@ -244,28 +244,37 @@ def _in_preorder(
     trees = PackedTable(unit, "tree", {"size": [len(order) - 1 for order in leaves], **coding.columns}, count)
 
     def write(array: Array, names: Names, add_to: AddTo) -> list[str]:
-        first, left, leaf = map(names.fresh, ("first", "remaining", "leaf"))
+        leaf, last = map(names.fresh, ("leaf", "last_leaf"))
         lines, tree = trees.load("tree", names, "The trees. `size` counts a tree's splits.")
         meaning = (
             "The splits of each tree, in preorder. `below` counts those under the branch where a test fails."
         )
         step, split = splits.load("at", Names(names), meaning)
-        below = index(split["below"]).operand
+        below, size = index(split["below"]).operand, index(tree["size"]).operand
         holds = operands.holds(array.at(index(split["operand"])), split["bound"])
-        skip = [f"at += {below} + 1u;", f"{leaf} += {below} + 1u;", f"{left} -= {below} + 1u;"]
-        step += [f"if ({holds}) {{", *indented(skip), "} else {", "  at++;", f"  {left} = {below};", "}"]
-        start = ["0u", "0u"] if count == 1 else [first, f"{first} + tree"]
-        lines += [
-            f"{ctype} {left} = {index(tree['size'])};",
-            f"{ctype} at = {start[0]};",
-            f"{ctype} {leaf} = {start[1]};",
+        skip = [f"at += {below};", f"{leaf} += {below} + 1u;"]
+        step += [
+            "at++;",
+            f"if ({holds}) {{",
+            *indented(skip),
+            "} else {",
+            f"  {last} = {leaf} + {below};",
+            "}",
         ]
-        lines += [f"{first} += {left};"] * (count > 1) + block(f"while ({left} > 0u)", step)
-        last, record = leaf_table.load(leaf, names, f"Each leaf's code, which is {coding.meaning}.")
-        lines += [*last, *coding.write(record["code"], tree, names, add_to)]
+        first = names.fresh("first_leaf") if count > 1 else "0u"
+        lines += [
+            "/* Each split narrows the range of leaves, until one is left. */",
+            f"{ctype} {leaf} = {first};",
+            f"{ctype} {last} = {f'{leaf} + ' * (count > 1)}{size};",
+            f"{ctype} at = {leaf}{' - tree' * (count > 1)};",
+            *[f"{first} = {last} + 1u;"] * (count > 1),
+            *block(f"while ({leaf} < {last})", step),
+        ]
+        loads, record = leaf_table.load(leaf, names, f"Each leaf's code, which is {coding.meaning}.")
+        lines += [*loads, *coding.write(record["code"], tree, names, add_to)]
         return block("", lines) if count == 1 else [f"{ctype} {first} = 0u;", *loop("tree", count, lines)]
 
-    code = unit.code(34 + 18 * (count > 1), 13 * visits + 10 * count)
+    code = unit.code(50 + 18 * (count > 1), 15 * visits + 12 * count)
     return TreeWalk(code.plus(splits.cost, leaf_table.cost, trees.cost, coding.cost), write)
 
 
@@ -283,7 +292,7 @@ def _linked(
         order = sorted(range(len(shape.splits)), key=shape.depths.__getitem__ if by_depth else None)
         moved = {old: new for new, old in enumerate(order)}
         for at, (test, if_true, if_false) in enumerate(map(shape.splits.__getitem__, order)):
-            moves = (codes[~to] if to < 0 else n_codes + moved[to] - at - 1 for to in (if_false, if_true))
+            moves = (codes[~to] if to < 0 else n_codes - 1 + moved[to] - at for to in (if_false, if_true))
             rows.append((*operands.numbered[test], *moves))
     firsts = [0, *accumulate(len(shape.splits) for shape in shapes[:-1])]
     ctype = unsigned_type(len(rows) + n_codes)
@@ -297,15 +306,16 @@ def _linked(
         lines, tree = trees.load("tree", names, "The trees. `first` is the position of a tree's root.")
         meaning = (
             f"The splits. A branch under {n_codes} is a leaf's code, which is {coding.meaning}. "
-            f"Any other, less {n_codes}, is the number of splits to skip."
+            f"Any other, less {n_codes - 1}, is how many splits to move on."
         )
         step, split = splits.load("at", Names(names), meaning)
         holds = operands.holds(array.at(index(split["operand"])), split["bound"])
         taken = choice(holds, *(split[name].cast(ctype) for name in ("if_true", "if_false")))
-        step = [f"at += {branch} - {n_codes}u;", *step, f"{branch} = {taken};", "at++;"]
-        lines += [f"{ctype} at = {index(tree['first'])};", f"{ctype} {branch} = {n_codes}u;"]
-        lines += [*block(f"while ({branch} >= {n_codes}u)", step), *coding.write(branch, tree, names, add_to)]
+        step = [f"at += {branch} - {n_codes - 1}u;", *step, f"{branch} = {taken};"]
+        lines += [f"{ctype} at = {index(tree['first'])};", f"{ctype} {branch} = {n_codes - 1}u;"]
+        lines += ["do {", *indented(step), f"}} while ({branch} >= {n_codes}u);"]
+        lines += coding.write(branch, tree, names, add_to)
         return block("", lines) if count == 1 else loop("tree", count, lines)
 
-    code = unit.code(30 + 12 * (count > 1), 12 * visits + 6 * count)
+    code = unit.code(16 + 16 * (count > 1), 9 * visits + 6 * count)
     return TreeWalk(code.plus(splits.cost, trees.cost, coding.cost), write)
