@@ -41,7 +41,6 @@ def test_the_module_is_clean_gives_pythons_answers_and_is_proved(shape, tmp_path
     [
         ("reg_earlier <= 15'd7", "reg_earlier <= 15'd6"),
         ("reg_most <= 8'd0;\n        reg_rises", "reg_most <= 8'd1;\n        reg_rises"),
-        ("$signed(16'd2000)", "$signed(16'd2002)"),
         (" && advance;", ";"),
         ("m_valid && m_ready", "m_valid || m_ready"),
     ],

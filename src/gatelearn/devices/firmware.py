@@ -1,8 +1,8 @@
 """Measure any circuit's C on a microcontroller: a classifier's by the call, and a stream's by the sample.
 
 A stream's flash is all that `init`, `push` and `finish` link, and its static RAM is its state. Its mean is
-over noise, for whole hops once answers have begun, or for a clip of one second. So it includes the share of
-the features and the classifier.
+over whole hops of noise, once answers have begun, so it includes the share of the features and the
+classifier. For clips, that share is one `finish` a second.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,7 +57,7 @@ def measure_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str,
     if not (stream := circuit.stream):
         return measure_firmware(device, circuit, style, sources)
     warm_up = stream.window or 0
-    length = warm_up + stream.hop * -(-_MEAN_SAMPLES // stream.hop) if warm_up else typical_length(stream)
+    length = warm_up + stream.hop * -(-_MEAN_SAMPLES // stream.hop)
     signals = [
         noise(stream, length, np.random.default_rng(0), _LOUDNESS),
         *stress_signals(stream, _STRESS_SAMPLES),
@@ -66,8 +66,9 @@ def measure_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str,
     is_counted = calls != _Call.INIT if stream.is_clip else calls == _Call.PUSH
 
     def spread(counts: NDArray[np.int64]) -> dict[str, float]:
-        total = counts[is_counted][warm_up : length + stream.is_clip].sum()
-        return {"mean": round(float(total / (length - warm_up)), 1), "worst": int(counts[is_counted].max())}
+        own = counts[is_counted]
+        finish = own[length] / typical_length(stream) if stream.is_clip else 0
+        return {"mean": round(float(own[warm_up:length].mean() + finish), 1), "worst": int(own.max())}
 
     return {
         "part": PARTS[device],

@@ -56,7 +56,7 @@ def fold_sums(stream: Stream, box: Box, graph: Graph, scores: Scores | None) -> 
         Register(f"sum{at}", 0, sum(map(abs, graph[index].values[1:])) << steps, 0, "a sum of the classifier")
         for at, index in enumerate(sums)
     ]
-    ends = [end for each in (*totals, *(graph[index] for index in sums)) for end in (each.low, each.high)]
+    ends = [*(total.high for total in totals), *(end for index in sums for end in graph[index][-2:])]
     if max(map(abs, ends)).bit_length() > _MAX_BITS:
         return None
     registers = (*stream.registers, *shifting, *totals)

@@ -86,7 +86,7 @@ def stress_signals(stream: Stream, samples: int) -> list[Points]:
         else:
             signals.append(square(halves[turn // 2 % len(halves)], turn // 2 < len(halves)))
     signals = signals[: max(2, samples // length)]
-    if stream.is_clip:  # one is long enough for whatever saturates, and the others end anywhere in a hop
+    if stream.is_clip:  # they end anywhere in a hop
         signals = [signal[: max(1, length - at % stream.hop)] for at, signal in enumerate(signals)]
-        signals.append(np.concatenate(signals[: 1 + len(signals) // 8]))
-    return signals
+    # One more is long enough for whatever saturates.
+    return [*signals, np.concatenate(signals[: len(signals) // 8])] if len(signals) >= 16 else signals

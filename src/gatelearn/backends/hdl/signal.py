@@ -152,6 +152,8 @@ class _Wires:
                 return f"!{cut(args[0], 1)}"
             case Op.ALL:
                 return " && ".join(cut(arg, 1) for arg in args)
+            case Op.BIT if graph[node.args[0]].low == 0:
+                return cut(args[0], 1, node.values[0])
             case Op.BIT:
                 code = _Net(f"{net.name}_code", node.values[0] + 1, False)
                 self.wire(code, self.plus(args[0], -graph[node.args[0]].low, code.bits))
