@@ -99,16 +99,3 @@ def statically_quantised(content, rows, folder, form="QDQ", activations="QUInt8"
         folder / "float.onnx", folder / "int8.onnx", Reader(), per_channel=per_channel, **options
     )
     return (folder / "int8.onnx").read_bytes()
-
-
-def quantised(seed):
-    """Has 16 inputs and `2 + seed` classes, with 4-bit activations between whole weights."""
-    draw = np.random.default_rng(seed).integers
-    layers = [
-        ("MatMul", draw(-9, 10, (16, 3)) * 1.0),
-        ("QuantizeLinear", 2.0, np.int8(1)),
-        ("Clip", np.int8(-8), np.int8(7)),
-        ("DequantizeLinear", 2.0, np.int8(1)),
-        ("MatMul", draw(-3, 4, (3, 2 + seed)) * 1.0),
-    ]
-    return OnnxModel(chain((16,), layers), "scores")

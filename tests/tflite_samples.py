@@ -4,8 +4,6 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from gatelearn.wrappers.tflite_model import TfliteModel
-
 TYPES = {"float32": 0, "int32": 2, "uint8": 3, "int8": 9}
 SAME, VALID, RELU, RELU6 = 0, 1, 1, 3
 
@@ -138,11 +136,3 @@ def keyword_spotter(shape=(6, 5, 1), width=4, classes=4, blocks=1):
     image = build.pool("AVERAGE", image, build.shape(image)[1:3], 1)
     flat = build.add("RESHAPE", [image, build.numbers([-1, width])], [1, width])
     return build.content(build.softmax(build.dense(flat, classes)))
-
-
-def small_classifier(seed):
-    """Has 16 float inputs and `2 + seed` classes."""
-    build = Builder((4, 4, 1), "float32", seed)
-    image = build.add("QUANTIZE", [build.input], None, (1 / 127, -60))
-    pooled = build.pool("MAX", build.conv(image, 1, (3, 3), padding=VALID), (2, 1), 1)
-    return TfliteModel(build.content(build.softmax(build.dense(pooled, 2 + seed))))

@@ -14,7 +14,7 @@ nodes, for gates and proofs.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from gatelearn.ir.box import Box
 from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op
 from gatelearn.limits import check_gates
+from gatelearn.runtime.arrays import row_chunks
 
 Integers = NDArray[np.int64]
 
@@ -40,7 +41,7 @@ def integers(*values: int) -> Integers:
 
 def periodic(parameter: NDArray[Any], size: int) -> Integers:
     """Return a periodic parameter's entry for each of `size` outputs."""
-    return np.asarray(parameter[np.arange(size) % len(parameter)])
+    return np.tile(parameter, -(-size // len(parameter)))[:size]
 
 
 def shortest_period(values: NDArray[Any]) -> int:
@@ -85,7 +86,9 @@ class Rescale(NamedTuple):
         products = sums * multiplier
         if self.when:
             products += nudge * (sums < 0 if self.when is Nudge.IF_NEGATIVE else products >> shift & 1)
-        return (products + offset >> shift).clip(0, self.high - self.low) + self.low
+        products += offset
+        products >>= shift
+        return products.clip(0, self.high - self.low, out=products) + self.low
 
     def node(self, graph: GraphBuilder, total: int, at: int) -> int:
         multiplier, offset, shift, nudge = (int(each[at % len(each)]) for each in self[2:6])
@@ -235,12 +238,12 @@ class Layer:
             return 2
         return self.rows.kernel * self.columns.kernel * self.channels // self.groups
 
-    @property
+    @cached_property
     def kernels(self) -> Integers:
         """The weights, of shape (groups, filters of a group, terms)."""
         return periodic(self.weights, self.filters * self.terms).reshape(self.groups, -1, self.terms)
 
-    @property
+    @cached_property
     def windows(self) -> Integers:
         """The indices of the windows' inputs in the joined arrays, of shape (groups, positions, terms)."""
         if self.accumulation is Accumulation.ADD:
@@ -258,24 +261,31 @@ class Layer:
 
     def accumulate(self, *arrays: NDArray[np.integer]) -> Integers:
         """Return the accumulators of shape (rows, size)."""
-        inputs = np.hstack([*arrays, np.full((len(arrays[0]), 1), self.padding)])
-        windows, kernels = self.windows, self.kernels
+        windows, kernels, count = self.windows, self.kernels, len(arrays[0])
         # BLAS is far quicker than NumPy's integer products, and exact while the sums fit its mantissa.
-        largest = int(np.abs(inputs).max(initial=1)) * int(np.abs(kernels).sum(axis=2).max())
+        reach = max(
+            1,
+            abs(self.padding),
+            *(max(-int(each.min(initial=0)), int(each.max(initial=0))) for each in arrays),
+        )
+        largest = reach * int(np.abs(kernels).sum(axis=2).max())
         dtype = np.float32 if largest < _EXACT_IN_FLOAT32 else float if largest < _EXACT_IN_FLOAT64 else int
-        factors, found = kernels.swapaxes(1, 2).astype(dtype), np.empty((len(inputs), self.size), np.int64)
-        count = max(1, _CELLS_AT_ONCE // windows.size)
-        for start in range(0, len(inputs), count):
-            # [group, position, term, row], so that gathering copies whole runs of rows
-            gathered = np.ascontiguousarray(inputs[start : start + count].T, dtype)[windows]
+        inputs = np.concatenate(
+            [*arrays, np.full((count, 1), self.padding)], 1, dtype=dtype, casting="unsafe"
+        )
+        factors, found = kernels.astype(dtype), np.empty((count, self.size), np.int64)
+        places = windows[0] if self.groups == 1 else np.ascontiguousarray(windows.T)
+        for rows in row_chunks(count, windows.size, items=_CELLS_AT_ONCE):
+            gathered = inputs[rows].take(places, axis=1)
             if self.accumulation is Accumulation.MAX:
-                sums = gathered.max(axis=2, keepdims=True)
-            elif self.terms == 1:
-                sums = gathered * factors.swapaxes(1, 2)[:, None]
+                sums = gathered.max(axis=2 if self.groups == 1 else 1)
+            elif self.groups == 1:
+                sums = gathered.reshape(-1, self.terms) @ factors[0].T
             else:
-                sums = factors.swapaxes(1, 2)[:, None] @ gathered
-            found[start : start + count] = sums.transpose(3, 1, 0, 2).reshape(-1, self.size)
-        return found + periodic(self.bias, self.size)
+                sums = np.einsum("rtpg,tgf->rpgf", gathered, np.ascontiguousarray(factors.transpose(2, 0, 1)))
+            found[rows] = sums.reshape(-1, self.size)
+        found += periodic(self.bias, self.size)
+        return found
 
     def sum_bounds(self, low: Integers | int, high: Integers | int) -> tuple[Integers, Integers]:
         """Bound each accumulator, given the bounds of all the joined inputs or of each."""
