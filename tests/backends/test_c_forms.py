@@ -176,7 +176,7 @@ def test_the_run_of_many_forms_can_fail(tmp_path):
     ("family", "for_size", "for_speed"),
     [
         ("forest", "in preorder", "return MODEL_CLASS_2;"),
-        ("boosted", "in preorder", "return MODEL_CLASS_0;"),
+        ("boosted", "splits to move on", "return MODEL_CLASS_0;"),
         ("unsure", "? MODEL_CLASS_UNSURE", "? MODEL_CLASS_UNSURE"),
         ("regression", "rank_of", "} else if ("),
         ("network", "sum", " -= "),

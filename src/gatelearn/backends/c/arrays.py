@@ -49,6 +49,10 @@ class Scaling(NamedTuple):
     def of(cls, graph: Graph, base: int) -> "Scaling":
         return cls(base, *graph[base][-2:], *graph[base][-2:])
 
+    def _moved(self, move: Callable[[int], int]) -> "Scaling":
+        least, most, low, high = map(move, self[1:5])
+        return self._replace(least=least, most=most, low=low, high=high)
+
     def then(self, graph: Graph, step: int) -> "Scaling | None":
         """Add the node `step`, whose one argument that is no constant is this value, or return None."""
         node, ends = graph[step], self[1:5]
@@ -57,10 +61,9 @@ class Scaling(NamedTuple):
             return None
         if node.op is Op.SHIFT:
             places = min(node.values[0], magnitude_bits(self.least, self.most))
-            moved = Scaling(self.base, *(end >> places for end in ends), *self[5:])  # type: ignore[arg-type]
-            return moved._replace(places=self.places + places)
+            return self._moved(lambda end: end >> places)._replace(places=self.places + places)
         if node.op is Op.SUM and node.values[1:] == (1,) and not (self.of_magnitude and node.values[0]):
-            moved = Scaling(self.base, *(end + node.values[0] for end in ends), *self[5:])  # type: ignore[arg-type]
+            moved = self._moved(lambda end: end + node.values[0])
             return moved._replace(offset=self.offset + (node.values[0] << self.places))
         if node.op in (Op.MAX, Op.MIN) and bound is not None:
             nearer = max if node.op is Op.MAX else min
@@ -265,7 +268,7 @@ def _used(body: FunctionBody, fields: Array) -> Array:
 
 def _field_scaling(body: FunctionBody, node: int, fields: Array) -> Scaling | None:
     """Describe a node as a scaling of an input field, or return None if it is not one."""
-    graph, steps = body.graph, []
+    graph, steps = body.graph, list[int]()
     while (inner := varying_argument(graph, node)) is not None and graph[node].op in (
         Op.SHIFT,
         Op.SUM,

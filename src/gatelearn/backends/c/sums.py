@@ -228,9 +228,8 @@ def _dense(
                 "at"
             )
         else:
-            remarks = (
-                body.classes if tuple(layer) == graph[-1].args and len(body.classes) == len(layer) else ()
-            )
+            are_classes = tuple(layer) == graph[-1].args and len(body.classes) == len(layer)
+            remarks = list(body.classes) * are_classes
             comment = "The weights: a row for each unit, and a column for each operand."
             weight = unit.table("weights", weights.values, comment, columns=width, remarks=remarks).at(
                 "unit", "at"
