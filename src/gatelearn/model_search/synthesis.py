@@ -81,6 +81,10 @@ class CandidateSynthesiser:
         """Return a model's own estimates, or those of `refine`."""
         return self._estimates[id(model)][1] if id(model) in self._estimates else self.budget.estimates(model)
 
+    def is_final(self, model: CandidateModel, unit: Unit) -> bool:
+        """Return whether `refine` would leave the estimate in that unit as it is."""
+        return unit in ("gates", "luts") or id(model) in self._estimates
+
     def refine(self, model: CandidateModel) -> bool:
         """If the C is limited, get the C writer's slower estimates. Return whether they are new."""
         if not self.budget.counts_c or id(model) in self._estimates:
@@ -257,6 +261,10 @@ class _SizeRatios:
                 self._shared[unit] = min(self._shared[unit], ratio)
 
     def _ratio(self, candidate: ScoredCandidate, unit: Unit) -> float:
+        if not self._synthesiser.is_final(
+            candidate.model, unit
+        ):  # What was learned holds for other estimates.
+            return self._shared[unit]
         return self._missed.get((candidate.recipe.family, unit), self._shared[unit])
 
 
