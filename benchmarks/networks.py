@@ -52,7 +52,7 @@ def rows_for(file: Path) -> Any:
 
 
 def outputs_of(file: Path, rows: Any) -> Any:
-    """Run the model on LiteRT's reference kernels, in qonnx, or in a default ONNX Runtime session."""
+    """Run the model on LiteRT's reference kernels, in qonnx, or in ONNX Runtime."""
     if file.suffix == ".tflite":
         interpreter = reference_interpreter(file.read_bytes())
         (port,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
@@ -65,6 +65,8 @@ def outputs_of(file: Path, rows: Any) -> Any:
         return qonnx_executor(proto)(rows)[proto.graph.output[0].name]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if "qcdq" in file.name:  # the optimiser would round its float biases, which changes the model
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if "qdq" in file.name:  # or its sums saturate on x86 processors without VNNI
         options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(file, options)

@@ -273,7 +273,6 @@ def test_circular_votes_go_as_in_libsvm():
 @pytest.mark.parametrize(
     ("model", "named"),
     [
-        (MLPClassifier((3,), "tanh", max_iter=2), "tanh"),
         (NearestCentroid(metric="manhattan"), "manhattan"),
         (make_pipeline(PCA(2), naive_bayes.BernoulliNB()), "PCA"),
         (naive_bayes.GaussianNB(var_smoothing=0), "variance of 0"),

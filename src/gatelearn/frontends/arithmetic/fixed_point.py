@@ -91,7 +91,9 @@ def plan_fixed_point(route: str, network: FloatNetwork, decision: Decision) -> P
         if network.only == "c" or (network.only is None and len(network.layers) == 1):
             with suppress(Unsupported):  # its sums are wider, and may not fit
                 for_c = in_form(margin, whole=True)
-        if for_c and network.only == "c" and for_c.margin <= max(margin, _MAX_ERROR_RATIO * for_c.floor):
+        if for_c and for_c.margin - for_c.floor > margin:  # 64 bits were too few for it
+            for_c = None
+        if for_c and network.only == "c" and (for_c.margin <= margin or for_c.floor >= margin):
             return for_c
         found = in_form(margin, whole=False)
         is_as_good = for_c and for_c.margin <= max(margin, found.margin)
