@@ -64,6 +64,8 @@ def final_model(draw):
 
 def encoded(draw, table):
     """The everyday table: an encoder on the categories, and an imputer and perhaps more on the numbers."""
+    if table.container == "list":  # an encoder that was fitted on a list's objects takes no array of floats
+        table.container = "array"
     first, *others = [f"c{at}" if table.container == "frame" else at for at in range(len(table.dtypes))]
     encoders = {
         "one-hot": preprocessing.OneHotEncoder(handle_unknown="ignore"),

@@ -143,7 +143,7 @@ TREES = {"n_estimators": 3, "random_state": 0}
         (make_pipeline(KNNImputer(), LinearSVC()), "KNNImputer"),
         (make_pipeline(Nystroem(n_components=5), LinearSVC()), "Nystroem"),
         (make_pipeline(QuantileTransformer(), LinearSVC()), "QuantileTransformer"),
-        (CalibratedClassifierCV(LinearSVC(), method="isotonic", cv=2), "CalibratedClassifierCV"),
+        (CalibratedClassifierCV(LinearSVC(), method="isotonic", cv=2), "IsotonicRegression"),
         (KMeans(2), "KMeans"),
         (RandomForestClassifier(oob_score=True, **TREES), "RandomForestClassifier.oob_decision_function_"),
         (HuberRegressor(), "HuberRegressor.outliers_"),

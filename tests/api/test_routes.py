@@ -4,7 +4,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
@@ -71,11 +71,11 @@ def test_floating_point_scores_on_a_wide_box_are_bounded(logistic, tmp_path):
 
 def test_what_no_route_can_finish_is_refused_with_its_cause(logistic):
     box = gl.Box.from_data(WINE[0])
-    squares = make_pipeline(PolynomialFeatures(), LinearRegression()).fit(*WINE)
+    normalised = make_pipeline(Normalizer(), LinearRegression()).fit(*WINE)
     with pytest.raises(InputError, match=r"KNeighborsClassifier.*about 2\^\d+ points.*fewer bits"):
         gl.compile(KNeighborsClassifier().fit(*WINE), box)
-    with pytest.raises(InputError, match="PolynomialFeatures"):
-        gl.compile(squares, box, step=1)
+    with pytest.raises(InputError, match="Normalizer"):
+        gl.compile(normalised, box, step=1)
     with pytest.raises(InputError, match="only enumeration is exact"):
         gl.compile(logistic, box, tolerance=0)
     with pytest.raises(InputError, match="unfitted LogisticRegression"):

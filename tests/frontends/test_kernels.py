@@ -260,8 +260,8 @@ def test_too_much_is_refused_before_splitting(ranges, step, reason):
 
 def test_compile_says_why_a_box_is_refused():
     box = gl.Box([(0, 100)] * 16)
-    with pytest.raises(InputError, match=r"SVC\(kernel='rbf'\) reads 112 bits.*fewer bits"):
-        gl.compile(SVC().fit(*data(box)), box)
+    with pytest.raises(InputError, match=r"SVC\(kernel='poly'\) reads 112 bits.*fewer bits"):
+        gl.compile(SVC(kernel="poly").fit(*data(box)), box)
 
 
 @pytest.mark.parametrize(("limit", "reason"), [("MAX_CELLS", "sub-boxes"), ("MAX_NODES", "nodes")])

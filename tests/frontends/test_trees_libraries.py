@@ -7,7 +7,7 @@ from sklearn import ensemble, tree
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import Normalizer
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
 import gatelearn as gl
@@ -135,15 +135,13 @@ def test_early_stopping_drops_the_later_trees():
     ("model", "named"),
     [
         (ensemble.GradientBoostingRegressor(init=LinearRegression(), **FEW), "init=LinearRegression"),
-        (ensemble.HistGradientBoostingRegressor(loss="poisson", **HISTOGRAM), "poisson"),
-        (XGBRegressor(objective="count:poisson", **XGB), "count:poisson"),
+        (XGBRegressor(objective="survival:cox", **XGB), "survival:cox"),
         (XGBRegressor(booster="gblinear", **FEW), "gblinear"),
         (XGBClassifier(multi_strategy="multi_output_tree", **XGB), "multi_output_tree"),
-        (LGBMClassifier(objective="multiclassova", **LGBM), "multiclassova"),
         (LGBMClassifier(pred_early_stop=True, **LGBM), "pred_early_stop"),
         (LGBMRegressor(linear_tree=True, **LGBM), "linear_tree"),
         (LGBMRegressor(reg_sqrt=True, **LGBM), "reg_sqrt"),
-        (make_pipeline(PolynomialFeatures(), tree.DecisionTreeRegressor()), "PolynomialFeatures"),
+        (make_pipeline(Normalizer(), tree.DecisionTreeRegressor()), "Normalizer"),
     ],
 )
 def test_what_cannot_be_translated_is_named(model, named):

@@ -13,7 +13,7 @@ from functools import reduce
 import numpy as np
 from scipy.special import logit
 
-from gatelearn.frontends import reals
+from gatelearn.frontends import reals, svm
 from gatelearn.frontends.adapter import LARGEST_OUTPUT, ModelAdapter
 from gatelearn.frontends.arithmetic.fixed_point import plan_fixed_point
 from gatelearn.frontends.arithmetic.network import Argmax, FloatNetwork, OneVsOneVotes, RoundedScore
@@ -55,6 +55,7 @@ Decide = Callable[[GraphBuilder, float], tuple[int, float, float | None]]  # the
 _FINEST_MARGIN = 2.0**-40
 _TINY_PROBABILITY = 1e-30  # float32 holds less only roughly
 _EXACT_VOTE_BITS = 40
+_MAX_POINTS_ENUMERATED = 2**24
 _LINEAR_FIELDS = """classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform
     targets"""
 _DETECTORS = ("EllipticEnvelope", "IsolationForest", "OneClassSVM", "SGDOneClassSVM")
@@ -357,8 +358,24 @@ def _median(adapter: ModelAdapter, plan_member: PlanMember) -> Plan:
     return _joined(adapter, list(map(plan_member, own)), combine, leads)
 
 
-def kernel_plan(adapter: ModelAdapter) -> Plan:
-    """Plan an SVM with the RBF kernel as sums, on a box that is too large for branch and bound."""
+def kernel_svm_plan(adapter: ModelAdapter) -> Plan | None:
+    """Plan a kernel SVM exactly, by branch and bound, or else an RBF kernel on a large box as sums."""
+    try:
+        return svm.plan(adapter)
+    except Unsupported as cause:
+        if (
+            adapter.covers_ports
+            or adapter.final.kernel != "rbf"
+            or adapter.box.size <= _MAX_POINTS_ENUMERATED
+        ):
+            raise
+        try:
+            return _kernel_sums(adapter)
+        except Unsupported as other:
+            raise Unsupported("; ".join(dict.fromkeys(map(str, (cause, other))))) from None
+
+
+def _kernel_sums(adapter: ModelAdapter) -> Plan:
     model = adapter.final
     if sklearn_name(model) == "OneClassSVM":
         return _detector(adapter)

@@ -49,13 +49,13 @@ def register_front_end(plan: FrontEnd) -> FrontEnd:
 
 def _built_in() -> list[FrontEnd]:
     # These load much of scikit-learn, which a command that translates nothing should not wait for.
-    from gatelearn.frontends import arithmetic, cascade_classifier, decisions, svm, terms, tsetlin
+    from gatelearn.frontends import arithmetic, cascade_classifier, decisions, terms, tsetlin
     from gatelearn.frontends.trees import family as trees
 
     return [
         tsetlin.plan,
         trees.plan,
-        partial(svm.plan, as_sums=decisions.kernel_plan),
+        decisions.kernel_svm_plan,
         partial(decisions.plan, plan_member=plan_for),
         partial(terms.through_terms, arithmetic.plan),
         partial(cascade_classifier.plan, plan_stage=plan_for),

@@ -4,21 +4,14 @@
 then follows the size of the decision boundary, and not that of the box.
 """
 
-from collections.abc import Callable
-
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.plan import Plan, Unsupported, refuse_unknown_settings
 
-_MAX_POINTS_ENUMERATED = 2**24
 
-
-def plan(adapter: ModelAdapter, as_sums: Callable[[ModelAdapter], Plan]) -> Plan | None:
-    """Plan the translation of a kernel SVM, or return None for another model.
-
-    `as_sums` plans the RBF kernel with a margin, for a large box that cannot be split.
-    """
+def plan(adapter: ModelAdapter) -> Plan | None:
+    """Plan the translation of a kernel SVM, or return None for another model."""
     final = adapter.final
     if type(final) not in (SVC, NuSVC, SVR, NuSVR, OneClassSVM) or final.kernel == "linear":
         return None
@@ -30,14 +23,6 @@ def plan(adapter: ModelAdapter, as_sums: Callable[[ModelAdapter], Plan]) -> Plan
 
     from gatelearn.frontends.svm.branch_and_bound import Cells, block_depth, build_bdd
 
-    try:
-        cells = Cells(adapter)
-        depth = block_depth(cells)
-    except Unsupported as cause:
-        if final.kernel != "rbf" or adapter.box.size <= _MAX_POINTS_ENUMERATED:
-            raise
-        try:
-            return as_sums(adapter)
-        except Unsupported as second:
-            raise Unsupported(str(cause) if str(cause) == str(second) else f"{cause}; {second}") from None
+    cells = Cells(adapter)
+    depth = block_depth(cells)
     return Plan("kernel SVM", lambda _: build_bdd(cells, depth), gives_bdd=True)
