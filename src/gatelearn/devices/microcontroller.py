@@ -2,7 +2,7 @@
 
 Cortex-M and RISC-V programs are compiled by Zig's Clang and run in the Unicorn emulator, which counts
 instructions but not cycles. Their stack use is found by painting the stack. The ATmega328P is compiled by
-avr-gcc and run in simavr, which counts cycles too. The user's own GCC or Clang may stand in for either.
+avr-gcc and run in simavr, which counts cycles too. The user's own GCC may stand in for either.
 `run_on` takes any C, and `measure_firmware` a bundle's.
 """
 
@@ -135,8 +135,8 @@ def run_on(
     rows : an array with one row per call. `entry` gets a pointer to the row's raw bytes, so the dtype must be
         the one that the C reads.
     optimize : "size" for -Os, or "speed" for -O2.
-    cc : the command of a GCC or Clang for that device, such as "arm-none-eabi-gcc", with any options. These
-        come last, so they may change the level of optimisation.
+    cc : the command of a GCC for that device, such as "arm-none-eabi-gcc", with any options. These
+        come last, so they may change the level of optimisation, or add "-lm -lc" on a 32-bit core.
 
     Returns
     -------
@@ -159,10 +159,12 @@ def run_on(
     if device == "avr":
         with workspace(sources) as folder:
             return _run_avr(folder, _command(cc or "avr-gcc", [*_AVR_OPTIONS, *arguments, "-lm"]), packed)
-    support = {"gatelearn-memory.ld": program("memory.ld"), "gatelearn-maths.c": program("maths.c")}
+    support = {f"gatelearn-{name}": program(name) for name in ("memory.ld", "memory.c", "maths.c")}
     arguments.append("-Wl,-T,gatelearn-memory.ld")
     if cc:
-        command = _command(cc, [*_CORES[device].options, "-nostartfiles", *arguments, "-lm"])
+        command = _command(
+            cc, [*_CORES[device].options, "-nostdlib", *arguments, "gatelearn-memory.c", "-lgcc"]
+        )
     else:
         command = [*_zig_cc(_CORES[device]), *arguments, "gatelearn-maths.c"]
     with workspace({**sources, **support}) as folder:
