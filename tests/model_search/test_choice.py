@@ -72,7 +72,7 @@ def chosen_gates(*points, weights=None):
     """Each point is (gates, errors in 10,000 rows), and then any recalls."""
     candidates = [
         wrong_on(slice(errors))._replace(
-            model=SimpleNamespace(gates=gates), recalls=np.array(recalls or [0.9, 0.9])
+            model=SimpleNamespace(gates=gates), recalls=np.array(recalls or [1 - errors / 1e4] * 2)
         )
         for gates, errors, *recalls in points
     ]
@@ -81,7 +81,7 @@ def chosen_gates(*points, weights=None):
 
 
 def test_each_doubling_of_size_must_earn_its_price():
-    assert chosen_gates((500, 1100), (2000, 1000), (64_000, 900)) == 2000
+    assert chosen_gates((500, 1150), (2000, 1000), (64_000, 900)) == 2000
     assert chosen_gates((500, 1050), (2000, 1000)) == 500
     assert chosen_gates((500, 60), (2000, 10)) == 2000  # the same half point, where errors are rare
     assert chosen_gates((100, 1), (30_000, 0), (60_000, 0)) == 100
@@ -92,3 +92,10 @@ def test_recall_decides_only_close_calls_and_only_under_plain_accuracy():
     assert chosen_gates((99, 1000, 0.91, 0.6), close) == 100
     assert chosen_gates((99, 1000, 0.91, 0.6), far) == 99
     assert chosen_gates((99, 1000, 0.91, 0.6), close, weights=np.linspace(0, 2e-4, 10_000)) == 99
+
+
+def test_a_promoted_trial_runs_next_unless_its_family_is_left_out():
+    schedule = Schedule({"a": [Trial({}, 1.0)] * 5, "b": []}, 1)
+    schedule.promote("b", Trial({}, 2.0))
+    schedule.promote("c", Trial({}, 2.0))
+    assert [family for family, _ in schedule.take(3, 100, {"a": 0.9, "b": 0.1})] == ["b", "a"]

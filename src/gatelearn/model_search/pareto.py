@@ -29,12 +29,12 @@ Item = TypeVar("Item")
 ABOUT_AS_SMALL = 1.1  # Sizes within this ratio count as equal, so the better score wins.
 # To find classes that the choice misses, a model may have this many times its gates, plus so many per class.
 _CLASS_FACTOR, _CLASS_GATES = 2, 40
-# Twice the gates must gain this times `sqrt(error * (1 - error))` in accuracy: 0.36 points at 10% errors.
-_PRICE_OF_CLASSES = 0.012
+# Twice the gates must gain this times `sqrt(error * (1 - error))` in accuracy: 0.6 points at 10% errors.
+_PRICE_OF_CLASSES = 0.02
 _PRICE_OF_OTHER_TASKS = 0.006  # in the objective's own points; for numbers it is 3% of the RMSE
 _FREE_GATES = 30  # are added to every size, since halving a handful of gates is worth nothing
 # Among candidates within so many doublings' price of the best value, mean recall has this share of the score.
-_CLOSE_DOUBLINGS, _RECALL_SHARE = 4, 0.25
+_CLOSE_DOUBLINGS, _RECALL_SHARE = 4, 0.3
 _RECALL_STEP = 0.2  # the difference in recall that counts as gaining or losing a class
 
 
@@ -43,10 +43,6 @@ class ScoreTolerance(NamedTuple):
 
     standard_errors: float  # of the paired difference
     score: float  # in accuracy, from 0 to 1
-
-
-# The best of a few hundred equally good models leads by over two standard errors, by chance alone.
-WITHOUT_BUDGET = ScoreTolerance(3, 0.01)
 
 
 # A user who gives a budget wants it spent, so a smaller model must be very nearly as good.

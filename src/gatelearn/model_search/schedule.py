@@ -3,8 +3,9 @@
 Each trial has a cost in seconds, which comes from a formula and never from a clock. `Schedule` deals the work
 out by weighted fair queueing: the next trial is from the family that will then have had the least work for
 its weight. After each round, families that trail the best score get lower weights. Under a budget, the two
-that do best within it then get most of the work. One late trial shrinks the best small model by approximate
-logic synthesis. Finally, rules for rare classes are added to the models on each family's Pareto front.
+that do best within it then get most of the work. If weighted sums lead, one trial distils a network into
+trees. One late trial shrinks the best small model by approximate logic synthesis. Finally, rules for rare
+classes are added to the models on each family's Pareto front.
 """
 
 import itertools
@@ -17,6 +18,7 @@ from joblib import effective_n_jobs
 
 from gatelearn.learners.approximation import annealing
 from gatelearn.learners.task import Trial
+from gatelearn.learners.trees.boosting import taught_trial
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.families import SHRUNK, trials_of
 from gatelearn.model_search.pareto import family_fronts, net_scores
@@ -32,6 +34,7 @@ _ROUNDS = (0.25, 0.4, 1.0)  # the share of the remaining work that each round ta
 _MIN_RESERVE, _MAX_RESERVE = 0.12, 0.4  # the shares of a time limit that are kept back for synthesis
 _LEAST_SYNTHESIS = 1.0  # in seconds; any untimed search spends as much on its front
 _MIN_SECONDS_TO_ADD = 4  # Further families join only with so much time left, as their libraries load slowly.
+_DISTILLING_WORK = 0.4  # the share of the work that may go to distilling a network, in the last round
 _MIN_WEIGHT = 0.1  # of the worst family, against 1 for the best
 
 _SMALL_GATES = 450  # Under a larger budget, a model is shrunk only to make it fit.
@@ -111,7 +114,10 @@ def explore(
     work = _MIN_WORK + _WORK_PER_CELL * runner.task.points.size
     for share in _ROUNDS:
         keep_back(0)
-        run_round(share * (work * (_SHARED_WORK if budget.limits else 1) - schedule.spent))
+        left = work * (_SHARED_WORK if budget.limits else 1) - schedule.spent
+        if share == 1 and (trial := distilling_trial(found, runner, budget, _DISTILLING_WORK * work)):
+            schedule.promote("boosting", trial)
+        run_round(share * left)
     if budget.limits:
         keep_back(0)
         run_round(0, top_up=work)
@@ -145,6 +151,7 @@ class Schedule:
         self._waiting = {family: list(queue) for family, queue in trials.items()}
         self._passes = passes
         self._spent = dict.fromkeys(trials, 0.0)
+        self._promoted: list[tuple[str, Trial]] = []
 
     @property
     def spent(self) -> float:
@@ -157,6 +164,12 @@ class Schedule:
     def add(self, family: str, trials: Sequence[Trial]) -> None:
         self._waiting[family], self._spent[family] = list(trials), 0.0
 
+    def promote(self, family: str, trial: Trial) -> None:
+        """Add a trial that the next `take` returns whatever the weights, if its family is searched."""
+        if family in self._waiting:
+            self._waiting[family].append(trial)
+            self._promoted.append((family, trial))
+
     def cheapest(self) -> float:
         """Return the cost of the cheapest waiting trial, in seconds."""
         return min((self._seconds(trial) for queue in self._waiting.values() for trial in queue), default=0)
@@ -166,7 +179,8 @@ class Schedule:
 
         No trial takes over `longest` seconds on one fold. `best` has each family's best score so far.
         """
-        taken: list[tuple[str, Trial]] = []
+        taken, self._promoted = [self._take(*each) for each in self._promoted], []
+        seconds -= sum(self._seconds(trial) for _, trial in taken)
         while True:
             heads = []
             for family, queue in self._waiting.items():
@@ -208,6 +222,22 @@ def _weight(family: str, best: Mapping[str, float]) -> float:
     leader = max(best.values())
     deficit = (leader - best[family]) / (0.2 * (1 - leader) + 0.002)
     return max(_MIN_WEIGHT, 1 / (1 + deficit**2))
+
+
+def distilling_trial(
+    found: Sequence[ScoredCandidate], runner: TrialRunner, budget: Budget, work: float
+) -> Trial | None:
+    """Return a trial that distils a network into boosted trees, if weighted sums do better here than trees.
+
+    It is no help in C, where the network itself is smaller.
+    """
+    sums, trees = (
+        max((each.score for each in found if each.recipe.family in families), default=0)
+        for families in (("linear", "network", "dense"), ("tree", "forest", "boosting"))
+    )
+    if runner.task.kind != "classify" or not budget.counts_gates or sums <= trees:
+        return None
+    return taught_trial(runner.task, budget.max_gates, work / runner.passes)
 
 
 def shrinking_trial(

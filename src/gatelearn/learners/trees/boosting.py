@@ -4,16 +4,20 @@ Each tree gives one vote, or none, to one class, so a class's score is a popcoun
 Each new tree goes to the class with the largest residuals and is fitted with those as row weights. All trees
 share one step size, set as in AdaBoost (Freund and Schapire 1997), so no leaf value is rounded afterwards.
 Backfitting may then grow each tree again against all the others.
+
+Where the boundaries are smooth and the rows are few, a neural network learns them better, but takes many
+times the gates. The trees can then learn from points that the network has labelled.
 """
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.learners.cuts import ADDER_GATES, round_offsets
+from gatelearn.learners.cuts import ADDER_GATES, input_count, round_offsets
+from gatelearn.learners.dense.training import learn_dense, training_seconds
 from gatelearn.learners.task import Task, Trial
 from gatelearn.learners.trees.forest import (
     TreeVote,
@@ -21,6 +25,7 @@ from gatelearn.learners.trees.forest import (
     distillation_seconds,
     distilled_row_count,
     distilled_rows,
+    taught_rows,
 )
 from gatelearn.learners.trees.growing import BinnedRows, Tree, TreeGrower, binned_rows, cuts_of, workload_of
 
@@ -43,33 +48,51 @@ _TRIALS = [  # trees for each class, refits, thrift, units, distilled
     (200, 0, 0.5, 40_000, False),
 ]
 
+_MAX_TAUGHT_ROWS = 8000  # With more rows than this, a teacher has little to add.
+_TAUGHT_TREES_PER_CLASS, _TAUGHT_THRIFT, _TAUGHT_UNITS = 18, 0.3, 4000
+_TAUGHT_WEIGHT, _DRIFT = 8.0, 0.15  # are passed to `taught_rows`
+_TEACHER_UNITS, _TEACHER_RIDGE, _TEACHER_ITERATIONS = 32, 1.0, 120
+
 
 def boosting_trials(task: Task, max_gates: int | None) -> Iterator[Trial]:
     """Yield trials, each cut down to the number of trees that may fit."""
     size = task.once(workload_of)
     for per_class, refits, thrift, units, distilled in _TRIALS:
         rows = distilled_row_count(task) if distilled else size.rows
-        trees = per_class * task.n_classes
-        trees = trees if max_gates is None else min(trees, max_gates // _MIN_GATES_PER_TREE)
+        trees = _trees_within(per_class * task.n_classes, max_gates)
         if rows and trees >= _min_trees(task):
-            growth = (
-                min(rows, units / 2)
-                * _column_share(size.columns)
-                * (8e-9 * size.columns + 1.5e-10 * size.cuts)
-            )
-            fit = 1.5e-4 + rows * (4e-8 + 1e-9 * task.n_classes) + growth
-            seconds = size.seconds + trees * (1 + 3 * refits) * fit
+            seconds = size.seconds + trees * (1 + 3 * refits) * _fitting_seconds(task, rows, units)
             settings = {"trees": trees, "refits": refits, "thrift": thrift, "units": units}
             yield Trial(
                 {**settings, "distilled": distilled}, seconds + distilled * distillation_seconds(task)
             )
 
 
+def taught_trial(task: Task, max_gates: int | None, seconds: float) -> Trial | None:
+    """Return a trial that distils a neural network into as many trees as `seconds` allow, if enough."""
+    inputs, points = input_count(task), _n_taught_points(task)
+    setup = task.once(workload_of).seconds + 1e-7 * points * inputs
+    setup += 1.5 * training_seconds(task, inputs, _TEACHER_UNITS, _TEACHER_ITERATIONS, 0)
+    fit = _fitting_seconds(task, len(task.points) + points, _TAUGHT_UNITS)
+    trees = _trees_within(
+        min(_TAUGHT_TREES_PER_CLASS * task.n_classes, int((seconds - setup) / fit)), max_gates
+    )
+    if len(task.points) > _MAX_TAUGHT_ROWS or trees < 2 * _min_trees(task):
+        return None
+    settings = {"trees": trees, "refits": 0, "thrift": _TAUGHT_THRIFT, "units": _TAUGHT_UNITS}
+    return Trial({**settings, "distilled": "network"}, setup + trees * fit)
+
+
 def learn_boosting(
-    task: Task, trees: int, refits: int, thrift: float, units: int, distilled: bool
+    task: Task, trees: int, refits: int, thrift: float, units: int, distilled: bool | Literal["network"]
 ) -> list[TreeVote]:
-    """Boost up to so many `trees` in all, and return the ensemble at each size after `refits` backfits."""
-    rows = task.once(distilled_rows if distilled else binned_rows)
+    """Boost up to so many `trees` in all, and return the ensemble at each size after `refits` backfits.
+
+    The trees learn from the rows alone, or are `distilled` from a forest, or from a "network".
+    """
+    rows = task.once(
+        _network_rows if distilled == "network" else distilled_rows if distilled else binned_rows
+    )
     grower = TreeGrower(rows, 2, task.seed, _column_share(rows.bins.shape[1]))
     trainer, size_path = BoostingTrainer(rows, task.n_classes, grower, thrift, units), []
     n_sizes = 1 + int(math.log(max(1, trees / _min_trees(task)), _SIZE_STEP))
@@ -184,6 +207,26 @@ class BoostingTrainer:
         margins += sign * (member.votes - 0.5)
         self._odds[member.label] = _exp(self._step * margins + self._biases[member.label])
         self._grower.uses[cuts_of(member.tree)] += sign
+
+
+def _network_rows(task: Task) -> BinnedRows:
+    teacher = learn_dense(task, _TEACHER_UNITS, _TEACHER_RIDGE, _TEACHER_ITERATIONS, 1)[-1]
+    return taught_rows(task, teacher, _n_taught_points(task), _TAUGHT_WEIGHT, _DRIFT)
+
+
+def _n_taught_points(task: Task) -> int:
+    return min(16 * len(task.points), _MAX_TAUGHT_ROWS)
+
+
+def _trees_within(trees: int, max_gates: int | None) -> int:
+    return trees if max_gates is None else min(trees, max_gates // _MIN_GATES_PER_TREE)
+
+
+def _fitting_seconds(task: Task, rows: int, units: int) -> float:
+    """Estimate the time to fit one tree."""
+    size = task.once(workload_of)
+    growth = min(rows, units / 2) * _column_share(size.columns) * (5e-9 * size.columns + 1e-10 * size.cuts)
+    return 1.5e-4 + rows * (4e-8 + 1e-9 * task.n_classes) + growth
 
 
 def _exp(logarithms: NDArray[np.float64]) -> NDArray[np.float64]:

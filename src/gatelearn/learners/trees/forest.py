@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.learners.cuts import Cuts, Integers, decision_gates
-from gatelearn.learners.task import Classes, Task, Trial, best_of_each_size
+from gatelearn.learners.task import CandidateModel, Classes, Task, Trial, best_of_each_size
 from gatelearn.learners.trees.growing import (
     CUT,
     NEXT,
@@ -207,27 +207,33 @@ def learn_forest(task: Task, trees: int, price: float, distilled: bool) -> list[
 
 
 def distilled_rows(task: Task) -> BinnedRows:
-    """Return the training rows together with synthetic points that a teacher forest has labelled.
+    """Return the training rows together with synthetic points that a teacher forest has labelled."""
+    teacher = _majority_vote(task, _bagged_trees(task, _TEACHER_TREES, _TEACHER_PRICE))
+    return taught_rows(task, teacher, _n_points(task), _SYNTHETIC_WEIGHT)
+
+
+def taught_rows(
+    task: Task, teacher: CandidateModel, count: int, weight: float, drift: float = 0
+) -> BinnedRows:
+    """Add so many points that the teacher has labelled, which together weigh `weight` times the rows.
 
     A synthetic point starts from one row. Each feature moves a little along the line to another row, or
-    occasionally takes that row's value.
+    occasionally takes that row's value. `drift` is the deviation of a further move that all features share.
     """
-    rng, count = np.random.default_rng(task.seed), _n_points(task)
+    rng = np.random.default_rng(task.seed)
     origin, other = rng.choice(len(task.points), (2, count), p=task.weights / task.weights.sum())
     start, end = task.points[origin], task.points[other]
     high = task.box.each("high")
     ordered = np.array([not feature.categories and feature.size > 2 for feature in task.box])
-    moved = np.rint(start + rng.normal(0, _SPREAD, start.shape) * (end - start)).astype(np.int64)
+    shares = rng.normal(0, _SPREAD, start.shape) + (drift and rng.normal(0, drift, (count, 1)))
+    moved = np.rint(start + shares * (end - start)).astype(np.int64)
     moved = np.where(ordered & (start <= high) & (end <= high), moved.clip(task.box.each("low"), high), start)
     points = np.where(rng.random(start.shape) < np.where(ordered, _SWAP_PROBABILITY, _SPREAD), end, moved)
-    teacher = _majority_vote(task, _bagged_trees(task, _TEACHER_TREES, _TEACHER_PRICE))
     augmented = replace(
         task,
         points=np.concatenate([task.points, points]),
         classes=np.concatenate([task.classes, teacher.predict(points)]),
-        weights=np.concatenate(
-            [task.weights, np.full(count, _SYNTHETIC_WEIGHT * task.weights.sum() / count)]
-        ),
+        weights=np.concatenate([task.weights, np.full(count, weight * task.weights.sum() / count)]),
     )
     return merged_rows(task.once(binned_rows).cuts, augmented)
 
