@@ -8,7 +8,6 @@ the estimated Pareto front, are synthesised to show the trade-off.
 Where only the C is limited, a candidate gets no gates, and the C writer estimates it before it is measured.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,7 +18,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c.source import estimate as estimate_c
 from gatelearn.errors import InputError, ProofError
 from gatelearn.ir.circuit import LEARNED, Circuit, with_gates, word_level_circuit
-from gatelearn.ir.graph import GraphBuilder, Op
+from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.task import CandidateModel
@@ -46,8 +45,8 @@ _USUAL_TRIES = 3  # before a candidate fits
 _ESTIMATE_MARGIN = 0.93  # A family's next size may be this much below what its last measurement suggests.
 _HURRIED_RATIO = 1.2  # Once the time is up, a size is expected to be at least this multiple of its estimate.
 # What synthesis takes on one core: for any circuit, for each gate that is lowered and optimised, and for each
-# node of a decision tree, whose lowering looks for the best factoring.
-_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE, _SECONDS_PER_SELECT = 0.25, 1e-5, 3e-4, 3e-4
+# byte of flash, which stands for the nodes of the graph. Those of trees are slow to lower.
+_SECONDS_PER_CIRCUIT, _SECONDS_TO_LOWER, _SECONDS_TO_OPTIMISE, _SECONDS_PER_BYTE = 0.25, 1e-5, 3e-4, 7e-5
 
 # Puts in front of a classifier the part of a signal's stream that it reads.
 Attach = Callable[[Circuit], Circuit]
@@ -75,7 +74,6 @@ class CandidateSynthesiser:
     attach: Attach | None = None
     _size_paths: dict[str, Sequence[CandidateModel]] = field(default_factory=dict)
     _estimates: dict[int, tuple[CandidateModel, Estimates]] = field(default_factory=dict)
-    _selects: dict[int, tuple[CandidateModel, int]] = field(default_factory=dict)
 
     def estimates(self, model: CandidateModel) -> Estimates:
         """Return a model's own estimates, or those of `refine`."""
@@ -145,17 +143,12 @@ class CandidateSynthesiser:
         """Estimate the time of `circuit`."""
         if not self._makes_gates:
             return _SECONDS_PER_CIRCUIT + model.gates * _SECONDS_TO_LOWER
-        if id(model) not in self._selects:
-            graph = model.graph(self.runner.task.box) if model.gates > _MAX_GATES_OPTIMISED else ()
-            self._selects[id(model)] = model, sum(node.op is Op.SELECT for node in graph)
         per_gate = _SECONDS_TO_LOWER + optimised * _SECONDS_TO_OPTIMISE
-        return (
-            _SECONDS_PER_CIRCUIT + model.gates * per_gate + self._selects[id(model)][1] * _SECONDS_PER_SELECT
-        )
+        flash = getattr(model, "flash", None) or model.gates
+        return _SECONDS_PER_CIRCUIT + model.gates * per_gate + flash * _SECONDS_PER_BYTE
 
-    def is_in_time(self, model: CandidateModel, clock: Clock, optimised: bool, after: float = 0) -> bool:
-        """Return whether a model can be synthesised in time, `after` so many seconds of other work."""
-        return clock.deadline == math.inf or clock.has(after + self.seconds(model, optimised))
+    def is_in_time(self, model: CandidateModel, clock: Clock, optimised: bool) -> bool:
+        return clock.has(self.seconds(model, optimised))
 
     def synthesise(self, candidate: ScoredCandidate) -> SynthesisedCandidate:
         """Synthesise and measure a candidate's model as it is."""
@@ -168,7 +161,7 @@ class CandidateSynthesiser:
         """
         recipe = candidate.recipe._replace(all_rows=True)
         refitting = 0 if _trial_of(recipe) in self._size_paths else _refitting_seconds(candidate, clock)
-        if self.runner.objective.refits and self.is_in_time(candidate.model, clock, False, refitting):
+        if self.runner.objective.refits and clock.has(refitting + self.seconds(candidate.model, False)):
             model = self.learn(recipe)
             still_varies = not candidate.varies or self.runner.varies(model)
             if still_varies and self.runner.keeps_classes(model, candidate.finds):

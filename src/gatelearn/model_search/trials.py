@@ -78,6 +78,7 @@ class Clock:
     deadline: float = math.inf
     dropped_trials: int = 0
     _paces: dict[str, list[float]] = field(default_factory=dict)  # by family
+    _begun: set[str] = field(default_factory=set)
 
     def record(self, family: str, estimated: float, seconds: float) -> None:
         self._paces.setdefault(family, []).append((seconds + _TICK) / (estimated + _TICK))
@@ -94,12 +95,19 @@ class Clock:
         """Return whether work of so many seconds would end in time."""
         return time.time() + seconds < self.deadline
 
+    def admits(self, family: str, trial: Trial, waves: int) -> bool:
+        """Return whether to run a fold. A trial that was begun goes on, as part of one is worth nothing."""
+        key = repr((family, trial.settings))
+        if is_admitted := self.has(0 if key in self._begun else waves * trial.seconds * self.pace(family)):
+            self._begun.add(key)
+        return is_admitted
+
 
 class _Turn(NamedTuple):
     """When and where one fold of a trial is run."""
 
     clock: Clock
-    waves: int  # how many runs, one after another, its trial still takes
+    waves: int  # the runs, one after another, that its trial takes
     process: tuple[str, int]  # the search's own
 
 
@@ -190,7 +198,7 @@ class TrialRunner:
                 self.fold_tasks[fold],
                 self.validation_tasks[fold],
                 self.objective,
-                _Turn(clock, math.ceil((folds - fold) / workers), _this_process()),
+                _Turn(clock, math.ceil(folds / workers), _this_process()),
             )
             for at, fold in jobs
         )
@@ -308,7 +316,7 @@ class TrialRunner:
 def _run_fold(
     family: str, trial: Trial, train: Task, held_out: Task, objective: Objective, turn: _Turn
 ) -> _FoldResult | None:
-    if not turn.clock.has(turn.waves * trial.seconds * turn.clock.pace(family)):
+    if not turn.clock.admits(family, trial, turn.waves):
         return None
     if turn.process != _this_process():
         # Single-threaded BLAS gives the same sums everywhere. It stays so, as a worker's trials overlap.
