@@ -159,7 +159,7 @@ def test_random_graphs_in_every_form(tmp_path):
     text = "".join(files[".c"] for _, files, _ in found)
     for words in (
         "in preorder",
-        "splits to move on",
+        "if_false",
         "run goes on",
         "a row for each unit",
         "terms of each unit",
@@ -176,11 +176,12 @@ def test_the_run_of_many_forms_can_fail(tmp_path):
     ("family", "for_size", "for_speed"),
     [
         ("forest", "in preorder", "return MODEL_CLASS_2;"),
-        ("boosted", "splits to move on", "return MODEL_CLASS_0;"),
-        ("unsure", "? MODEL_CLASS_UNSURE", "? MODEL_CLASS_UNSURE"),
+        ("boosted", "if_false", "return MODEL_CLASS_0;"),
+        ("unsure", " : MODEL_CLASS_UNSURE", " : MODEL_CLASS_UNSURE"),
         ("regression", "rank_of", "} else if ("),
         ("network", "sum", " -= "),
-        ("rules", "splits to move on", "rule_masks"),
+        ("clauses", "split", "rules adds"),
+        ("rules", "rule_masks", "rule_masks"),
         ("diagram", "split", "lookup"),
         ("tiny", "lookup", "lookup"),
     ],

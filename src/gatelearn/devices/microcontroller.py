@@ -10,6 +10,7 @@ import importlib.util
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from ctypes.util import find_library
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -175,8 +176,8 @@ def run_on(
 def can_measure(device: str, cc: str | None = None) -> bool:
     """Whether the tools for a device are installed. A compiler that the user names is expected to be."""
     modules = ["elftools"] if device == "avr" else ["elftools", "unicorn", "ziglang"]
-    has_compiler = device != "avr" or shutil.which("avr-gcc")
-    return bool(cc or (has_compiler and all(map(importlib.util.find_spec, modules))))
+    has_programs = device != "avr" or (shutil.which("avr-gcc") and find_library("simavr"))
+    return bool(cc or (has_programs and all(map(importlib.util.find_spec, modules))))
 
 
 def _command(cc: str, arguments: Sequence[str]) -> list[str]:

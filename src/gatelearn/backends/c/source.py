@@ -135,7 +135,7 @@ def with_smallest_graph(circuit: Circuit, others: Sequence[Circuit]) -> Circuit:
 
 def recorded_form(circuit: Circuit, style: Style) -> dict[str, str] | None:
     """Return the circuit's record of a measured form, if that was for the style's goal and device."""
-    record = circuit.provenance.c_form or {}
+    record = {key: str(value) for key, value in (circuit.provenance.c_form or {}).items()}
     is_for_device = record.get("device") in DEVICES and style.device in (None, record["device"])
     return record if is_for_device and record.get("optimize") == style.optimize else None
 
