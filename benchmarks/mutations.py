@@ -15,7 +15,7 @@ from pathlib import Path
 
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.verification.bundle import open_circuit
-from gatelearn.verification.c import check_c
+from gatelearn.verification.c import check_c, with_proof
 from gatelearn.verification.hdl import check_verilog
 from gatelearn.verification.test_vectors import generate_test_vectors
 
@@ -60,7 +60,8 @@ def main(folder: Path, name: str, count: int = 100) -> None:
         if name == "model.v":
             verdict = check_verilog(circuit, text.encode(), vectors, style)
         else:
-            verdict = check_c(circuit, text.encode(), (folder / "model.h").read_bytes(), vectors, style)
+            files = text.encode(), (folder / "model.h").read_bytes()
+            verdict = with_proof(check_c(circuit, *files, vectors, style), circuit, *files, style)
         if "cannot read" in verdict.method or "does not compile" in verdict.method:
             invalid += 1
             continue

@@ -28,7 +28,7 @@ def test_build_reports_what_it_wrote(built):
     folder, report = built
     assert report == json.loads((folder / "report.json").read_text())
     assert report["accuracy"] > report["baseline"] + 0.3
-    assert (report["verdict"], report["c_verdict"]) == ("equivalent", "tested")
+    assert (report["verdict"], report["c_verdict"]) == ("equivalent", "equivalent")
     assert report["gates"] == gl.load(folder / "circuit.glz").gates
     assert "input wire signed [15:0] in_temperature" in (folder / "model.v").read_text()
 
@@ -64,7 +64,7 @@ def test_verify_reads_the_files_as_they_are(built, tmp_path):
     (folder / "model.aig").unlink()
     done = gatelearn("verify", folder, "--json")
     findings = [link["finding"] for link in json.loads(done.stdout)["links"].values()]
-    assert (done.returncode, findings) == (1, ["equivalent", "counterexample", "undecided", "tested"])
+    assert (done.returncode, findings) == (1, ["equivalent", "counterexample", "undecided", "equivalent"])
 
 
 def test_text_missing_values_and_times_go_through_build_and_train(tmp_path):

@@ -1,8 +1,8 @@
-"""Check the written C by compiling it on this machine and running it against the circuit.
+"""Check the written C by compiling it on this machine and running it against the circuit, and then prove it.
 
-A box that is small enough is enumerated, which proves the C equivalent. A larger one is run on test vectors,
-and the verdict is `tested`. In both cases each port is also swept beyond the box, and the labels, the
-quantiser and the setters are compared with results that are worked out here.
+A box that is small enough is enumerated, and a larger one is run on test vectors. In both cases each port is
+also swept beyond the box, and the labels, the quantiser and the setters are compared with results that are
+worked out here. `c_proof` then covers every value of every field, or says why it cannot.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -25,6 +25,7 @@ from gatelearn.ir.interpreter import Interpreter
 from gatelearn.ir.layers import multiplications
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import every_point, is_enumerable, port_sweeps, port_vectors
+from gatelearn.verification.c_proof.proof import prove_c
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
 
 _COMPILE_SECONDS, _OPTIMISING_SECONDS = 300.0, 30.0
@@ -97,9 +98,23 @@ def _check_c_files(circuit: Circuit, style: Style, files: dict[str, bytes], vect
         if {*found, *later} != library_files(circuit, style, source, header).keys():
             return Verdict(Finding.UNDECIDED, f"{name}_arduino.zip does not hold the files of the library")
         copies = found[f"{name}/src/{name}.c"], found[f"{name}/src/{name}.h"]
-        if copies != (source, header) and not (other := check_c(circuit, *copies, vectors, style)).passed:
-            return replace(other, method=f"in {name}_arduino.zip, {other.method}")
-    return verdict
+        if copies != (source, header):
+            other = with_proof(check_c(circuit, *copies, vectors, style), circuit, *copies, style)
+            if not other.equivalent:
+                return replace(other, method=f"in {name}_arduino.zip, {other.method}")
+    return with_proof(verdict, circuit, source, header, style)
+
+
+def with_proof(run: Verdict, circuit: Circuit, source: bytes, header: bytes, style: Style = PLAIN) -> Verdict:
+    """Add the proof to the verdict of a run. Where the proof gives up, the run's stands, and says why."""
+    if not run.passed:
+        return run
+    proof = prove_c(circuit, source, header, style)
+    if proof.finding is Finding.UNDECIDED:
+        is_whole = run.equivalent and not circuit.stream
+        method = run.method if is_whole else f"{run.method}; not proved, as {proof.method}"
+        return replace(run, finding=run.finding if is_whole else Finding.TESTED, method=method)
+    return replace(proof, method=f"{proof.method}; also {run.method}", count=run.count) if proof else proof
 
 
 def check_c(circuit: Circuit, source: bytes, header: bytes, vectors: Points, style: Style = PLAIN) -> Verdict:

@@ -150,7 +150,7 @@ def _by_construction(
     circuit: Circuit, again: Circuit, tested: int, fault_among: CounterexampleSearch
 ) -> Verdict:
     """Check the circuit's equivalence to `again`, a new translation. `tested` points showed no fault."""
-    method = f"{BY_CONSTRUCTION}, and tested on {tested:,} points"
+    method = f"{BY_CONSTRUCTION if circuit.has_gates else 'by construction'}, and tested on {tested:,} points"
     proved = Verdict(Finding.EQUIVALENT, method, tested)
     if again.margin:
         what = "float32 sums" if again.route == "quantised" else "scores"

@@ -41,15 +41,12 @@ def with_stream_check(
     files: Mapping[str, bytes],
     recordings: Sequence[Signal] = (),
 ) -> Verdict:
-    """Run the check of the classifier's C, and then that of the stream before it."""
+    """Run the check of the C, whose proof covers the stream too, and then push signals through it."""
     if not (classifier := check_classifier()).passed:
         return classifier
     found = check_stream_c(circuit, files[f"{style.name}.c"], files[f"{style.name}.h"], style, recordings)
-    return (
-        replace(found, method=f"the stream was {found.method}; the classifier: {classifier.method}")
-        if found.passed
-        else found
-    )
+    method = f"{classifier.method}; the stream was {found.method}"
+    return replace(found, finding=classifier.finding, method=method) if found.passed else found
 
 
 def check_stream_c(

@@ -1,0 +1,188 @@
+"""Read C files with the compiler's preprocessor and pycparser, and work out their types for one platform.
+
+The standard headers are replaced by a few lines that give each platform's widths. No code is compiled or run.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pycparser import c_ast, c_parser
+
+from gatelearn.eda.tools import c_compiler, run, workspace
+from gatelearn.verification.c_proof.terms import GaveUp
+
+_SECONDS = 60.0
+READ_FLASH = "__read_flash"  # takes the number of bytes and an address
+
+
+class Platform(NamedTuple):
+    int_bits: int
+    long_bits: int
+    macros: tuple[str, ...] = ()
+
+
+AVR, ILP32, LP64 = Platform(16, 32, ("-D__AVR__",)), Platform(32, 32), Platform(32, 64)
+
+
+class Scalar(NamedTuple):
+    """An integer type. A `bool` has one bit, and a `float` is held as its bits."""
+
+    bits: int
+    signed: bool
+    floating: bool = False
+
+    @property
+    def size(self) -> int:
+        return -(-self.bits // 8)
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        low = -(1 << self.bits - 1) if self.signed else 0
+        return low, low + (1 << self.bits) - 1
+
+    def __str__(self) -> str:
+        return f"{'' if self.signed else 'u'}int{self.bits}_t"
+
+
+@dataclass(frozen=True)
+class PointerTo:
+    target: "CType"
+    size: int = 8
+
+
+@dataclass(frozen=True)
+class ArrayOf:
+    element: "CType"
+    length: int
+
+    @cached_property
+    def size(self) -> int:
+        return self.element.size * self.length
+
+
+@dataclass(frozen=True)
+class Struct:
+    """Members by name, each with its offset. They are laid out with no padding, which no code may rely on."""
+
+    members: Mapping[str, tuple[int, "CType"]]
+    size: int
+
+
+CType = Scalar | PointerTo | ArrayOf | Struct
+VOID, BOOL = Scalar(0, False), Scalar(1, False)
+
+
+def cells(ctype: CType, start: int = 0) -> Iterator[tuple[int, Scalar | PointerTo]]:
+    """Yield the offset and type of each scalar in an object."""
+    if isinstance(ctype, ArrayOf):
+        for at in range(ctype.length):
+            yield from cells(ctype.element, start + at * ctype.element.size)
+    elif isinstance(ctype, Struct):
+        for offset, member in ctype.members.values():
+            yield from cells(member, start + offset)
+    else:
+        yield start, ctype
+
+
+def parse(source_name: str, files: Mapping[str, bytes], platform: Platform) -> list[Any]:
+    """Return the declarations of a translation unit."""
+    with workspace(files) as folder:
+        for name, text in _headers(platform).items():
+            (path := folder / "_include" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        flags = "-E", "-std=c99", "-nostdinc", "-undef", "-I_include", *platform.macros
+        outcome = run([*c_compiler(), *flags, source_name, "-o", "_unit.i"], folder, _SECONDS)
+        if outcome.status != 0:
+            raise GaveUp(f"it does not preprocess ({outcome.error_line})")
+        text = (folder / "_unit.i").read_text(encoding="latin-1")
+    try:
+        return list(c_parser.CParser().parse(text).ext)
+    except c_parser.ParseError as error:
+        raise GaveUp(f"it is not plain C99 ({error})") from None
+
+
+def _headers(platform: Platform) -> dict[str, str]:
+    names = {8: "char", 16: "short", 32: "int" if platform.int_bits == 32 else "long", 64: "long long"}
+    integers = ["#pragma once"]
+    for bits, name in names.items():
+        suffix = {"long": "L", "long long": "LL"}.get(name, "")
+        integers += [f"typedef signed {name} int{bits}_t;", f"typedef unsigned {name} uint{bits}_t;"]
+        for prefix, mark, highest in (
+            ("", "", 2 ** (bits - 1) - 1),
+            ("U", "u" * (bits >= platform.int_bits), 2**bits - 1),
+        ):
+            integers.append(f"#define {prefix}INT{bits}_MAX {highest}{mark}{suffix}")
+            integers.append(f"#define {prefix}INT{bits}_C(n) n{f'##{mark}{suffix}' * bool(mark + suffix)}")
+        integers.append(f"#define INT{bits}_MIN (-INT{bits}_MAX - 1)")
+    reads = {"byte": 1, "word": 2, "dword": 4, "ptr": 8}
+    flash = [f"#define pgm_read_{name}(at) {READ_FLASH}({size}, at)" for name, size in reads.items()]
+    return {
+        "stdint.h": "\n".join([*integers, ""]),
+        "stddef.h": f"#pragma once\ntypedef unsigned {'long' * (platform == LP64)} size_t;\n",
+        "stdbool.h": "#define bool _Bool\n#define true 1\n#define false 0\n",
+        "float.h": "#define FLT_MAX 3e38f\n#define DBL_MAX 1e308\n#define DBL_MANT_DIG 53\n",
+        "avr/pgmspace.h": "\n".join(["#define PROGMEM", *flash, ""]),
+    }
+
+
+class Types:
+    """The types of a translation unit. `constant` evaluates an array's length."""
+
+    def __init__(self, platform: Platform, constant: Callable[[Any], int]) -> None:
+        self.platform, self._constant = platform, constant
+        self.int, self.named = Scalar(platform.int_bits, True), dict[str, CType]()
+        self.size = Scalar(64 if platform == LP64 else platform.int_bits, False)
+
+    def of(self, node: Any) -> CType:
+        """Return the type that a declarator names."""
+        match node:
+            case c_ast.Decl() | c_ast.Typename() | c_ast.TypeDecl() | c_ast.Typedef():
+                return self.of(node.type)
+            case c_ast.PtrDecl():
+                return PointerTo(self.of(node.type))
+            case c_ast.ArrayDecl():
+                return ArrayOf(self.of(node.type), self._constant(node.dim) if node.dim else 0)
+            case c_ast.Struct(decls=[_, *_]) if not any(member.bitsize for member in node.decls):
+                members, size = {}, 0
+                for member in node.decls:
+                    members[member.name] = size, (ctype := self.of(member))
+                    size += ctype.size
+                return Struct(members, size)
+            case c_ast.IdentifierType():
+                return self.named.get(node.names[0]) or self._basic(node.names)
+        raise GaveUp(f"it has a type that the proof does not know, at {node.coord}")
+
+    def _basic(self, words: list[str]) -> Scalar:
+        if words in (["void"], ["_Bool"]):
+            return VOID if words == ["void"] else BOOL
+        if "float" in words or "double" in words:
+            return Scalar(32 if "float" in words else 64, False, floating=True)
+        widths = self.platform.int_bits, self.platform.long_bits, 64
+        bits = 8 if "char" in words else 16 if "short" in words else widths[words.count("long")]
+        return Scalar(bits, "unsigned" not in words)
+
+    def literal(self, text: str) -> tuple[int, Scalar]:
+        """Return an integer constant, and the first type of its list in the standard that holds it."""
+        if not (found := re.fullmatch(r"(0x[\da-f]+|\d+)([ul]*)", text.lower())):
+            raise GaveUp(f"it computes with {text}, which is no integer")
+        digits, suffix = found.groups()
+        base = 16 if digits.startswith("0x") else 8 if digits.startswith("0") else 10
+        value, signs = (
+            int(digits, base),
+            [False] if "u" in suffix else [True] if base == 10 else [True, False],
+        )
+        widths = (self.platform.int_bits, self.platform.long_bits, 64)[suffix.count("l") :]
+        for ctype in (Scalar(bits, signed) for bits in widths for signed in signs):
+            if value <= ctype.ends[1]:
+                return value, ctype
+        raise GaveUp(f"no type holds {text}")
+
+    def promoted(self, ctype: Scalar) -> Scalar:
+        return self.int if ctype.bits < self.int.bits else ctype
+
+    def common(self, first: Scalar, second: Scalar) -> Scalar:
+        """Apply the usual arithmetic conversions."""
+        return max(self.promoted(first), self.promoted(second), key=lambda each: (each.bits, not each.signed))

@@ -1,0 +1,192 @@
+"""The proof of the C: it passes what is right, and finds faults that only one input or one platform shows."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+import gatelearn as gl
+from gatelearn.backends import Style
+from gatelearn.backends.c.source import write_header, write_source
+from gatelearn.ir.circuit import word_level_circuit
+from gatelearn.ir.graph import GraphBuilder
+from gatelearn.ir.outputs import Scale
+from gatelearn.verification.c import with_proof
+from gatelearn.verification.c_proof.arithmetic import EXACT, Arithmetic
+from gatelearn.verification.c_proof.proof import prove_c
+from gatelearn.verification.c_proof.solver import Solver
+from gatelearn.verification.c_proof.terms import GaveUp, Kind, Terms, bounds
+from gatelearn.verification.verdict import Finding, Verdict
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+C_ONLY = Style(only="c")
+
+
+def evaluated(value, at):
+    """The slow twin of the normal form: what a term means."""
+    if isinstance(value, int):
+        return value
+    total = value.offset
+    for atom, weight in value.linear.weights.items():
+        x = [evaluated(arg, at) for arg in atom.args]
+        if atom.kind is Kind.POLYLINE:
+            own = round(np.interp(x[0], *zip(*atom.data, strict=True)))
+        elif atom.kind is Kind.VARIABLE:
+            own = at[atom.data]
+        elif atom.kind is Kind.STEP:
+            own = int(x[0] >= atom.data)
+        else:
+            own = x[0] // atom.data if atom.kind is Kind.QUOTIENT else x[0] * x[1]
+        total += weight * own
+    return total
+
+
+STEP = st.tuples(
+    st.sampled_from([*EXACT, "?", "max", "all", "table"]), *[st.integers(0, 50)] * 3, st.integers(-9, 9)
+)
+
+
+@given(st.lists(STEP, min_size=6, max_size=14))
+def test_every_term_has_its_value_and_lies_in_its_range(steps):
+    terms = Terms(np.inf)
+    arithmetic = Arithmetic(terms, Solver(terms))
+    points = [{"x": x, "y": y} for x, y in itertools.product(range(-6, 7), range(4))]
+    made = [(terms.variable("x", -6, 6), [at["x"] for at in points])]
+    made.append((terms.variable("y", 0, 3), [at["y"] for at in points]))
+    for sign, i, j, k, number in steps:
+        (a, xs), (b, ys), (c, zs) = (made[-1 - at % len(made)] for at in (i, j, k))
+        if sign in ("/", "%", "<<", ">>", "*") or k % 3 == 0:
+            b = number if sign in ("+", "-", "*", "&") else 1 + abs(number) % 4
+            ys = [b] * len(points)
+        try:
+            if sign == "?":
+                value = terms.select(terms.at_least(c, number), a, b)
+                expected = [x if z >= number else y for x, y, z in zip(xs, ys, zs, strict=True)]
+            elif sign == "max":
+                value, expected = terms.greater(a, b), list(map(max, xs, ys))
+            elif sign == "all":
+                value = terms.all_of([terms.at_least(a, 1), terms.invert(terms.at_least(c, number))])
+                expected = [int(x >= 1 and z < number) for x, z in zip(xs, zs, strict=True)]
+            elif sign == "table" and (low := bounds(a)[0]) > bounds(a)[1] - 500:
+                value = terms.table(a, [x * x % 7 for x in range(low, bounds(a)[1] + 1)], low)
+                expected = [x * x % 7 for x in xs]
+            elif sign != "table":
+                value, expected = arithmetic.apply(sign, a, b), list(map(EXACT[sign], xs, ys))
+            else:
+                continue
+        except GaveUp as reason:
+            assert "bits of whole words" in str(reason)
+            continue
+        assert [evaluated(value, at) for at in points] == expected
+        made.append((value, expected))
+    for value, expected in made:  # ranges narrow as later terms are made
+        assert bounds(value)[0] <= min(expected) <= max(expected) <= bounds(value)[1]
+
+
+def by_hand(body, before=""):
+    """Prove a hand-written function against `3 * a + b`, on fields of 16 bits."""
+    box = gl.Box([(-32768, 32767)] * 2, ["a", "b"])
+    box = gl.Box(replace(each, wire=replace(each.wire, bits=16)) for each in box)
+    builder = GraphBuilder(box)
+    graph = builder.finish(builder.sum([(3, builder.input(0)), (1, builder.input(1))]))
+    circuit = word_level_circuit(box, Scale.of(graph), graph)
+    source = f'#include "model.h"\n{before}\nint32_t model_predict(const model_input *x) {{\n{body}\n}}\n'
+    return prove_c(circuit, source.encode(), write_header(circuit, C_ONLY).encode(), C_ONLY)
+
+
+RIGHT = "3 * (int32_t)x->in_a + x->in_b"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"return {RIGHT};",
+        "int32_t s = x->in_b; for (int i = 0; i < 3; i++) s += x->in_a; return s;",
+        "int32_t a = x->in_a; return (a >> 1) * 6 + 3 * (a & 1) + x->in_b;",
+        f"if (x->in_a > 5 && x->in_a + (int32_t)x->in_b < -32768L) return 0; return {RIGHT};",
+        f"return (int32_t)((uint32_t)({RIGHT}) + 0xfffffff0u + 16u);",
+    ],
+)
+def test_other_ways_to_the_same_value_are_proved(body):
+    assert by_hand(body).equivalent
+
+
+@pytest.mark.parametrize(
+    ("body", "words", "at"),
+    [
+        (f"return {RIGHT} + (x->in_a == 12345 && x->in_b == -77);", "another answer", {"a": 12345, "b": -77}),
+        ("return 3 * x->in_a + (int32_t)x->in_b;", "overflows int16_t, where int has 16 bits", {}),
+        (f"return ({RIGHT}) * 32768L / 32768L;", "overflows int32_t", {}),
+        (f"return {RIGHT} + zeros[x->in_a == 9 ? 4 : 3];", "out of the bounds of zeros", {"a": 9}),
+        (f"int32_t s; if (x->in_b == 4) return s; return {RIGHT};", "reads s before it is set", {"b": 4}),
+        (f"return {RIGHT} + (0L >> (x->in_a == 1 ? 32 : 1));", "shifts too far", {"a": 1}),
+    ],
+)
+def test_a_fault_comes_with_its_input(body, words, at):
+    verdict = by_hand(body, "static const int8_t zeros[4] = {0};")
+    assert verdict.finding is Finding.COUNTEREXAMPLE and words in verdict.method
+    assert at.items() <= verdict.counterexample.items()
+
+
+@pytest.mark.parametrize(
+    ("body", "before"),
+    [
+        (f"goto end; end: return {RIGHT};", ""),
+        (f"static int calls; return {RIGHT} + (++calls > 99999);", ""),
+        (f"return {RIGHT} + changing;", "int changing = 0;"),
+        (f"if (x->in_a != 3) return {RIGHT};", ""),
+        (f"return {RIGHT} + other();", "int other(void);"),
+    ],
+)
+def test_what_the_proof_does_not_follow_is_not_proved(body, before):
+    assert by_hand(body, before).finding is Finding.UNDECIDED
+
+
+@pytest.fixture(scope="module")
+def rows():
+    X = np.random.default_rng(0).integers(-3000, 3000, (300, 5))
+    return X, (X[:, 0] > X[:, 1]) + 1 * (X[:, 2] > X[:, 3] + 900)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(5, max_depth=5, random_state=0),
+        GradientBoostingClassifier(n_estimators=4, random_state=0),
+        MLPClassifier((6,), max_iter=20, random_state=0),
+        gl.TsetlinClassifier(4, n_epochs=3, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_compiled_models_are_proved(model, rows):
+    circuit = gl.compile(model.fit(*rows), data=rows[0], only="c")
+    assert prove_c(
+        circuit, *(write(circuit, C_ONLY).encode() for write in (write_source, write_header)), C_ONLY
+    )
+
+
+def test_a_stream_is_proved_and_a_changed_step_is_not():
+    generator = np.random.default_rng(0)
+    y = np.arange(40) % 2
+    X = generator.integers(-100, 100, (40, 16, 2)) * (1 + 3 * y[:, None, None])
+    model = make_pipeline(gl.WindowFeatures(), DecisionTreeClassifier(random_state=0)).fit(X, y)
+    circuit = gl.compile(model, data=X, only="c")
+    source, header = write_source(circuit, C_ONLY), write_header(circuit, C_ONLY).encode()
+    assert prove_c(circuit, source.encode(), header, C_ONLY).equivalent
+    start, call, rest = source.partition("const model_sample *sample) {")
+    changed = f"{start}{call} if (sample->in_x0 == 31111) model_init(state); {rest}"
+    verdict = prove_c(circuit, changed.encode(), header, C_ONLY)
+    assert verdict.finding is Finding.COUNTEREXAMPLE and verdict.counterexample["x0"] == 31111
+
+
+def test_a_proof_that_gives_up_leaves_the_verdict_tested(rows):
+    circuit = gl.compile(DecisionTreeClassifier(max_depth=2).fit(*rows), data=rows[0], only="c")
+    verdict = with_proof(Verdict(Finding.TESTED, "run"), circuit, b"", b"", Style(constant_time=True))
+    assert (verdict.finding, verdict.method) == (Finding.TESTED, "run; not proved, as it is bit-sliced")
