@@ -118,7 +118,9 @@ class Columns:
         points = np.tile(box.each("low"), (2, count, 1))
         for feature, ends in pieces.items():
             points[:, :, feature] = np.array(ends)[:, np.arange(count).clip(max=len(ends[0]) - 1)]
-        first, last = np.split(np.asarray(transform(box.readings(np.vstack(points))), np.float64), 2)
+        first, last = np.split(
+            np.asarray(transform(box.readings(points.reshape(-1, len(box)))), np.float64), 2
+        )
         return first, last
 
     def bounds(self, rules: Iterable[Rule], transform: Transform) -> dict[Rule, tuple[int, ...]]:
@@ -167,8 +169,8 @@ class Columns:
             near = (firsts[:, None] + np.arange(-_WOBBLE, _WOBBLE)).clip(lows[:, None], highs[:, None])[
                 is_curved
             ]
-            each = (own[is_curved].repeat(2 * _WOBBLE) for own in (features, columns))
-            values = values_at(box, *each, transform)(near.ravel()).reshape(near.shape)
+            sources, read = (own[is_curved].repeat(2 * _WOBBLE) for own in (features, columns))
+            values = values_at(box, sources, read, transform)(near.ravel()).reshape(near.shape)
             for job, place in np.argwhere(np.diff(values >= levels[is_curved, None])).tolist():
                 found[owners[is_curved][job]].append(int(near[job, place + 1]))
         return found

@@ -186,7 +186,7 @@ def _best(adapter: ModelAdapter, response: Response, scores: Margins) -> Plan:
         # No link makes the logarithms differ by more than the raw scores do.
         return margins_of_scores(adapter, np.log(own.clip(min=_TINY_PROBABILITY)) if is_raw else own)
 
-    if response.count == 1:
+    if response.size == 1:
         is_decision = sklearn_name(adapter.final) == "QuadraticDiscriminantAnalysis"
         lead = response.mapped(1, link=Link.IDENTITY) if is_raw or is_decision else response.mapped(2, -1)
         compare = _cut_adder(lead, 0.0, False)
@@ -198,7 +198,7 @@ def _best(adapter: ModelAdapter, response: Response, scores: Margins) -> Plan:
         return _planned(adapter, response, decide, margins)
     # Votes often tie, so each class is then biased over the next by what rounding may have cost it.
     may_tie = not is_raw and response.route != "arithmetic"
-    spread = 2 * response.count if may_tie else 2
+    spread = 2 * response.size if may_tie else 2
 
     def choose(graph: GraphBuilder, margin: float) -> tuple[int, float, float | None]:
         found = reals.aligned(graph, response.raw(graph, allowed := 0.99 * margin / spread))
@@ -242,7 +242,7 @@ def _one_versus_rest(adapter: ModelAdapter) -> Plan:
 def _rounded(adapter: ModelAdapter, response: Response) -> Plan:
     """Plan a regressor. With a log link, margins are in the logarithm, and so are relative."""
     step, is_log = adapter.step or 1.0, response.link is Link.EXPONENTIAL
-    if response.count != 1:
+    if response.size != 1:
         raise Unsupported(f"{type(adapter.final).__name__} with several outputs has no translation")
 
     def decide(graph: GraphBuilder, margin: float) -> tuple[int, float, float | None]:
@@ -310,7 +310,8 @@ def _vote(adapter: ModelAdapter, plan_member: PlanMember) -> Plan:
     # AdaBoost's members know the labels, and the others their indices.
     is_named = sklearn_name(adapter.final) == "AdaBoostClassifier"
     meanings = [
-        adapter.outputs_for(each.classes) if is_named else np.asarray(each.classes, int) for each in own
+        adapter.outputs_for(np.asarray(each.classes)) if is_named else np.asarray(each.classes, int)
+        for each in own
     ]
 
     def combine(graph: GraphBuilder, answers: list[int], weights: list[int]) -> int:

@@ -42,14 +42,14 @@ Weights = Callable[[Points], Floats]
 
 
 class Response(NamedTuple):
-    """Describes `count` raw scores, and the link that makes a model's response of them.
+    """Describes `size` raw scores, and the link that makes a model's response of them.
 
     Two classes have one score, the second's. `rounding` bounds the library's error in the link. Where a
     response divides by a small sum, its errors grow by `1 / conditioning`, which is at most 1 at any point.
     """
 
     route: str
-    count: int
+    size: int
     add: AddScores
     link: Link = Link.IDENTITY
     rounding: float = 0.0
@@ -57,16 +57,16 @@ class Response(NamedTuple):
 
     def mapped(self, matrix: Any, offset: Any = 0.0, link: Link | None = None) -> "Response":
         """Return the response whose raw scores are `scores @ matrix + offset`. A number scales them all."""
-        first = matrix * np.eye(self.count) if np.ndim(matrix) < 2 else as_float64(matrix)
+        first = matrix * np.eye(self.size) if np.ndim(matrix) < 2 else as_float64(matrix)
         shift = offset + np.zeros(first.shape[1])
 
         def add(graph: GraphBuilder, allowed: float, then: Floats, added: Floats) -> list[Real]:
             return self.add(graph, allowed, first @ then, shift @ then + added)
 
-        return self._replace(count=len(shift), add=add, link=link or self.link)
+        return self._replace(size=len(shift), add=add, link=link or self.link)
 
     def raw(self, graph: GraphBuilder, allowed: float) -> list[Real]:
-        return self.add(graph, allowed, np.eye(self.count), np.zeros(self.count))
+        return self.add(graph, allowed, np.eye(self.size), np.zeros(self.size))
 
     def linked(self) -> "Response":
         """Return the response with its link applied."""
@@ -76,16 +76,16 @@ class Response(NamedTuple):
             raise Unsupported("a model with a log link is translated only by itself, and not in an ensemble")
 
         def values(graph: GraphBuilder, allowed: float) -> list[Real]:
-            if self.count > 1 and self.link is Link.SOFTMAX:
+            if self.size > 1 and self.link is Link.SOFTMAX:
                 found = reals.softmax(graph, self.raw(graph, allowed), allowed / 2)
-            elif self.count > 1 and self.link is Link.SHARES_OF_SIGMOIDS:
+            elif self.size > 1 and self.link is Link.SHARES_OF_SIGMOIDS:
                 logs = [reals.log_sigmoid(graph, own, allowed / 2) for own in self.raw(graph, allowed / 2)]
                 found = reals.softmax(graph, logs, allowed / 2)
             else:
                 found = [reals.SIGMOID.of(graph, own, allowed / 2) for own in self.raw(graph, 2 * allowed)]
             return [own._replace(error=own.error + self.rounding) for own in found]
 
-        return _of_values(self.route, self.count, values, self.conditioning)
+        return _of_values(self.route, self.size, values, self.conditioning)
 
 
 def _of_values(
@@ -121,7 +121,7 @@ def _summed(parts: Sequence[Response], link: Link = Link.IDENTITY, roundoff: flo
         return [own._replace(error=own.error + slack * size) for own, size in zip(sums, sizes, strict=True)]
 
     conditioning = [each for part in parts for each in part.conditioning]
-    return Response("ensemble", parts[0].count, add, link, max(part.rounding for part in parts), conditioning)
+    return Response("ensemble", parts[0].size, add, link, max(part.rounding for part in parts), conditioning)
 
 
 def _side_by_side(parts: Sequence[Response], link: Link) -> Response:
@@ -148,13 +148,13 @@ def response_of(adapter: ModelAdapter, method: str) -> Response:
             f"{type(model).__name__}.{method} has no translation (that of trees, linear models, naive Bayes, "
             "discriminant analysis and networks has one)"
         )
-    if found.count == 2 and adapter.classes is not None:
+    if found.size == 2 and adapter.classes is not None:
         found = found.mapped(
             [[0], [1]] if found.link is Link.IDENTITY and method == PROBABILITY else [[-1], [1]]
         )
     if found.link is Link.IDENTITY:
         return found
-    if found.link is Link.SHARES_OF_SIGMOIDS and found.count > 1:
+    if found.link is Link.SHARES_OF_SIGMOIDS and found.size > 1:
         found = found._replace(
             conditioning=[_unless_tiny(lambda at: expit(adapter.response(DECISION, at)).sum(axis=1))]
         )
@@ -389,7 +389,7 @@ def _one_versus_rest(adapter: ModelAdapter, method: str) -> Response:
     found = _side_by_side(parts if link is Link.SIGMOIDS else [part.linked() for part in parts], link)
     if method != PROBABILITY or len(parts) == 1 or adapter.final.multilabel_:
         return found
-    return _as_shares(found, lambda points: sum(each.response(method, points)[:, 1] for each in own))
+    return _as_shares(found, lambda at: np.sum([each.response(method, at)[:, 1] for each in own], axis=0))
 
 
 def _as_shares(parts: Response, totals: Weights) -> Response:
@@ -399,11 +399,11 @@ def _as_shares(parts: Response, totals: Weights) -> Response:
         return parts._replace(link=Link.SHARES_OF_SIGMOIDS, conditioning=conditioning)
 
     def values(graph: GraphBuilder, allowed: float) -> list[Real]:
-        found = parts.raw(graph, allowed / 2 / (parts.count + 1))
+        found = parts.raw(graph, allowed / 2 / (parts.size + 1))
         positive = [own._replace(node=graph.maximum(own.node, graph.constant(0))) for own in found]
         return reals.shares(graph, positive, allowed / 2)
 
-    return _of_values(parts.route, parts.count, values, [*parts.conditioning, totals])
+    return _of_values(parts.route, parts.size, values, [*parts.conditioning, totals])
 
 
 def _unless_tiny(totals: Weights) -> Weights:
@@ -411,7 +411,7 @@ def _unless_tiny(totals: Weights) -> Weights:
 
     def weights(points: Points) -> Floats:
         found = totals(points)
-        return 1.0 * (found > np.finfo(found.dtype).tiny * 2.0**30)
+        return as_float64(found > np.finfo(found.dtype).tiny * 2.0**30)
 
     return weights
 
@@ -430,23 +430,21 @@ def _calibrated_fold(member: ModelAdapter, kind: str, calibrators: list[Any]) ->
 
     def totals(points: Points) -> Floats:
         given = member.response(method, points).T
-        return sum(calibrator.predict(own) for calibrator, own in zip(calibrators, given, strict=True))
+        return np.sum([one.predict(own) for one, own in zip(calibrators, given, strict=True)], axis=0)
 
     roundoff = roundoff_of(member, method)
     if kind == "temperature" and method == DECISION:
-        found = scores.mapped(
-            float(calibrators[0].beta_) * (2 if scores.count == 1 else 1), link=Link.SOFTMAX
-        )
+        found = scores.mapped(float(calibrators[0].beta_) * (2 if scores.size == 1 else 1), link=Link.SOFTMAX)
         return found._replace(rounding=_LINK_ROUNDINGS * roundoff)
     if kind == "sigmoid":
         slopes, offsets = (np.array([-getattr(own, name) for own in calibrators]) for name in ("a_", "b_"))
-        link = Link.SOFTMAX if scores.count == 1 else Link.SIGMOIDS
+        link = Link.SOFTMAX if scores.size == 1 else Link.SIGMOIDS
         found = scores.mapped(slopes, offsets, link)._replace(rounding=_LINK_ROUNDINGS * roundoff)
     elif kind == "isotonic":
         found = _isotonic(scores, calibrators, roundoff)
     else:
         raise Unsupported(f"CalibratedClassifierCV(method={kind!r}) of {method} has no translation")
-    return found if scores.count == 1 else _as_shares(found, totals)
+    return found if scores.size == 1 else _as_shares(found, totals)
 
 
 def _isotonic(scores: Response, calibrators: list[Any], roundoff: float) -> Response:
@@ -466,4 +464,4 @@ def _isotonic(scores: Response, calibrators: list[Any], roundoff: float) -> Resp
             found.append(own._replace(error=own.error + 8 * roundoff * (1 + slope * np.abs(xs).max() / 8)))
         return found
 
-    return _of_values(scores.route, scores.count, values, scores.conditioning)
+    return _of_values(scores.route, scores.size, values, scores.conditioning)

@@ -101,7 +101,7 @@ class Terms:
         matrix = sums[used] if len(used) else np.zeros((1, sums.shape[1]))
         wire = PortType(_MAX_TERM_BITS + 1, signed=True)
         box = Box(Feature(f"x{at}", *self._graph.bounds(node), wire) for at, node in enumerate(nodes))
-        dtype = np.float32 if self.is_float32(self._columns.last) else np.float64
+        dtype: Any = np.float32 if self.is_float32(self._columns.last) else np.float64
         if not self._is_float32_input and (given := adapter.transformed(self._low_row).dtype).kind in "biu":
             dtype = given
         form, steps = InputFormat(np.dtype(dtype).name), (Affine(matrix, sums[-3], sums[-2]),)
@@ -280,8 +280,10 @@ class Terms:
             )
         centre, weights, shift = as_affine(step, len(inner.sources))
         read = np.flatnonzero(weights[:, wanted].any(axis=1))
-        parts = centre[read], weights[read][:, wanted], shift[wanted]
-        return after_step(self._sums(inner, read), *parts, in_float32 or self.is_float32(inner))
+        in_float32 = in_float32 or self.is_float32(inner)
+        return after_step(
+            self._sums(inner, read), centre[read], weights[read][:, wanted], shift[wanted], in_float32
+        )
 
     def _feature(self, at: int) -> Sums:
         """Return a reading, by its point's distance from the middle, which is 0 for a missing value."""

@@ -57,7 +57,7 @@ def optimise_parts(parts: Sequence[Part]) -> tuple[Part, ...]:
         gains = first.aig.gates < _MAX_SIZE_RATIO * run[0].aig.gates
         return [first, *(map(_quick_pass, run[1:]) if gains else run[1:])]
 
-    length = 1 + len(parts) // _MAX_RUNS
+    length = 1 + len(parts) // (_MAX_RUNS // 2 if len(parts) > _MANY_PARTS else _MAX_RUNS)
     runs = [parts[start : start + length] for start in range(0, len(parts), length)]
     return tuple(chain.from_iterable(map_in_threads(improve, runs, cpu_count())))
 

@@ -96,8 +96,8 @@ def _trees(fields: dict[str, Any], prefix: str, count: int, dtype: Any) -> tuple
         trees[tree].values[numbers[tree][node], score] += dtype(weight)
         leaves[tree, score].add(node)
     for tree in trees.values():
-        children = [child for split in tree.splits.values() for child in {split.left, split.right}]
-        if len({0, *children}) <= len(children):
+        reached = [child for split in tree.splits.values() for child in {split.left, split.right}]
+        if len({0, *reached}) <= len(reached):
             raise Unsupported("an ONNX tree has a node with several parents")
     scored = {
         at for (tree, at), own in leaves.items() if len(own) + len(trees[tree].splits) >= len(numbers[tree])
