@@ -87,7 +87,7 @@ def _measured(circuit: Circuit, source: Source, quick: bool) -> Cost:
         if quick and not circuit.stream:
             figures = measure_firmware(str(style.device), circuit, style, files, _FEW_ROWS)
         else:
-            figures = measure_c(str(style.device), circuit, style, files)
+            figures = measure_c(str(style.device), circuit, style, files, quick)
         # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
         instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
         return Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)

@@ -25,7 +25,7 @@ from gatelearn.devices.microcontroller import (
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.signal_runs import Signal, noise, run_signals, stream_of, stress_signals, typical_length
 
-_MEAN_SAMPLES, _STRESS_SAMPLES = 256, 768
+_MEAN_SAMPLES, _STRESS_SAMPLES, _FEW_SAMPLES = 256, 768, 32
 _LOUDNESS = 0.25
 # One function makes every call, as the emulator has one entry. Its few instructions count as the caller's.
 _ENTRY = """#include "{name}.h"
@@ -52,15 +52,20 @@ class _Call(IntEnum):
     INIT = 2
 
 
-def measure_c(device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes]) -> dict[str, Any]:
-    """Return the report's figures for a bundle's C, in one compilation, and check its answers."""
+def measure_c(
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], quick: bool = False
+) -> dict[str, Any]:
+    """Return the report's figures for a bundle's C, in one compilation, and check its answers.
+
+    With `quick`, a stream gets few samples, so only its flash and its static RAM are exact.
+    """
     if not (stream := circuit.stream):
         return measure_firmware(device, circuit, style, sources)
     warm_up = stream.window or 0
-    length = warm_up + stream.hop * -(-_MEAN_SAMPLES // stream.hop)
+    length = warm_up + stream.hop * -(-(_FEW_SAMPLES if quick else _MEAN_SAMPLES) // stream.hop)
     signals = [
         noise(stream, length, np.random.default_rng(0), _LOUDNESS),
-        *stress_signals(stream, _STRESS_SAMPLES),
+        *([] if quick else stress_signals(stream, _STRESS_SAMPLES)),
     ]
     run, calls = _checked_run(device, circuit, style, sources, signals)
     is_counted = calls != _Call.INIT if stream.is_clip else calls == _Call.PUSH
