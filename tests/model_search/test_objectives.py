@@ -23,7 +23,7 @@ def little_work(monkeypatch):
 
 
 def test_a_calibration_is_learned_to_its_noise_and_repeats():
-    found = gl.search(X, Y, families="dense", only="c")
+    found = gl.search(X, Y, families="linear", only="c")
     chosen = found.record["front"][found.record["chosen"]]
     assert (found.record["task"], found.circuit.labels.step) == ("regress", 0.01)
     assert chosen["rmse"] == pytest.approx(NOISE, rel=0.25)

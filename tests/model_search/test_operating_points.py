@@ -7,9 +7,14 @@ import pytest
 from scipy.stats import norm
 
 import gatelearn as gl
+from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.model_search import schedule
+from gatelearn.model_search.config import SearchConfig
+from gatelearn.model_search.driver import run_search
 from gatelearn.model_search.operating_points import alarm_scores
+from gatelearn.runtime.progress import no_progress
+from gatelearn.tables.splits import RowStructure, Samples
 
 SHIFT, PRIOR = 2.0, 0.2  # of the faults' mean in deviations, and their share
 
@@ -88,6 +93,22 @@ def test_unsure_answers_go_with_a_budget_and_a_rate_and_repeat(tmp_path):
     assert search(repeat=record, only=None).circuit.graph == found.circuit.graph
     with pytest.raises(InputError, match="another budget or metric"):
         search(repeat=record, reject=2, only=None)
+
+
+def test_a_tree_s_leaves_give_the_odds_of_three_classes():
+    rows, y = machine(40_000, 1, labels := ("ok", "worn", "bent"))
+    found = search(machine(4000, 0, labels), scores=True, families="tree")
+    odds = np.exp(found.circuit.decision_function(rows))
+    shares = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
+    assert shares == pytest.approx([np.mean(y == label) for label in found.circuit.labels], abs=0.03)
+    assert np.mean(found.predict(rows) == y) > 0.83  # always "ok" gives 0.8
+
+
+def test_a_rebuild_with_reject_keeps_its_labels():
+    labels = np.array(["worn", "ok", "unsure"], object)
+    config = SearchConfig(labels=labels, reject=1, families="linear", style=Style(only="c"))
+    found = run_search(gl.Box.from_data(TRAIN[0]), Samples(*TRAIN), RowStructure(), config, no_progress)
+    assert found.circuit.labels.tolist() == labels.tolist()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
-from gatelearn.ir.outputs import Labels, Scale
+from gatelearn.ir.outputs import UNSURE, Labels, Scale
 from gatelearn.learners.task import Task, TaskKind
 from gatelearn.model_search.anomaly_scoring import AnomalyDetection
 from gatelearn.model_search.budget import Budget
@@ -144,8 +144,14 @@ class SearchConfig:
         if len(labels) < 2:
             raise InputError(f"expected two or more classes to learn, got only {labels.tolist()}")
         if isinstance(self.labels, np.ndarray):
-            numbers = {label: number for number, label in enumerate(self.labels.tolist())}
-            labels, classes = self.labels, np.array([numbers[label] for label in labels.tolist()])[classes]
+            # An earlier bundle's "unsure" is no class, and the objective adds it again.
+            known = (
+                self.labels[self.labels != UNSURE]
+                if self.reject and UNSURE not in labels.tolist()
+                else self.labels
+            )
+            numbers = {label: number for number, label in enumerate(known.tolist())}
+            labels, classes = known, np.array([numbers[label] for label in labels.tolist()])[classes]
         counts = np.bincount(classes, minlength=len(labels))
         normal = int(counts.argmax()) if self.normal is None else _class_of(self.normal, labels, "normal")
 

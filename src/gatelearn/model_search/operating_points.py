@@ -181,7 +181,7 @@ def _with_scores(model: CandidateModel, train: Task) -> ScoredModel:
         lead = builder.weighted([(2, nodes[last.args[0]])], 1 - 2 * last.values[0])
         return ScoredModel(model, train.box, builder.finish_all([builder.constant(0), lead]))
     scores = _leaf_scores(graph, builder, nodes, train)
-    return ScoredModel(model, train.box, builder.finish_all(scores), growth=0.8 + 0.6 * (train.n_classes - 1))
+    return ScoredModel(model, train.box, builder.finish_all(scores), growth=1 + 0.25 * train.n_classes)
 
 
 def _leaf_scores(graph: Graph, builder: GraphBuilder, nodes: list[int], train: Task) -> list[int]:
@@ -197,33 +197,39 @@ def _leaf_scores(graph: Graph, builder: GraphBuilder, nodes: list[int], train: T
     totals = np.bincount(train.classes, train.weights, n_classes) + 1e-3
     prior = totals / totals.sum() * n_classes / 2
 
-    def leaf(at: int, rows: NDArray[np.intp]) -> list[int]:
+    table: list[list[float]] = []  # [leaf, class]
+
+    def leaf(at: int, rows: NDArray[np.intp]) -> int:
+        """Return the lead of the second of two classes, or else a row of the table, so the tree is one."""
         low, answers = graph[at].low, graph[at].high - graph[at].low + 1
         cells = (values[at][rows] - low) * n_classes + train.classes[rows]
         counts = np.bincount(cells, train.weights[rows], answers * n_classes).reshape(answers, n_classes)
-        odds = np.log(counts + prior)
-        odds -= odds[:, :1] if n_classes == 2 else odds.max(axis=1, keepdims=True)
-        return [builder.lookup(nodes[at], column, low) for column in np.rint(_LEAF_STEPS * odds).T.tolist()]
+        odds = _LEAF_STEPS * np.log(counts + prior)
+        if n_classes == 2:
+            return builder.lookup(nodes[at], np.rint(odds[:, 1] - odds[:, 0]).tolist(), low)
+        table.extend(np.rint(odds - odds.max(axis=1, keepdims=True)).tolist())
+        return builder.sum([(1, nodes[at])], len(table) - answers - low)
 
-    if not selects:
-        return leaf(root, np.arange(len(train.points)))
     arrivals = {at: [np.zeros(0, np.intp)] for at in selects} | {root: [np.arange(len(train.points))]}
-    sides: dict[int, list[list[int] | None]] = {}
+    made: dict[tuple[int, int], int] = {}  # by select, and by the value of its condition
     for at in selects:
-        condition, *branches = graph[at].args
-        rows, sides[at] = np.concatenate(arrivals.pop(at)), []
-        for branch, own in zip(
-            branches, (rows[values[condition][rows] == bit] for bit in (1, 0)), strict=True
-        ):
+        condition, if_true, if_false = graph[at].args
+        rows = np.concatenate(arrivals.pop(at))
+        for bit, branch in enumerate((if_false, if_true)):
             if branch in arrivals:
-                arrivals[branch].append(own)
-            sides[at].append(None if branch in arrivals else leaf(branch, own))
-    scores: dict[int, list[int]] = {}
+                arrivals[branch].append(rows[values[condition][rows] == bit])
+            else:
+                made[at, bit] = leaf(branch, rows[values[condition][rows] == bit])
+    copies = {} if selects else {root: leaf(root, np.arange(len(train.points)))}
     for at in reversed(selects):
-        condition, *branches = graph[at].args
-        both = (side or scores[branch] for side, branch in zip(sides[at], branches, strict=True))
-        scores[at] = [builder.select(nodes[condition], *pair) for pair in zip(*both, strict=True)]
-    return scores[root]
+        condition, if_true, if_false = graph[at].args
+        sides = (
+            copies[own] if own in copies else made[at, bit] for bit, own in ((1, if_true), (0, if_false))
+        )
+        copies[at] = builder.select(nodes[condition], *sides)
+    if n_classes == 2:
+        return [builder.constant(0), copies[root]]
+    return [builder.lookup(copies[root], column) for column in np.transpose(table).tolist()]
 
 
 def _log_odds_unit(scores: ScoreTable, classes: NDArray[np.int64], train: Task) -> float:
