@@ -10,6 +10,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -44,7 +45,9 @@ Window = int | Literal["auto"] | None
 
 _GATES_PER_LUT = 3.0  # a first guess, which measuring corrects
 _OPTIMISED = 0.8  # the share of the gates that is left after optimisation
-_TIGHT, _FEWER = 0.85, 0.65  # Past this share of a limit, that share of the features is searched too.
+_TIGHT, _FEWER = 0.95, 0.65  # Past this share of a limit, that share of the features is searched too.
+_A_FEW_LESS = 0.88
+_AIM = 0.96  # of each limit, as the real model may take a little more than its stand-in
 _SPARE = 1.5  # Within a budget, learners get this many times the features that pay, and drop the others.
 _SHARE_TO_CHOOSE = 0.4  # of a time limit, after which no more is spent on choosing features
 _LENGTHS = tuple(2**power for power in range(3, 13))  # that `auto` tries
@@ -79,21 +82,28 @@ def search_signal(
         chosen, is_tight = _fitting_features(pool, config, smoothing, deadline)
     stream, values = _fitted(pool.stream.selected(chosen), windows, task, smoothing)
 
-    found: list[Search] = []
-    for count in _counts(len(chosen)):
+    def search(count: int) -> Search:
         left = config.seconds and max(config.seconds - (time.time() - start), config.seconds / 4)
+        own = stream.selected(range(count)), values[:, :count]
+        return _search(*own, windows, replace(config, seconds=left), progress)
+
+    count = len(chosen)
+    while True:
         try:
-            own = replace(config, seconds=left)
-            found.append(_search(stream.selected(range(count)), values[:, :count], windows, own, progress))
-        except InputError:
-            if found:
-                break
+            found = search(count)
+            break
+        except InputError:  # nothing fits
             if count == 1 or not config.budget.limits:
                 raise
-            continue
-        if not is_tight or config.seconds or len(found) == 2:
-            break
-    return max(found, key=lambda each: each.best.validation)
+            count = max(1, int(_FEWER * count))
+
+    # A model's sizes come in steps, so one that just misses the budget leaves a far smaller one.
+    has_missed = bool(config.budget.limits) and found.front[-1] is not found.best
+    fewer = int(count * (_A_FEW_LESS if has_missed else _FEWER))
+    if (has_missed or is_tight) and fewer and not config.seconds:
+        with suppress(InputError):
+            return max(found, search(fewer), key=lambda each: each.best.validation)
+    return found
 
 
 def choose_features(
@@ -167,18 +177,12 @@ def _weights(windows: Windows, config: SearchConfig) -> NDArray[np.float64] | No
     return config.pose(Box([(0, 1)]), Samples(np.zeros((len(windows), 1)), windows.y))[0].weights
 
 
-def _counts(count: int) -> Iterator[int]:
-    while count:
-        yield count
-        count = int(_FEWER * count) or int(count > 1)
-
-
 def _fitting_features(
     pool: FeaturePool, config: SearchConfig, smoothing: int, deadline: float
 ) -> tuple[list[int], bool]:
     """Return the features that are worth having and fit beside a linear model, and whether they barely do."""
     budget = config.budget
-    limits: dict[str, float] = {unit: float(limit) for unit, limit in budget.limits.items()}
+    limits: dict[str, float] = {unit: _AIM * limit for unit, limit in budget.limits.items()}
     if "luts" in limits:
         limits["gates"] = min(limits.get("gates", math.inf), _GATES_PER_LUT * limits["luts"])
     allowance = pool.allowance(limits)
@@ -207,7 +211,8 @@ def _fitting_features(
     while measured.max() > 1 and len(chosen) > 1:
         chosen = chosen[: max(1, min(len(chosen) - 1, math.ceil(len(chosen) / measured.max())))]
         measured = shares(chosen)
-    return chosen, bool(measured.max() > _TIGHT)
+    # A larger model takes flash and gates, but little RAM and few instructions a sample.
+    return chosen, bool(measured[np.isin(UNITS, ["flash", "gates"])].max() > _TIGHT)
 
 
 def _measure(stream: Stream, outputs: int, config: SearchConfig) -> Sizes:
@@ -229,8 +234,10 @@ def _measure(stream: Stream, outputs: int, config: SearchConfig) -> Sizes:
 
 
 def _shares(budget: Budget, sizes: Sizes) -> NDArray[np.float64]:
-    """Return the share of the limits that is used, in the units of `signals.costs`. LUTs count as gates."""
-    shares: dict[str, float] = {unit: sizes[unit] / max(1, limit) for unit, limit in budget.limits.items()}
+    """Return the share that is used of what is aimed at, by `signals.costs`' units. LUTs count as gates."""
+    shares: dict[str, float] = {
+        unit: sizes[unit] / max(1, _AIM * limit) for unit, limit in budget.limits.items()
+    }
     shares["gates"] = max(_OPTIMISED * shares.get("gates", 0), shares.get("luts", 0))
     return np.array([shares.get(unit, 0) for unit in UNITS])
 
