@@ -15,7 +15,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c.stream_state import state_of
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.graph import Graph, Op
+from gatelearn.ir.graph import Graph
 from gatelearn.ir.layers import expanded, multiplications
 from gatelearn.ir.stream import Register, Stream, smoothing_graph, smoothing_registers
 from gatelearn.verification.c_proof.arithmetic import Arithmetic, Fault
@@ -33,7 +33,7 @@ from gatelearn.verification.c_proof.reading import (
     parse,
 )
 from gatelearn.verification.c_proof.solver import Solver
-from gatelearn.verification.c_proof.specification import node_values, outputs_of, point_of
+from gatelearn.verification.c_proof.specification import known_ranges, node_values, outputs_of, point_of
 from gatelearn.verification.c_proof.terms import GaveUp, Terms, Value
 from gatelearn.verification.verdict import Finding, Verdict
 
@@ -145,7 +145,7 @@ class _Proof:
 
     def _values(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
         values = node_values(self._terms, graph, inputs)
-        self._solver.facts += [values[arg] for node in graph if node.op is Op.SUM for arg in node.args]
+        self._solver.facts += known_ranges(self._terms, graph, values)
         return values
 
     def _object(
@@ -304,7 +304,7 @@ class _Proof:
         sample: Sequence[Value],
         window: tuple[Sequence[Value], Value, Value] | None,
     ) -> None:
-        """Prove `push`, or with no sample `finish`. `window` is the features, the answer, and that smoothed."""
+        """Prove `push`, or with no sample `finish`. `window` is the features, and two answers."""
         function = f"{self._name}_{'push' if sample else 'finish'}"
         variable, held, places = self._state(program, function)
         for register, value in old.items():

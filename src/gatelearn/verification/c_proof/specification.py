@@ -84,21 +84,44 @@ def _value(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) -> V
     raise GaveUp(f"the graph has too large a {node.op}")
 
 
-def _addends(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) -> Iterator[tuple[int, Value]]:
-    """Yield a sum's weights and operands. Trees of one shape are one tree, whose leaves are their sums."""
-    by_shape = defaultdict[int, list[tuple[int, int]]](list)
-    for weight, at in zip(node.values[1:], node.args, strict=True):
-        key = graph[at].args[0] if graph[at].op is Op.LOOKUP else at
-        by_shape[key if graph[key].op is Op.SELECT else at].append((weight, at))
-    for key, alike in by_shape.items():
-        if len(alike) == 1:
-            yield alike[0][0], values[alike[0][1]]
-            continue
+def known_ranges(terms: Terms, graph: Graph, values: Sequence[Value]) -> list[Value]:
+    """Return the terms of sums, and what each tree adds to all scores together. Early exits rest on those."""
+    found = [values[arg] for node in graph if node.op is Op.SUM for arg in node.args]
+    scores = [graph[at] for at in graph[-1].args if graph[-1].op is Op.ARGMAX and graph[at].op is Op.SUM]
+    for alike, entries in _by_shape(graph, scores).values():
+        if len(alike) > 1 and entries:
+            total = terms.sum((weight, values[at]) for weight, at in alike)
+            found.append(terms.narrowed(total, min(entries), max(entries)))
+    return found
+
+
+def _by_shape(graph: Graph, sums: Sequence[Node]) -> dict[int, tuple[list[tuple[int, int]], list[int]]]:
+    """Group weighted operands by the tree whose leaf they look up. Several come with each leaf's total."""
+    groups = defaultdict[int, list[tuple[int, int]]](list)
+    for node in sums:
+        for weight, at in zip(node.values[1:], node.args, strict=True):
+            key = graph[at].args[0] if graph[at].op is Op.LOOKUP else at
+            groups[key if graph[key].op is Op.SELECT else at].append((weight, at))
+
+    def totals(key: int, alike: Sequence[tuple[int, int]]) -> list[int]:
+        if len(alike) == 1 or all(at == key for _, at in alike):
+            return []
         keys = range(graph[key].low, graph[key].high + 1)
         tables = [
             [weight * each for each in (keys if at == key else graph[at].values)] for weight, at in alike
         ]
-        yield 1, _looked_up(terms, graph, key, list(map(sum, zip(*tables, strict=False))), values)
+        return list(map(sum, zip(*tables, strict=False)))
+
+    return {key: (alike, totals(key, alike)) for key, alike in groups.items()}
+
+
+def _addends(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) -> Iterator[tuple[int, Value]]:
+    """Yield a sum's weights and operands. Trees of one shape are one tree, whose leaves are their sums."""
+    for key, (alike, entries) in _by_shape(graph, [node]).items():
+        if entries:
+            yield 1, _looked_up(terms, graph, key, entries, values)
+        else:
+            yield from ((weight, values[at]) for weight, at in alike)
 
 
 def _looked_up(
