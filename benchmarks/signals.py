@@ -85,7 +85,9 @@ def peer(train: Path, test: Path, folder: Path) -> list[int]:
     headers, sizes = {path.name: path.read_bytes() for path in folder.glob("*.h")}, []
     for form in ("inline", "loadable"):
         source, library = folder / f"{form}.c", folder.resolve() / f"{form}.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library, "-lm"], check=True)
+        subprocess.run(
+            ["cc", "-O2", "-shared", "-fPIC", "-I", folder, source, "-o", library, "-lm"], check=True
+        )
         entry = ctypes.CDLL(library).entry
         answers = [[entry(sample.tobytes()) for sample in window][-1] for window in windows]
 
