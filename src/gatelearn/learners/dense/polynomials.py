@@ -56,7 +56,7 @@ class PolynomialInputs:
 
     def table(self, points: Points) -> Integers:
         factors = shifted(self.factors.table(points) - self._centres, self._shifts).T
-        values = {(at,): factor for at, factor in enumerate(factors)}
+        values: dict[Monomial, Integers] = {(at,): factor for at, factor in enumerate(factors)}
         for product in self._products:
             values[product] = values[product[:-1]] * factors[product[-1]] >> self.bits - 1
         return np.column_stack([self.linear.table(points), *(values[each] for each in self.monomials)])
@@ -64,7 +64,7 @@ class PolynomialInputs:
     def nodes(self, builder: GraphBuilder) -> list[int]:
         parts = zip(self.factors.nodes(builder), self._centres.tolist(), self._shifts.tolist(), strict=True)
         factors = [shifted_node(builder, builder.sum([(1, node)], -centre), by) for node, centre, by in parts]
-        nodes = {(at,): factor for at, factor in enumerate(factors)}
+        nodes: dict[Monomial, int] = {(at,): factor for at, factor in enumerate(factors)}
         for product in self._products:
             whole = builder.product(nodes[product[:-1]], factors[product[-1]])
             nodes[product] = builder.shift(whole, self.bits - 1)

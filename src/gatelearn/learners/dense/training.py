@@ -11,6 +11,7 @@ fits the rest again. Each stage's model is rounded at several precisions.
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ from gatelearn.learners.dense.network import DenseLayer, DenseNetwork, InputSet,
 from gatelearn.learners.dense.rounding import Moments, Precision, round_layer
 from gatelearn.learners.task import Task, Trial
 
-Singles = NDArray[np.float32]
+Floats = NDArray[Any]  # float32 while a model is fitted, for speed, and else float64
 
 _MAX_ROWS, _MAX_INPUTS = 12_000, 1500
 _STAGE_RATIO = 1.45  # between the numbers of weights of two stages
@@ -82,7 +83,9 @@ def training_seconds(task: Task, inputs: int, hidden: int, iterations: int, stag
     outputs, rows = _n_outputs(task), min(len(task.points), _MAX_ROWS)
     weights = _n_weights(inputs, hidden, outputs)
     step = 1.1e-4 + 2e-8 * weights + rows * (1e-8 + 1e-10 * weights + 1.5e-9 * hidden + 5e-9 * outputs)
-    stage = 4.5e-3 + (inputs + hidden) * (6e-5 + rows * 6e-8) + 2e-10 * (rows + 4 * inputs) * inputs**2
+    stage = (
+        4.5e-3 + (inputs + hidden + outputs) * (6e-5 + rows * 6e-8) + 2e-10 * (rows + 4 * inputs) * inputs**2
+    )
     return iterations * (1 + _REFIT_SHARE * stages / 2) * step + (1 + stages / 2) * stage
 
 
@@ -117,7 +120,10 @@ def pruning_path(
 
 
 class RealNetwork:
-    """A model in training, with real weights on standardised inputs. Each layer's last column is its bias."""
+    """A model in training, with real weights on standardised inputs. Each layer's last column is its bias.
+
+    `prune` and `rounded` use the activations that the last `fit` left.
+    """
 
     def __init__(self, rows: Task, inputs: InputSet, hidden: int, ridge: float) -> None:
         self._rows, self._inputs, self._table = rows, inputs, inputs.table(rows.points)
@@ -132,7 +138,7 @@ class RealNetwork:
             self._truth = ((rows.targets[None] - self._centre) / self._spread).astype(np.float32)
         else:
             self._truth = (rows.classes == np.arange(rows.n_classes)[-outputs:, None]).astype(np.float32)
-        self._layers = [np.zeros((outputs, len(inputs) + 1))]
+        self._layers: list[Floats] = [np.zeros((outputs, len(inputs) + 1))]
         if hidden:
             rng = np.random.default_rng(rows.seed)
             first = rng.normal(0, 0.7 / max(1, len(inputs)) ** 0.5, (hidden, len(inputs) + 1))
@@ -141,7 +147,7 @@ class RealNetwork:
 
     def fit(self, iterations: int) -> None:
         """Improve the weights. The optimiser works on whitened inputs, where it needs far fewer steps."""
-        standard = self._standard()
+        standard = ((self._table - self._means) / self._scales).T
         variances, directions = np.linalg.eigh(standard @ standard.T / standard.shape[1])
         # Least squares has the same curvature everywhere, so exact whitening solves it in a few steps.
         is_least_squares = self._rows.kind == "regress" and len(self._layers) == 1
@@ -165,39 +171,20 @@ class RealNetwork:
 
         self._layers = self._shaped(minimise(objective, _flat([first, *rest]), iterations))
         self._layers[0][:, :-1] = self._layers[0][:, :-1] @ whitening.T
+        self._tables = self._activations(self._layers, _with_ones(standard))
+        self._row_weights = self._sensitivities(self._tables[-1])
 
     def prune(self, max_weights: float) -> bool:
         """Remove inputs and hidden units until at most so many weights are left. Return whether any went."""
         if self._n_weights <= max_weights:
             return False
-        tables = self._activations(self._layers, _with_ones(self._standard()))
-        row_weights = self._row_weights(tables[-1])
-        moments = [Moments.of(table[:-1].T, row_weights) for table in tables[:-1]]
-        inverses = [np.linalg.inv(each.correlations) for each in moments]
-        gains = [np.ones(len(self._layers[-1]))]  # how much the square of each layer's outputs matters
+        tables = self._tables
+        moments = [Moments.of(table[:-1].T, self._row_weights) for table in tables[:-1]]
+        gains = [np.ones(len(self._layers[-1]))]
         if len(self._layers) > 1:
             gains.insert(0, (self._layers[1][:, :-1] ** 2).sum(axis=0) * (tables[1][:-1] > 0).mean(axis=1))
         weights = [layer[:, :-1] * each.deviations for layer, each in zip(self._layers, moments, strict=True)]
-        kept = [np.ones(len(inverse), bool) for inverse in inverses]
-
-        while _n_weights(*_counts(kept), len(self._layers[-1])) > max_weights:
-            inputs, hidden = _counts(kept)
-            saved = [hidden or 1, inputs + len(self._layers[-1])]
-            costs = [
-                np.where(its & (its.sum() > 1), gain @ own**2 / inverse.diagonal().clip(1e-9) / count, np.inf)
-                for its, gain, own, inverse, count in zip(kept, gains, weights, inverses, saved, strict=False)
-            ]
-            least, level = min((cost.min(initial=np.inf), level) for level, cost in enumerate(costs))
-            if least == np.inf:
-                break
-            at = int(costs[level].argmin())
-            column = inverses[level][at] / inverses[level][at, at]
-            weights[level] -= np.outer(weights[level][:, at], column)
-            inverses[level] -= np.outer(inverses[level][at], column)
-            kept[level][at] = False
-            if level:
-                gains[0][at] = 0
-
+        kept = _eliminate(weights, [each.correlations for each in moments], gains, max_weights)
         for level, (layer, each) in enumerate(zip(self._layers, moments, strict=True)):
             new = weights[level] / each.deviations * kept[level]
             biases = layer[:, -1] + (layer[:, :-1] - new) @ each.means
@@ -210,8 +197,7 @@ class RealNetwork:
 
     def rounded(self, precision: Precision) -> DenseNetwork:
         """Return the model with whole weights."""
-        tables = self._activations(self._layers, _with_ones(self._standard()))
-        row_weights, is_regression = self._row_weights(tables[-1]), self._rows.kind == "regress"
+        tables, row_weights, is_regression = self._tables, self._row_weights, self._rows.kind == "regress"
         tolerance = precision.tolerance
         if is_regression:  # Nothing is gained below the output's step.
             tolerance *= max(1, self._spread * math.sqrt(self._shares @ (tables[-1] - self._truth)[0] ** 2))
@@ -235,27 +221,21 @@ class RealNetwork:
         if is_regression:
             return _without_unread(DenseNetwork(self._inputs, hidden, scores, -exponent))
         if len(outputs) == 1:  # The first class scores 0, and wins a tie.
-            offsets = np.array([0, math.ceil(offsets[0])])
-            scores = scores._replace(weights=scores.weights * [[0], [1]], offsets=offsets)
+            both = np.vstack([0 * scores.weights, scores.weights])
+            scores = DenseLayer(scores.shifts, both, np.array([0, math.ceil(offsets[0])]))
         return _without_unread(DenseNetwork(self._inputs, hidden, scores))
 
     @property
     def _n_weights(self) -> int:
         return sum(layer[:, :-1].size for layer in self._layers)
 
-    def _standard(self) -> Reals:
-        """Return the standardised inputs, with shape [input, row]."""
-        return ((self._table - self._means) / self._scales).T
-
-    def _shaped(self, flat: NDArray[np.floating]) -> list[NDArray[np.floating]]:
+    def _shaped(self, flat: Floats) -> list[Floats]:
         first, last = self._layers[0], self._layers[-1]
         layers = [flat[: first.size].reshape(first.shape)]
         return layers if first is last else [*layers, flat[first.size :].reshape(last.shape)]
 
     @staticmethod
-    def _activations(
-        layers: list[NDArray[np.floating]], table: NDArray[np.floating]
-    ) -> list[NDArray[np.floating]]:
+    def _activations(layers: list[Floats], table: Floats) -> list[Floats]:
         """Return each layer's inputs, which end in a row of ones, and then the outputs."""
         tables = [table]
         if len(layers) > 1:
@@ -265,7 +245,7 @@ class RealNetwork:
             tables.append(hidden)
         return [*tables, layers[-1] @ tables[-1]]
 
-    def _loss_and_gradients(self, layers: list[Singles], table: Singles) -> tuple[float, list[Singles]]:
+    def _loss_and_gradients(self, layers: list[Floats], table: Floats) -> tuple[float, list[Floats]]:
         *tables, outputs = self._activations(layers, table)
         if self._rows.kind == "regress":
             residuals = outputs - self._truth
@@ -283,7 +263,7 @@ class RealNetwork:
             gradients.insert(0, back @ table.T)
         return loss, gradients
 
-    def _row_weights(self, outputs: Reals) -> Reals:
+    def _sensitivities(self, outputs: Reals) -> Reals:
         """Return how much an error in each row's outputs matters. For classes it is most near a boundary."""
         if self._rows.kind == "regress":
             return self._rows.weights
@@ -322,7 +302,37 @@ def minimise(objective: Callable[[Reals], tuple[float, Reals]], start: Reals, it
     return point
 
 
-def _softmax(logits: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+def _eliminate(
+    weights: list[Reals], correlations: list[Reals], gains: list[Reals], max_weights: float
+) -> list[NDArray[np.bool_]]:
+    """Remove, one by one, the layers' inputs that cost least for the weights saved. Return those kept.
+
+    `weights` apply to inputs of unit variance, and are updated in place. `gains` say how much the squared
+    error of each layer's outputs matters.
+    """
+    inverses, outputs = list(map(np.linalg.inv, correlations)), len(weights[-1])
+    kept = [np.ones(len(inverse), bool) for inverse in inverses]
+    while _n_weights(*_counts(kept), outputs) > max_weights:
+        inputs, hidden = _counts(kept)
+        saved = [hidden or 1, inputs + outputs]
+        costs = [
+            np.where(its & (its.sum() > 1), gain @ own**2 / inverse.diagonal().clip(1e-9) / count, np.inf)
+            for its, gain, own, inverse, count in zip(kept, gains, weights, inverses, saved, strict=False)
+        ]
+        least, level = min((cost.min(initial=np.inf), level) for level, cost in enumerate(costs))
+        if least == np.inf:
+            break
+        at = int(costs[level].argmin())
+        column = inverses[level][at] / inverses[level][at, at]
+        weights[level] -= np.outer(weights[level][:, at], column)
+        inverses[level] -= np.outer(inverses[level][at], column)
+        kept[level][at] = False
+        if level:
+            gains[0][at] = 0
+    return kept
+
+
+def _softmax(logits: Floats) -> tuple[Floats, Floats]:
     """Return the probabilities of `logits[class, row]`, and the logarithm of each row's divisor.
 
     A single logit is the second class's, against 0.
@@ -347,18 +357,18 @@ def _without_unread(model: DenseNetwork) -> DenseNetwork:
     layers, read = [], np.ones(len(model.scores.offsets), bool)
     for shifts, weights, offsets in reversed(model.layers):
         weights, offsets = weights[read], offsets[read]
-        read = weights.any(axis=0)
+        read = np.count_nonzero(weights, axis=0) > 0
         layers.append(DenseLayer(shifts[read], weights[:, read], offsets))
     return DenseNetwork(
         model.inputs.subset(read), layers[1] if model.hidden else None, layers[0], model.output_shift
     )
 
 
-def _with_ones(table: NDArray[np.floating]) -> NDArray[np.floating]:
+def _with_ones(table: Floats) -> Floats:
     return np.vstack([table, np.ones((1, table.shape[1]), table.dtype)])
 
 
-def _flat(layers: list[NDArray[np.floating]]) -> Reals:
+def _flat(layers: list[Floats]) -> Reals:
     return np.concatenate(layers, axis=None, dtype=np.float64)
 
 

@@ -80,7 +80,7 @@ def workload_of(task: Task) -> TreeWorkload:
 
 def class_cost_factor(task: Task) -> float:
     """Return how much many classes slow down growing, which counts every class at each cut."""
-    return max(1, task.n_classes / 40)
+    return max(1, task.n_classes / 16)
 
 
 class TreeGrower:
