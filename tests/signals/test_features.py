@@ -77,6 +77,12 @@ def test_no_recording_overflows_a_word(timing):
         assert all(node.op == "input" or -(2**31) <= node.low <= node.high < 2**31 for node in graph[:-1])
 
 
+def test_overlapping_windows_have_a_slot_for_each_block():
+    found = features(library(Timing.sliding(32, 8)), np.repeat([1, 2, 3, 4, 5], 8))
+    assert [found[f"a_mean_part{part}"].tolist() for part in (1, 4)] == [[8, 16], [32, 40]]
+    assert found["a_swing_energy_part1"][0] == 0 < found["a_swing_energy_part2"][0]
+
+
 def test_an_offset_makes_no_transient():
     stream, x = library(Timing.sliding(64, 32)), np.random.default_rng(0).integers(-3, 4, 200)
     plain, raised = features(stream, x), features(stream, x + 20_000)

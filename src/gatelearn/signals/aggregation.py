@@ -67,6 +67,11 @@ class Timing:
         return self.window is not None and self.frame > 0
 
     @property
+    def has_parts(self) -> bool:
+        """Whether a window has blocks enough to serve as time slots."""
+        return self.window is not None and self.blocks > 2
+
+    @property
     def span(self) -> int:
         """The samples that a sum stands for."""
         return self.block * (1 << self.fade if self.fade else self.blocks)

@@ -21,6 +21,7 @@ from gatelearn.ir.stream import Stream
 from gatelearn.signals.aggregation import Aggregator, Timing
 from gatelearn.signals.builder import Signal, StreamBuilder
 from gatelearn.signals.time_slots import add_time_slots
+from gatelearn.tables.cells import counted
 
 _MAX_WHOLE_PORT = 16  # bits; a channel on a wider port is clamped, far from the values seen
 _HEADROOM = 8  # times the span of the values seen
@@ -35,11 +36,18 @@ _SPLIT_BANDS = 4  # the lowest of each level of the bank, so that it has four ba
 _QUANTILE_SAMPLES, _GOLDEN_RATIO = 1 << 16, (5**0.5 - 1) / 2
 
 
+class _Sign(NamedTuple):
+    """A bit that compares a signal with a bound, and the words for its having changed."""
+
+    bit: Signal
+    change: str
+
+
 class _Level(NamedTuple):
     """A channel smoothed over `scale` samples. It is updated more often if the hop has too few twos in it."""
 
     scale: int
-    below_centre: Signal
+    below_centre: _Sign
     slope: Signal
     swing: Signal
 
@@ -117,15 +125,15 @@ class _Library:
         self.bands.append(list(self._bank(raw, pyramid[0].swing)) if self.is_rich else [])
 
         self._add_statistics(raw, change, first)
-        signals = (*(each for level in pyramid for each in (level.swing, level.slope)), *self.bands[-1])
-        energies = [
-            self._add("energy", "the log energy of {}", each, self._over.energy(each)) for each in signals
-        ]
-        self.energies.append(energies[0])
+        self.energies.append(self._add_energy(pyramid[0].swing, in_parts=True))
+        for signal in [each for level in pyramid for each in (level.swing, level.slope)][1:]:
+            self._add_energy(signal)
+        for band in self.bands[-1]:
+            self._add_energy(band, in_parts=True)
         if self.is_rich:
             for level in pyramid:
                 for sign in (level.below_centre, self._sign(level.slope), self._sign(level.swing)):
-                    self._add_share(sign)
+                    self._add_share(sign.bit)
                     self._add_lags(sign, level.scale)
 
     def add_relations(self) -> None:
@@ -139,7 +147,7 @@ class _Library:
             signals = [(pyramid[level].slope, pyramid[level].swing) for pyramid in self._pyramids]
             across = (pair for a, b in pairs for pair in product(signals[a], signals[b]))
             for first, second in (*(pair for own in signals for pair in combinations(own, 2)), *across):
-                differ = self.builder.differ(self._sign(first).node, self._sign(second).node)
+                differ = self.builder.differ(self._sign(first).bit.node, self._sign(second).bit.node)
                 meaning = f"{first.meaning} and {second.meaning} differ in sign"
                 self._add_share(Signal(differ, first.every, f"{first.name}_vs_{second.name}", meaning))
 
@@ -164,10 +172,8 @@ class _Library:
             if timing.block % scale == 0:
                 pair = builder.add(level.node, previous)
                 spill = min(1, builder.excess_bits(pair, _INPUT_GROWTH // 4))
-                held = builder.held(
-                    level._replace(node=self._graph.shift(pair, spill)), "pair", "two values of {}"
-                )
-                level = decimated = Signal(held, scale, name, meaning)
+                level = level._replace(node=self._graph.shift(pair, spill))
+                level = decimated = Signal(builder.held(level, "pair", "a pair of {}"), scale, name, meaning)
                 gain = decimated_gain = 2 * gain >> spill
             else:
                 order = (scale // level.every).bit_length() - 1
@@ -178,8 +184,8 @@ class _Library:
     def _bank(self, raw: Signal, swing: Signal) -> Iterator[Signal]:
         """Yield the bands of a tree of half-band filters, each made of two all-passes at half the rate.
 
-        This is the polyphase form of Vaidyanathan, Regalia and Mitra (1987). All the bands of one level
-        together have as many values as the channel, so a level costs the same however many bands it has.
+        The bands of one level together have no more values than the channel, so a level's work does not grow
+        with the number of its bands.
         """
         builder, timing = self.builder, self._timing
         most = (timing.frame or timing.length) // _MIN_VALUES if timing.length >= _MIN_BANK_LENGTH else 0
@@ -188,17 +194,10 @@ class _Library:
             parents, level = level[:_SPLIT_BANDS], []
             for index, parent in enumerate(parents):
                 parent = parent._replace(node=builder.fitted(parent.node, 16))
-                newer = parent.derived(builder.held(parent, "newer", "the last value of {}"), "newer", "{}")
-                older = parent.derived(
-                    builder.held(
-                        parent._replace(node=newer.node), "older", "the value before the last of {}"
-                    ),
-                    "older",
-                    "{}",
-                )
-                a, b = (
-                    builder.all_pass(each._replace(every=every), n) for each, n in ((newer, 1), (older, 3))
-                )
+                newer = parent._replace(node=builder.held(parent, "newer", "the last value of {}"))
+                older = parent._replace(node=builder.held(newer, "older", "the last value but one of {}"))
+                a = builder.all_pass(newer._replace(every=every), 1)
+                b = builder.all_pass(older._replace(every=every), 3)
                 # Halving the rate of an upper half mirrors it, so its own halves change places.
                 halves = [builder.add(a, b), builder.subtract(a, b)][:: -1 if index % 2 else 1]
                 for node in halves:
@@ -221,6 +220,7 @@ class _Library:
             sums = over.block_sums(raw)
             mean = builder.add(*sums)
             self._add("trend", "the rise of {} over the window", raw, builder.subtract(sums[0], sums[-1]))
+            self._add_parts("mean", "the mean of {}", raw, sums if timing.has_parts else [])
         else:
             mean = over.mean(raw)
         self.means.append(self._add("mean", "the mean of {}", raw, mean))
@@ -232,27 +232,40 @@ class _Library:
         self._add("range", "the log range of {}", raw, builder.logarithm(spread))
         self._add("last", "the last sample of {}", raw, builder.held(raw, "last", "the last sample of {}"))
         if graph.bounds(raw.node)[0] < 0:
-            self._add("energy", "the log energy of {}", raw, over.energy(raw))
+            self._add_energy(raw)
 
-    def _add_lags(self, sign: Signal, scale: int) -> None:
-        stride = scale // sign.every
-        reach = min(_MAX_LAG, self._timing.length // (2 * sign.every))
+    def _add_energy(self, signal: Signal, in_parts: bool = False) -> int:
+        builder, over, meaning = self.builder, self._over, "the log energy of {}"
+        if not (in_parts and self._timing.has_parts):
+            return self._add("energy", meaning, signal, over.energy(signal))
+        sums = over.block_sums(over.magnitude(signal))
+        self._add_parts("energy", meaning, signal, list(map(builder.logarithm, sums)))
+        return self._add("energy", meaning, signal, builder.logarithm(builder.add(*sums)))
+
+    def _add_parts(self, name: str, meaning: str, signal: Signal, newest_first: list[int]) -> None:
+        """Add a feature for each block. These are the time slots of windows that overlap."""
+        for part, node in enumerate(reversed(newest_first), 1):
+            self._add(f"{name}_part{part}", f"{meaning} in part {part} of {len(newest_first)}", signal, node)
+
+    def _add_lags(self, sign: _Sign, scale: int) -> None:
+        bit, stride = sign.bit, scale // sign.bit.every
+        reach = min(_MAX_LAG, self._timing.length // (2 * bit.every))
         if lags := [lag * stride for lag in _LAGS if lag * stride <= reach]:
-            earlier = self.builder.history(sign, lags[-1])
+            earlier = self.builder.history(bit, lags[-1])
             for lag in lags:
-                samples = lag * sign.every
-                meaning = f"it changes over {samples} sample{'s' * (samples > 1)} whether {{}}"
-                self._add_share(
-                    sign.derived(self.builder.differ(sign.node, earlier(lag)), f"lag{samples}", meaning)
-                )
+                differ, samples = self.builder.differ(bit.node, earlier(lag)), lag * bit.every
+                meaning = f"{sign.change} than {counted(samples, 'sample')} before"
+                self._add_share(Signal(differ, bit.every, f"{bit.name}_lag{samples}", meaning))
 
-    def _sign(self, signal: Signal) -> Signal:
-        return signal.derived(self.builder.is_below(signal.node), "neg", "{} is negative")
+    def _sign(self, signal: Signal) -> _Sign:
+        bit = signal.derived(self.builder.is_below(signal.node), "neg", "{} is negative")
+        return _Sign(bit, f"{signal.meaning} has another sign")
 
-    def _below(self, signal: Signal, bit: int, bound: int, at: int) -> Signal:
+    def _below(self, signal: Signal, bit: int, bound: int, at: int) -> _Sign:
         channel = self._channels.features[at]
-        name = f"below{bound}".replace("-", "m")
-        return signal.derived(bit, name, f"{{}} is below {channel.origin + channel.step * bound:.6g}")
+        name, reading = f"below{bound}".replace("-", "m"), f"{channel.origin + channel.step * bound:.6g}"
+        below = signal.derived(bit, name, f"{{}} is below {reading}")
+        return _Sign(below, f"{signal.meaning} is on the other side of {reading}")
 
     def _add_share(self, bit: Signal) -> None:
         self.builder.feature(bit.name, f"how often {bit.meaning}", self._over.mean(bit))

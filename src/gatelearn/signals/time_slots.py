@@ -69,33 +69,21 @@ def add_time_slots(
     _follow(builder, Signal(nearness, frame, "loudness", "the loudness against its peak"), moments)
     from_start = list(_from_start(builder, timing))
     for raw, swing, (size, size_places), own in zip(inputs, swings, sizes, bands, strict=True):
-        mean = graph.shift(total := frame_sum(raw, 8)[0], frame.bit_length() - 1)
-        _follow(
-            builder, Signal(mean if frame > 1 else total, frame, raw.name, raw.meaning), moments + from_start
-        )
+        mean = graph.shift(frame_sum(raw, 8)[0], frame.bit_length() - 1)
+        _follow(builder, Signal(mean, frame, raw.name, raw.meaning), moments + from_start)
         whole = builder.logarithm(size)
         if len(swings) > 1:
-            _follow(
-                builder,
-                Signal(whole, frame, f"{swing.name}_size", f"the log energy of {swing.meaning}"),
-                moments + from_start[::2],
-            )
+            track = swing._replace(every=frame).derived(whole, "size", "the log energy of {}")
+            _follow(builder, track, moments + from_start[::2])
         for band in own:
             size, places = frame_size(band)
-            level = builder.logarithm(size)
-            share = builder.subtract(level, whole, (_BAND_FLOOR + places - size_places) * OCTAVE)
+            level = band._replace(every=frame).derived(
+                builder.logarithm(size), "level", "{} against the peak"
+            )
+            share = builder.subtract(level.node, whole, (_BAND_FLOOR + places - size_places) * OCTAVE)
             track = Signal(builder.clamp(share, 0, _BYTE), frame, band.name, f"the share of {band.meaning}")
             _follow(builder, track, moments)
-            _add_extreme(
-                builder,
-                Signal(
-                    level,
-                    frame,
-                    f"{band.name}_level",
-                    f"the level of {band.meaning} against the peak loudness",
-                ),
-                peak,
-            )
+            _add_extreme(builder, level, peak)
 
 
 def _moments(builder: StreamBuilder, timing: Timing, lead: int) -> Iterator[_Moment]:
