@@ -39,36 +39,31 @@ def fit_c(
     sources = all_sources(circuit, style)
     own = sources[0]
 
-    def ranking(cost: Cost) -> tuple[float, float]:
+    def ranking(cost: Cost, mean: float) -> tuple[float, float]:
         shares = [
             found / max(1, limit) for found, limit in zip(cost, limits, strict=True) if limit is not None
         ]
-        return max([1, *shares]), own.unit.price(cost)
+        return max([1, *shares]), own.unit.price(cost._replace(instructions=mean))
 
-    quick = max_flash is not None and max_ram is None and max_instructions is None
+    quick = max_ram is None and max_instructions is None
     costs = {own.form: _measured(circuit, own, quick)}
-    # What the estimates leave out, such as the setters or a stream, is the same in every form.
-    missed = [
-        found - guess if found < inf else 0 for found, guess in zip(costs[own.form], own.cost, strict=True)
-    ]
-    per_call = circuit.stream.hop if circuit.stream else 1
+    first, mean = costs[own.form] if costs[own.form][1] < inf else (own.cost, own.cost.instructions)
 
-    def expected(source: Source) -> Cost:
-        flash, ram, _ = source.cost.plus(Cost(*missed))
-        ratio = (source.cost.instructions - own.cost.instructions) / per_call
-        if circuit.stream or costs[own.form].instructions == inf:
-            return Cost(flash, ram, own.cost.instructions + missed[2] + ratio)
-        return Cost(
-            flash, ram, costs[own.form].instructions * source.cost.instructions / own.cost.instructions
-        )
+    def expected(source: Source, error: float = 1) -> tuple[float, float]:
+        """Rank a form by how its estimate differs from that of the one that was measured first."""
+        flash, ram, steps = (guess - base for guess, base in zip(source.cost, own.cost, strict=True))
+        share = 1 / circuit.stream.hop if circuit.stream else first.instructions / own.cost.instructions
+        cost = Cost(*(figure / error for figure in first.plus(Cost(flash, ram, steps * share))))
+        return ranking(cost, cost.instructions * mean / first.instructions)
 
-    for source in sorted(sources[1:], key=lambda source: ranking(expected(source))):
-        hoped = ranking(Cost(*(figure / _NEAR for figure in expected(source))))
-        if len(costs) < _MAX_MEASURED and hoped < min(map(ranking, costs.values())):
+    for source in sorted(sources[1:], key=expected):
+        if len(costs) < _MAX_MEASURED and expected(source, _NEAR) < min(
+            ranking(*each) for each in costs.values()
+        ):
             costs[source.form] = _measured(circuit, source, quick)
-    form = min(costs, key=lambda form: ranking(costs[form]))
+    form = min(costs, key=lambda form: ranking(*costs[form]))
     record = {"form": form, "device": device, "optimize": style.optimize}
-    return replace(circuit, provenance=replace(circuit.provenance, c_form=record)), costs[form]
+    return replace(circuit, provenance=replace(circuit.provenance, c_form=record)), costs[form][0]
 
 
 def with_measured_form(circuit: Circuit, style: Style) -> Circuit:
@@ -79,7 +74,8 @@ def with_measured_form(circuit: Circuit, style: Style) -> Circuit:
     return fit_c(circuit, style, device)[0] if can_measure(device, style.cc) else circuit
 
 
-def _measured(circuit: Circuit, source: Source, quick: bool) -> Cost:
+def _measured(circuit: Circuit, source: Source, quick: bool) -> tuple[Cost, float]:
+    """Return the cost that limits hold for, and the mean instructions, by which forms are compared."""
     style = source.unit.style
     texts = {".c": source_text(circuit, source), ".h": write_header(circuit, style)}
     files = {style.name + suffix: text.encode() for suffix, text in texts.items()}
@@ -90,5 +86,7 @@ def _measured(circuit: Circuit, source: Source, quick: bool) -> Cost:
             figures = measure_c(str(style.device), circuit, style, files, quick)
         # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
         instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
-        return Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)
-    return _TOO_LARGE
+        return Cost(figures["flash"], figures["ram"] + figures["stack"], instructions), figures[
+            "instructions"
+        ]["mean"]
+    return _TOO_LARGE, inf
