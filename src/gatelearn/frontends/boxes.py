@@ -18,6 +18,7 @@ from gatelearn.frontends.reference import Reference
 from gatelearn.ir.box import Box, Points, Ports, port_of, port_specs
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import Graph, Op
+from gatelearn.ir.outputs import rows_differ
 from gatelearn.ir.quantiser import nearest_points
 from gatelearn.wrappers.boosters import is_xgboost
 
@@ -27,7 +28,7 @@ def rows_changed(adapter: ModelAdapter, reference: Reference) -> int:
     if (on_grid := reference.on_grid(adapter.box)).all():
         return 0
     points = adapter.box.quantize(reference.readings)[~on_grid]
-    return int((reference.answers[~on_grid] != adapter.answers(points)).sum())
+    return int(rows_differ(reference.answers[~on_grid], adapter.answers(points)).sum())
 
 
 def fit_box_to_rows(
@@ -89,18 +90,10 @@ def whole_ports(box: Box) -> Box:
     def widened(feature: Feature) -> Feature:
         if feature.categories or feature.wire.floating:
             return feature
-        low, high = _port_range(feature)
+        low, high = feature.port_range
         return replace(feature, low=low, high=high)
 
     return Box(map(widened, box))
-
-
-def _port_range(feature: Feature) -> tuple[int, int]:
-    """Return the lowest and highest value of the port, without the one that marks a missing value."""
-    port_type = feature.wire
-    return port_type.low + (feature.missing and port_type.signed), port_type.high - (
-        feature.missing and not port_type.signed
-    )
 
 
 def thresholds_of(graph: Graph, box: Box) -> list[list[int]] | None:
@@ -146,7 +139,7 @@ def with_guard_points(adapter: ModelAdapter, keep_ports: bool) -> ModelAdapter:
             and PortType.holding(*ends).holds(*ends)
         ):
             feature = replace(feature, wire=PortType.holding(*ends))
-        low, high = np.clip(ends[:2], *_port_range(feature)).tolist()
+        low, high = np.clip(ends[:2], *feature.port_range).tolist()
         return replace(feature, low=low, high=high)
 
     return replace(adapter, box=Box(map(padded, adapter.box)), inlier_range=ranges_of(adapter.box))

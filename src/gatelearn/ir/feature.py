@@ -140,6 +140,12 @@ class Feature:
         return short if abs(short - offset) <= 1e-15 * abs(offset) else offset
 
     @property
+    def port_range(self) -> tuple[int, int]:
+        """The lowest and highest value of the port, without the one that marks a missing value."""
+        port = self.wire
+        return port.low + (self.missing and port.signed), port.high - (self.missing and not port.signed)
+
+    @property
     def top(self) -> int:
         """The highest point, including the one for a missing value."""
         return self.high + self.missing
