@@ -14,6 +14,7 @@ from lightgbm import LGBMClassifier
 from sklearn.model_selection import train_test_split
 
 import gatelearn as gl
+from gatelearn.model_search.driver import Search
 
 MISS, FALSE_ALARMS, SEEDS = 20, 0.01, range(3)
 
@@ -25,7 +26,7 @@ def one_split(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
     def cost(answers: np.ndarray) -> float:
         return 1000 * float(np.mean(np.where(y_test == "normal", 1, MISS) * (answers != y_test)))
 
-    def search(**options: float) -> gl.Search:
+    def search(**options: float) -> Search:
         return gl.search(
             train,
             y_train,

@@ -121,7 +121,7 @@ class Detector:
 
     @property
     def summary(self) -> str:
-        relations = np.count_nonzero(self.whitening.weights[:, 1:])
+        relations = int(np.count_nonzero(self.whitening.weights[:, 1:]))
         target = (
             counted(len(self.prototypes), "prototype") if len(self.prototypes) > 1 else "the healthy mean"
         )
@@ -262,7 +262,10 @@ def learn_density(task: Task, parents: int, bits: int, squared: bool) -> list[De
 def _prepared(task: Task) -> tuple[Inputs, Integers, Floats]:
     """Return the inputs, their numbers on evenly spaced rows in order, and the numbers' deviations."""
     box, points = task.box, task.points[:: 1 + len(task.points) // _MAX_ROWS]
-    medians = np.ma.median(np.ma.masked_greater(points, box.each("high")), axis=0).filled(box.each("low"))
+    medians = np.take_along_axis(
+        np.sort(points, axis=0), (points <= box.each("high")).sum(axis=0)[None] // 2, 0
+    )[0]
+    medians = medians.clip(max=box.each("high"))  # Missing values sort last.
     rarities = {}
     for at, feature in enumerate(box):
         if len(feature.categories) > 2:  # As for a Gaussian, a square is twice the log of the odds.
@@ -303,7 +306,7 @@ def _fit_whitening(numbers: Integers, deviations: Floats, parents: int, coarse: 
         _DEVIATION
         * 2**_WEIGHT_SHIFT
         / deviations[sources]
-        / np.sqrt(growth := 1 + _drift(residuals))[:, None]
+        / np.sqrt(growth := 1 + _drift(np.asarray(residuals)))[:, None]
     )
     weights[:, 0] = weights[:, 0].clip(min=1)
     weights = np.rint(np.exp2(np.rint(np.log2(weights))) if coarse else weights)

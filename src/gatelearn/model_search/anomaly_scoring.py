@@ -98,7 +98,9 @@ class AnomalyDetection(Objective):
     def validation_rows(self, train: Task, held_out: Task) -> Task:
         points = np.concatenate([held_out.points, _generated_faults(train, held_out)])
         is_fault = np.arange(len(points)) >= len(held_out.points)
-        return replace(held_out, points=points, classes=is_fault.astype(np.int64), weights=is_fault * 1.0)
+        return replace(
+            held_out, points=points, classes=is_fault.astype(np.int64), weights=is_fault.astype(np.float64)
+        )
 
     def tuned(self, model: CandidateModel, train: Task, held_out: Task) -> CandidateModel:
         assert isinstance(model, Detector)

@@ -41,8 +41,6 @@ from gatelearn.report.html.accuracy import search_html
 from gatelearn.runtime.progress import ProgressCallback
 from gatelearn.tables.splits import RowStructure, Samples, validation_folds
 
-__all__ = ["Point", "Search", "SearchConfig", "recorded_budget", "run_search"]
-
 _RECORD_VERSION = 3  # Raise this whenever a recipe stops giving the same circuit.
 _SHARE_TO_FINISH = 1.12  # of a time limit, by which the last synthesis is expected to end
 _SECONDS_PER_NODE = 5e-3  # to make and optimise its gates
