@@ -109,9 +109,9 @@ def with_proof(run: Verdict, circuit: Circuit, source: bytes, header: bytes, sty
     """Add the proof to the verdict of a run. Where the proof gives up, the run's stands, and says why."""
     if not run.passed:
         return run
-    proof = prove_c(circuit, source, header, style)
+    is_whole = run.equivalent and not circuit.stream
+    proof = prove_c(circuit, source, header, style, is_whole)
     if proof.finding is Finding.UNDECIDED:
-        is_whole = run.equivalent and not circuit.stream
         method = run.method if is_whole else f"{run.method}; not proved, as {proof.method}"
         return replace(run, finding=run.finding if is_whole else Finding.TESTED, method=method)
     return replace(proof, method=f"{proof.method}; also {run.method}", count=run.count) if proof else proof

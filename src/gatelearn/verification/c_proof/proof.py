@@ -38,6 +38,7 @@ from gatelearn.verification.c_proof.terms import GaveUp, Terms, Value
 from gatelearn.verification.verdict import Finding, Verdict
 
 _MAX_WORK = 12_000_000  # about twenty seconds
+_WORK_IF_ENUMERATED = 1_000_000  # the run on every point then stands, so little is lost
 _MAX_BYTES, _MAX_MULTIPLICATIONS = 1_500_000, 50_000
 _LONG = re.compile(rb"\blong\b|\bsizeof\b|\b(0x[\da-f]+|\d+)u?lu?\b|\b\d{10}\b", re.IGNORECASE)
 _COMMENT = re.compile(rb"/\*.*?\*/", re.DOTALL)
@@ -45,7 +46,9 @@ _COMMENT = re.compile(rb"/\*.*?\*/", re.DOTALL)
 _Units = Mapping[Platform, Sequence[Any]]
 
 
-def prove_c(circuit: Circuit, source: bytes, header: bytes, style: Style) -> Verdict:
+def prove_c(
+    circuit: Circuit, source: bytes, header: bytes, style: Style, is_enumerated: bool = False
+) -> Verdict:
     """Return `equivalent` or a counterexample, or else `undecided` with the reason as its method."""
     try:
         if style.constant_time or style.batch:
@@ -55,7 +58,8 @@ def prove_c(circuit: Circuit, source: bytes, header: bytes, style: Style) -> Ver
         files = {f"{style.name}.c": source, f"{style.name}.h": header}
         platforms = [ILP32, AVR, *[LP64] * bool(_LONG.search(_COMMENT.sub(b"", source)))]
         units = {platform: parse(f"{style.name}.c", files, platform) for platform in platforms}
-        work = _Proof(circuit, style.name, units, _MAX_WORK).of_rows()
+        limit = _WORK_IF_ENUMERATED if is_enumerated else _MAX_WORK
+        work = _Proof(circuit, style.name, units, limit).of_rows()
         if stream := circuit.stream:
             for counters in [None, *_counter_cases(stream)]:
                 work = _Proof(circuit, style.name, units, work).of_stream(stream, counters)

@@ -91,7 +91,8 @@ def known_ranges(terms: Terms, graph: Graph, values: Sequence[Value]) -> list[Va
     for alike, entries in _by_shape(graph, scores).values():
         if len(alike) > 1 and entries:
             total = terms.sum((weight, values[at]) for weight, at in alike)
-            found.append(terms.narrowed(total, min(entries), max(entries)))
+            terms.narrowed(total, min(entries), max(entries))
+            found.append(total)
     return found
 
 

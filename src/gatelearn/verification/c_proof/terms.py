@@ -204,11 +204,15 @@ class Terms:
         """Return what a polyline with one slope clamps, and to what. Clamping and dividing commute."""
         vertices = self._as_polyline(value, base) or ()
         sloped = [(a, b) for a, b in pairwise(vertices) if a[1] != b[1]]
-        if len(sloped) != 1:
+        sloped.sort(key=lambda ends: ends[0][0] - ends[1][0])
+        # An end of the clamp may lie between two values of a steep line, which gives a segment of one step.
+        if not sloped or any(b[0] - a[0] > 1 for a, b in sloped[1:]):
             return None
-        (((x0, y0), (x1, y1)),) = sloped
-        slope = (y1 - y0) // (x1 - x0)
-        return self.sum([(slope, base)], y0 - slope * x0), min(y0, y1), max(y0, y1)
+        (x0, y0), (x1, y1) = sloped[0]
+        slope, (low, high) = (y1 - y0) // (x1 - x0), sorted((vertices[0][1], vertices[-1][1]))
+        if any(y != min(max(y0 + slope * (x - x0), low), high) for x, y in vertices):
+            return None
+        return self.sum([(slope, base)], y0 - slope * x0), low, high
 
     def greater(self, first: Value, second: Value) -> Value:
         return self.select(self.at_least(self.subtract(first, second), 0), first, second)
