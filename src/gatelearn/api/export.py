@@ -78,6 +78,12 @@ def export(
     style, facts = Style(**{"only": circuit.provenance.only, **choices}), dict(facts or {})
     style = signal_style(style) if circuit.stream else style
     check_can_write(Path(folder) / bundle.REPORT)
+    if vectors := circuit.provenance.support_vectors:
+        note = (
+            f"The circuit's constants reveal the SVM's {counted(vectors, 'support vector')}, which are "
+            "training rows. If those are private, share no file of this bundle, or compile another model."
+        )
+        facts["notes"] = [*facts.get("notes", ()), note]
     if not keep_model:
         circuit = _without_rows(circuit, facts)
     circuit = with_measured_form(with_heading(_with_gates_for(circuit, style), model, facts), style)

@@ -31,6 +31,7 @@ class Provenance:
     listed: bool | None = None  # the translation was made exact by enumerating the box
     exceptions: list[list[int]] | None = None  # points at which gatelearn 0.2.0 patched the translation
     clamps_because: str | None = None  # why the circuit does not cover every value of its ports
+    support_vectors: int | None = None  # how many training rows of a kernel SVM are among its constants
 
     # Circuits that come from other circuits, a table, a file or the search.
     stages: list[dict[str, Any]] | None = None  # the route, gates and margin of each member of a cascade
