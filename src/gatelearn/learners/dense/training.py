@@ -253,7 +253,7 @@ class RealNetwork:
             variance = float(errors[0] @ residuals[0]) + 0.1 / self._spread**2 + 1e-9
             loss, errors = 0.5 * math.log(variance), errors / variance
         else:
-            probabilities, log_totals = _softmax(outputs)
+            probabilities, log_totals = softmax(outputs)
             loss = float((log_totals - np.einsum("cr,cr->r", outputs, self._truth)) @ self._shares)
             errors = (probabilities - self._truth) * self._shares
         gradients = [errors @ tables[-1].T]
@@ -267,7 +267,7 @@ class RealNetwork:
         """Return how much an error in each row's outputs matters. For classes it is most near a boundary."""
         if self._rows.kind == "regress":
             return self._rows.weights
-        probabilities = _softmax(outputs)[0]
+        probabilities = softmax(outputs)[0]
         curvature = (probabilities * (1 - probabilities)).sum(axis=0)
         return self._rows.weights * (curvature + 0.1 * curvature.mean() + 1e-9)
 
@@ -332,7 +332,7 @@ def _eliminate(
     return kept
 
 
-def _softmax(logits: Floats) -> tuple[Floats, Floats]:
+def softmax(logits: Floats) -> tuple[Floats, Floats]:
     """Return the probabilities of `logits[class, row]`, and the logarithm of each row's divisor.
 
     A single logit is the second class's, against 0.
