@@ -337,7 +337,7 @@ def stream_from(record: Record) -> Stream:
     channels = box_from(record["channels"])
     registers = tuple(typed(Register(*entry)) for entry in record["registers"])
     state = state_box(registers)
-    pieces = {
+    pieces: Record = {
         "channels": channels,
         "registers": registers,
         "step": _graph_from(record["step"], step_box(registers, channels)),

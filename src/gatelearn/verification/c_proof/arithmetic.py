@@ -86,7 +86,7 @@ class Arithmetic:
         if isinstance(number, Tabulated):
             low, high = bounds(number.key)
             return self.terms.table(
-                number.key, number.values[low - number.first : high - number.first + 1], low
+                number.key, number.values[low - number.first : high - number.first + 1].tolist(), low
             )
         return number
 

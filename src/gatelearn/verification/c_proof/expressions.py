@@ -143,7 +143,8 @@ class Expressions:
         is_key, is_set, tabulated = variable.name in self.keys, memory.is_set, self.arithmetic.tabulated
 
         def read(state: State) -> Any:
-            if isinstance(value := state.get(variable), int):
+            value: Any = state.get(variable)
+            if isinstance(value, int):
                 return value
             if not is_set(value):
                 return memory.unset(value, variable, where)
