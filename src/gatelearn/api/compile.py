@@ -61,6 +61,12 @@ def compile(
     onnx_output: str | None = None,
     classes: Sequence[Any] = (),
     only: Literal["c", "hdl"] | None = None,
+    approximate: float | None = None,
+    max_gates: int | None = None,
+    max_luts: int | None = None,
+    max_flash: int | None = None,
+    on: str | Sequence[str] | None = None,
+    cc: str | None = None,
     effort: float = 0,
     n_jobs: int | None = None,
     progress: ProgressCallback = no_progress,
@@ -86,6 +92,10 @@ def compile(
     classes : labels whose class numbers are fixed, in that order. The model's others follow.
     only : the one side that `export` will write. For "c" no gates are made, which is the default for a
         network of over 50,000 multiplications.
+    approximate : the share of rows like `data` whose answer may change, such as 0.01. The circuit is then the
+        smallest found within that share, which is confirmed on rows that the tuning did not see.
+    max_gates, max_luts, max_flash, on, cc : a budget and where it is counted, as for `search`. It changes no
+        answer: a circuit that is over it is refused.
     effort : seconds of search for fewer gates. With any, the result depends on the machine's speed.
     n_jobs : workers that enumerate the box, through joblib.
     progress : is called with a line of text at each step.
@@ -93,28 +103,45 @@ def compile(
     _check_arguments(box, tolerance, reject)
     if not Style(only=only).needs_gates and effort:
         raise InputError("effort searches for fewer gates, and C alone has none; drop one of the two")
+    goal = None
+    if (approximate, max_gates, max_luts, max_flash, on or None) != (None,) * 5:
+        from gatelearn.api.approximation import SizeGoal  # it loads the learners
+
+        limits = approximate, max_gates, max_luts, max_flash, on
+        goal = SizeGoal.of(
+            Style(only=only, cc=cc), *limits, scores=scores, reject=reject, tolerance=tolerance
+        )
     if signal := split_pipeline(model):
         if box is not None:
             raise InputError("expected no box with WindowFeatures; give it the channels, as channels=")
         # The box holds every value that the stream can give, so clamping to it changes no answer.
         model, box, data, clamp = signal.model, signal.head.stream_.box, signal.rows(data), True
     model, reference = _prepare_model(model, data, step, missing, onnx_output)
+    if goal:
+        goal.check_rows(reference)
     box = box or own_box(model)
     adapter, rows_changed = _adapt_to_box(model, box, data, reference, step_for(model, step))
     adapter = replace(adapter, only=only)
     compiler = _RouteCompiler(reference, tolerance, scores, reject, n_jobs, progress)
     candidates = compiler.candidates(adapter, clamp, is_box_given=box is not None)
     progress("optimising")
-    if only is None and multiplications(candidates[0][0].graph) > MAX_MULTIPLICATIONS_LOWERED:
+    is_huge = multiplications(candidates[0][0].graph) > MAX_MULTIPLICATIONS_LOWERED
+    if only is None and is_huge and max_gates is None and max_luts is None:
         only = "c"
-    circuit, planner = _keep_smallest(candidates, classes, effort, needs_gates=only != "c")
+    stream = signal.head.stream_ if signal else None
+    smaller = goal and goal.approximated(candidates, reference, classes, only, stream, effort, progress)
+    circuit, planner = smaller or _keep_smallest(candidates, classes, effort, needs_gates=only != "c")
     circuit = replace(circuit, provenance=replace(circuit.provenance, only=only))
     circuit = _record_model_call(circuit, planner.adapter, missing, onnx_output)
     if circuit.margin:
         circuit = _measure_margin(circuit, planner)
-    if reference is not None:
+    if reference is not None and not smaller:
         circuit = _check_on_rows(circuit, planner, reference, adapter.box, rows_changed)
-    return with_stream(circuit, signal.head.stream_) if signal else circuit
+        if planner.plan and circuit.margin:
+            rows = circuit.box.quantize(reference.readings)
+            circuit = margins.with_advice_to_approximate(planner.plan, circuit, rows)
+    circuit = with_stream(circuit, stream) if stream else circuit
+    return goal.checked(circuit) if goal else circuit
 
 
 def box_around(

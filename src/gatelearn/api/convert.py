@@ -102,6 +102,10 @@ def convert(
     classes = interface.shared_labels(box or interface.circuit.box, known) if interface else []
     settings["only"] = style.side_compiled
     circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **settings)
+    if any(settings.get(f"max_{unit}") is not None for unit in ("gates", "luts", "flash")):
+        from gatelearn.api.approximation import SizeGoal  # it loads the learners
+
+        circuit = SizeGoal.of(style, **settings).checked_as_written(circuit)
     if circuit.provenance.only != settings["only"]:
         style = replace(style, only="c")
         notes += (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from gatelearn.backends import Style
+from gatelearn.backends import MICROCONTROLLERS, Style
 from gatelearn.cli import options
 from gatelearn.cli.output import show_bundle, show_progress
 from gatelearn.errors import InputError
@@ -55,6 +55,16 @@ def compile(
         bool, Option("--clamp", help="Clamp readings to the range of --data, for a smaller circuit.")
     ] = False,
     tolerance: options.Tolerance = None,
+    approximate: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Let at most this share of rows like --data change their answer."),
+    ] = None,
+    max_gates: Annotated[int | None, Option(min=0, metavar="N", help="Refuse more than N AND gates.")] = None,
+    max_luts: Annotated[int | None, Option(min=0, metavar="N", help="Refuse more than N LUTs.")] = None,
+    max_flash: Annotated[
+        int | None,
+        Option(parser=options.parse_bytes, metavar="BYTES", help="Refuse C of more flash; 2k is 2048."),
+    ] = None,
     effort: options.Effort = 0,
     scores: options.Scores = False,
     reject: options.Reject = None,
@@ -67,7 +77,7 @@ def compile(
     beat_bits: options.BeatBits = None,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
-    on: options.Microcontroller = None,
+    on: options.BudgetDevice = None,
     cc: options.Compiler = None,
     trust_pickle: Annotated[
         bool, Option("--trust-pickle", help="Open a joblib or pickle file, which can run code.")
@@ -91,7 +101,15 @@ def compile(
         wires = options.parse_inputs(inputs)
         columns = target, ignore or (), keep or ()
         source = TableSource([data], *columns, ReadOptions(header, decimal), wires, bits) if data else None
+        part = next((device for device in on or () if device in MICROCONTROLLERS), None)
         settings = {
+            "approximate": approximate,
+            "max_gates": max_gates,
+            "max_luts": max_luts,
+            "max_flash": max_flash,
+            # Without a budget of flash, the microcontroller only shapes the C.
+            "on": [device for device in on or () if device != part or max_flash is not None],
+            "cc": None if max_flash is None else cc,
             "step": step,
             "tolerance": tolerance,
             "effort": effort,
@@ -100,7 +118,9 @@ def compile(
             "clamp": clamp or None,
             "onnx_output": onnx_output,
         }
-        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, on, cc)
+        style = Style(
+            name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, part, cc
+        )
         ranges = None if box is None else parse_box(box)
         with on_cluster(cluster):
             report = convert(

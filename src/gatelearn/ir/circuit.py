@@ -39,6 +39,7 @@ from gatelearn.ir.stream import Stream, features_read, with_inputs, word
 from gatelearn.ir.stream_logic import Machine, machine_of, stream_module
 
 LEARNED = "learned"  # the route of a circuit whose graph is its model
+APPROXIMATE = "approximate"  # that of one whose graph stands in for a model, and changes some of its answers
 
 
 @dataclass(frozen=True, eq=False, repr=False)

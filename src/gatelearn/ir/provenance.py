@@ -31,6 +31,10 @@ class Provenance:
     listed: bool | None = None  # the translation was made exact by enumerating the box
     exceptions: list[list[int]] | None = None  # points at which gatelearn 0.2.0 patched the translation
     clamps_because: str | None = None  # why the circuit does not cover every value of its ports
+    # The `share` allowed, the `rows` that confirmed it and how many `changed`, a summary of the new `model`,
+    # and the original's `fingerprint`. A cascade with approximate members has only their number, `stages`.
+    approximation: dict[str, Any] | None = None
+    advice: str | None = None  # a line for the user, on what approximating would save
     support_vectors: int | None = None  # how many training rows of a kernel SVM are among its constants
 
     # Circuits that come from other circuits, a table, a file or the search.

@@ -25,6 +25,7 @@ from gatelearn.ir.circuit import LEARNED, Circuit
 from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.runtime.processes import map_in_threads
+from gatelearn.verification.approximation import verify_approximate
 from gatelearn.verification.c import c_checks
 from gatelearn.verification.equivalence import verify_learned
 from gatelearn.verification.hdl import hdl_checks
@@ -117,6 +118,8 @@ def bundle_checks(
     checks: dict[str, Check] = {}
     if model is not None:
         checks["model"] = partial(_check_model, circuit, model, points, rows)
+    elif circuit.provenance.approximation:
+        checks["model"] = partial(verify_approximate, circuit)
     elif circuit.route == LEARNED:
         checks["model"] = partial(verify_learned, circuit)
     vectors = port_vectors(circuit.box, points)
