@@ -82,8 +82,10 @@ def _joined(
         CascadeStage(part.box, part.labels, gates_graph(part.aig, part.box, part.labels)) for part in circuits
     ]
     absent_meanings = {part.provenance.absent for part in circuits}
+    approximate = sum(bool(part.provenance.approximation) for part in circuits)
     provenance = Provenance(
         route=route,
+        approximation={"stages": approximate} if approximate else None,
         margin=max(circuit.margin for circuit in circuits),
         stages=[{"route": part.route, "gates": part.gates, "margin": part.margin} for part in circuits],
         absent=absent_meanings.pop() if len(absent_meanings) == 1 else None,

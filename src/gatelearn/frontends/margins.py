@@ -23,6 +23,7 @@ _SAMPLES = 40_000
 _SAMPLES_INSIDE = 2  # that the default margin may hold, so 1 in 20,000
 _MAX_SAMPLES_WRONG = 40
 _NOISE = 1e-9  # a score margin so far below the usual one is a tie that rounding broke
+_MIN_GATES_TO_HALVE, _MIN_ROWS_TO_HALVE, _MAX_ROWS_TO_HALVE = 1000, 1000, 2000
 _COARSE = 16  # a margin is coarse if it is over so many times the one that was asked for
 
 
@@ -43,6 +44,28 @@ def default_margin(plan: Plan, box: Box, data: Points, data_range: Ranges | None
         plan.score_margins(data) if len(data) else [], sampled[sampled > noise][: _SAMPLES_INSIDE + 1][-1]
     )
     return _rounded_down(float(score_margins[score_margins > noise].min()))
+
+
+def with_advice_to_approximate(plan: Plan, circuit: Circuit, data: Points) -> Circuit:
+    """Note it if changing 1% of the answers is likely to save over half of the gates.
+
+    Sums take gates in proportion to their bits. The circuit resolves a usual score margin down to its own,
+    and an approximate one need only resolve it to that of the rows which may change.
+    """
+    is_large = circuit.has_gates and circuit.core_gates >= _MIN_GATES_TO_HALVE
+    if not (plan.score_margins and circuit.margin and is_large and len(data) >= _MIN_ROWS_TO_HALVE):
+        return circuit
+    leads = plan.score_margins(data[:: 1 + len(data) // _MAX_ROWS_TO_HALVE])
+    near, usual = np.quantile(leads, [0.01, 0.9], method="lower").tolist()
+    if (
+        circuit.scores
+        or circuit.provenance.reject
+        or not near > 0
+        or (usual / near) ** 2 >= usual / circuit.margin
+    ):
+        return circuit
+    advice = "If 1% of the answers may change, --approximate 0.01 is likely to save over half of the gates."
+    return replace(circuit, provenance=replace(circuit.provenance, advice=advice))
 
 
 def is_coarse(adapter: ModelAdapter, plan: Plan, circuit: Circuit) -> bool:

@@ -73,6 +73,17 @@ def window_summary(signal: Record) -> str:
     return f"windows of {signal['window']:,} samples{rate}, with an answer every {signal['hop']:,}{smoothing}"
 
 
+def changes_summary(approximation: Record) -> str:
+    """Say how an approximate circuit differs from its original, as the rest of a sentence about it."""
+    if not approximation.keys() >= {"changed", "rows", "share"}:
+        return "has approximate stages, whose changes were not measured together"
+    changed, rows = approximation["changed"], approximation["rows"]
+    return (
+        f"changed the original's answer on {changed:,} of {rows:,} rows that took no part in tuning "
+        f"({changed / max(1, rows):.2%}): at most {100 * approximation['share']:g}%, with 95% confidence"
+    )
+
+
 def has_errors(record: Record) -> bool:
     """Whether the record has a regressor's scores, and not just a caller's own fact of one of those names."""
     return record.keys() >= {"rmse", "baseline_rmse", "baseline_worst_error"}
@@ -351,6 +362,10 @@ def _compile_rows(record: Record) -> Iterator[tuple[str, str]]:
             f"{name} gave {gates:,} gates" for name, gates in facts.get("routes", {}).items() if name != route
         ]
         yield "route", "; ".join([route, *others])
+    if approximation := facts.get("approximation"):
+        yield "changes", f"{approximation.get('model', 'it')} {changes_summary(approximation)}"
+    if advice := facts.get("advice"):
+        yield "note", advice
     if changed := facts.get("rows_changed_by_grid"):
         yield "grid", f"rounding changes the model's answer on {changed:,} of {facts['rows']:,} rows"
     if facts.get("margin") and "sampled" in facts:

@@ -17,6 +17,7 @@ class Finding(StrEnum):
     - `equivalent`: the answers are proved equal on every input.
     - `bounded`: they are proved equal wherever the two best scores are further apart than a margin.
     - `tested`: they were equal on every test vector.
+    - `approximate`: the circuit was allowed to change a share of the model's answers, and that was measured.
     - `undecided`: the check could not run to its end.
     - `counterexample`: they differ on some input.
     """
@@ -24,6 +25,7 @@ class Finding(StrEnum):
     EQUIVALENT = "equivalent"
     BOUNDED = "bounded"
     TESTED = "tested"
+    APPROXIMATE = "approximate"
     UNDECIDED = "undecided"
     COUNTEREXAMPLE = "counterexample"
 
@@ -45,7 +47,7 @@ class Verdict:
     @property
     def passed(self) -> bool:
         """Whether the check ran to its end and found no fault. Only `equivalent` proves every answer."""
-        return self.finding in (Finding.EQUIVALENT, Finding.BOUNDED, Finding.TESTED)
+        return self.finding not in (Finding.UNDECIDED, Finding.COUNTEREXAMPLE)
 
     def record(self) -> dict[str, Any]:
         """Return the verdict as plain data, for JSON."""

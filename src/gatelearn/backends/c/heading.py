@@ -14,6 +14,7 @@ from gatelearn.backends.c.macros import TENSOR, is_tensor, model_id
 from gatelearn.backends.text import c_type, describe, in_comment, port_names
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.outputs import Scale
+from gatelearn.report.text import changes_summary
 
 _MAX_LISTED = 24  # fields or classes
 _SHARES = {"accuracy": "right", "recall": "of anomalies found", "false_alarms": "false alarms"}
@@ -28,6 +29,10 @@ def with_heading(circuit: Circuit, model: Any, facts: Mapping[str, Any]) -> Circ
 
     if kind := entry("model", "kind") or (model is not None and _kind_of(model)):
         about["Model"] = "a Tsetlin machine" if kind == "tsetlin" else str(kind)
+    if approximation := circuit.facts.get("approximation"):
+        about["Changes"] = (
+            f"it is approximate: {approximation.get('model', 'it')} {changes_summary(approximation)}"
+        )
     examples = "rows" if not circuit.stream else "clips" if circuit.stream.is_clip else "windows"
     if isinstance(count := facts.get("train_rows"), int):
         target = entry("columns", "target")

@@ -34,7 +34,7 @@ from gatelearn.report.html.markup import (
 )
 from gatelearn.report.html.signals import timeline_section, window_features_section
 from gatelearn.report.html.sources import reproduction_page, sizing_page
-from gatelearn.report.text import Record, provenance_rows
+from gatelearn.report.text import Record, changes_summary, provenance_rows
 
 _COMMENT = re.compile(r"(/\*.*\*/|//.*)")
 
@@ -46,6 +46,7 @@ _BADGES = {
     "equivalent": "good Exact",
     "bounded": "fair Exact to a margin",
     "tested": "fair Tested, not proved",
+    "approximate": "fair Approximate",
     "unchecked": "plain Not checked",
 }
 # A bundle is kept only if each check ends in one of these.
@@ -194,6 +195,9 @@ def verdict(finding: str, claim: Any, method: str = "") -> Html:
 
 def _model_verdict(record: Record) -> Html:
     compiled = record["compiled"]
+    if approximation := compiled.get("approximation"):
+        claim = f"The circuit is not the original model. It {changes_summary(approximation)}."
+        return verdict("approximate", claim, "the files are checked against the approximate model")
     ties = "the model's best scores almost tie"
     if "output" in record:
         ties = "the model's number lies almost midway between two steps"
