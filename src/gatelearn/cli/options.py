@@ -126,9 +126,6 @@ BudgetDevice = Annotated[
         "Default: xilinx7, cortex-m0.",
     ),
 ]
-Microcontroller = Annotated[
-    str | None, Option("--on", metavar="DEVICE", help="Measure the C's forms on this microcontroller.")
-]
 Compiler = Annotated[
     str | None,
     Option(metavar="COMMAND", help="Count flash with this cross compiler, such as arm-none-eabi-gcc."),
