@@ -102,6 +102,15 @@ def by_hand(body, before=""):
 
 
 RIGHT = "3 * (int32_t)x->in_a + x->in_b"
+TABLES = """#ifdef __AVR__
+#include <avr/pgmspace.h>
+#define READ(entry) pgm_read_byte(&(entry))
+#else
+#define PROGMEM
+#define READ(entry) (entry)
+#endif
+static const int8_t zeros[4] = {0};
+static const uint8_t stored[2] PROGMEM = {0};"""
 
 
 @pytest.mark.parametrize(
@@ -127,10 +136,14 @@ def test_other_ways_to_the_same_value_are_proved(body):
         (f"return {RIGHT} + zeros[x->in_a == 9 ? 4 : 3];", "out of the bounds of zeros", {"a": 9}),
         (f"int32_t s; if (x->in_b == 4) return s; return {RIGHT};", "reads s before it is set", {"b": 4}),
         (f"return {RIGHT} + (0L >> (x->in_a == 1 ? 32 : 1));", "shifts too far", {"a": 1}),
+        (f"return {RIGHT} + x->in_a % -1;", "overflows int16_t", {"a": -32768}),
+        (f"int32_t s = {RIGHT}; ((model_input *)x)->in_a = 0; return s;", "changes its input", {}),
+        (f"return {RIGHT} + READ(stored[0]) + stored[1];", "reads stored from RAM", {}),
+        (f"return {RIGHT} + READ(zeros[0]);", "reads zeros from flash", {}),
     ],
 )
 def test_a_fault_comes_with_its_input(body, words, at):
-    verdict = by_hand(body, "static const int8_t zeros[4] = {0};")
+    verdict = by_hand(body, TABLES)
     assert verdict.finding is Finding.COUNTEREXAMPLE and words in verdict.method
     assert at.items() <= verdict.counterexample.items()
 
@@ -143,9 +156,14 @@ def test_a_fault_comes_with_its_input(body, words, at):
         (f"return {RIGHT} + changing;", "int changing = 0;"),
         (f"if (x->in_a != 3) return {RIGHT};", ""),
         (f"return {RIGHT} + other();", "int other(void);"),
+        (f"char c = -1; return {RIGHT} + c + 1;", ""),
+        (f"int32_t s = 0; return {RIGHT} + *(int16_t *)&s;", ""),
+        (f"const int *p; {{ int z = 0; p = &z; }} return {RIGHT} + *p;", ""),
+        (f"if (x->in_a == 777) while (1) {{}} return {RIGHT};", ""),
     ],
 )
-def test_what_the_proof_does_not_follow_is_not_proved(body, before):
+def test_what_the_proof_does_not_follow_is_not_proved(body, before, monkeypatch):
+    monkeypatch.setattr("gatelearn.verification.c_proof.proof._MAX_WORK", 20_000)
     assert by_hand(body, before).finding is Finding.UNDECIDED
 
 

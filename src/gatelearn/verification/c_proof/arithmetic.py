@@ -159,6 +159,8 @@ class Arithmetic:
             if not second:
                 self.fail(f"{where} divides by zero")
                 return 0
+            if second == -1:  # a remainder is undefined if the quotient does not fit
+                self.converted(self.apply("-", 0, first), ctype, where)
         result = self.apply(sign, first, second)
         return result if sign in COMPARISONS else self.converted(result, ctype, where)
 

@@ -16,7 +16,16 @@ from pycparser import c_ast
 from gatelearn.verification.c_proof.arithmetic import Arithmetic
 from gatelearn.verification.c_proof.expressions import Expression, Expressions, place_of, unknown, walk
 from gatelearn.verification.c_proof.memory import State, Variable
-from gatelearn.verification.c_proof.reading import VOID, ArrayOf, CType, Platform, PointerTo, Scalar, Struct
+from gatelearn.verification.c_proof.reading import (
+    IN_FLASH,
+    VOID,
+    ArrayOf,
+    CType,
+    Platform,
+    PointerTo,
+    Scalar,
+    Struct,
+)
 from gatelearn.verification.c_proof.terms import GaveUp, Value
 
 _WORK_PER_STATEMENT = 3
@@ -62,8 +71,8 @@ class Program:
         self._steering_names: set[str] = set()
         self._declared: list[Variable] = []
         self._result: CType = VOID
-        for node in declarations:
-            self._add_global(node)
+        for before, node in zip([None, *declarations], declarations, strict=False):
+            self._add_global(node, before)
 
     def defines(self, name: str) -> bool:
         return name in self._definitions
@@ -84,7 +93,7 @@ class Program:
             raise GaveUp(f"{name} may end without a value")
         return end.value
 
-    def _add_global(self, node: Any) -> None:
+    def _add_global(self, node: Any, before: Any) -> None:
         names = self._expressions.names
         match node:
             case c_ast.FuncDef():
@@ -98,16 +107,17 @@ class Program:
                         self._expressions.constant(each.value) if each.value else value + 1
                     )
             case c_ast.Decl(init=c_ast.InitList() | c_ast.Constant(type="int")) if "const" in node.quals:
-                self._add_table(node)
+                in_flash = node.name == IN_FLASH
+                self._add_table(before if in_flash else node, node.init, in_flash)
 
-    def _add_table(self, node: Any) -> None:
+    def _add_table(self, node: Any, initialiser: Any, in_flash: bool) -> None:
         """Add a constant of integers. Code that uses any other global is not proved."""
         element = ctype = self.types.of(node)
         while isinstance(element, ArrayOf):
             element = element.element
         if isinstance(element, Scalar) and not element.floating:
-            entries = tuple(self._entries(node.init, ctype, element))
-            self._expressions.names[node.name] = Variable(node.name, ctype, entries)
+            entries = tuple(self._entries(initialiser, ctype, element))
+            self._expressions.names[node.name] = Variable(node.name, ctype, entries, in_flash)
 
     def _entries(self, node: Any, ctype: CType, element: Scalar) -> Iterable[int]:
         if isinstance(ctype, ArrayOf) != isinstance(node, c_ast.InitList):
@@ -328,6 +338,7 @@ class Program:
                 while isinstance(bit := holds(state), int):
                     if not bit:
                         return None
+                    self._terms.spend(1)  # even an empty body, as the loop may never end
                     if (outcome := body(state)) is not None:
                         return self._then(outcome, again)
                 return self._fork(

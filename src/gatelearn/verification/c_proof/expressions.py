@@ -262,8 +262,9 @@ class Expressions:
 
     def _from_flash(self, node: Any) -> Expression:
         size, address = node.args.exprs
-        ctype = Scalar(8 * self.constant(size), False)
-        return self.loaded(Expression(ctype, self._target(address).evaluate), place_of(node))
+        ctype, where = Scalar(8 * self.constant(size), False), place_of(node)
+        pointer, load = self._target(address).evaluate, self.memory.load
+        return Expression(ctype, lambda state: load(state, pointer(state), ctype, where, from_flash=True))
 
 
 def walk(node: Any) -> list[Any]:

@@ -22,8 +22,10 @@ _PARTLY_SET = object()  # written on one side of a branch only
 class Variable:
     """A declared object. A constant table has its `constants`, and no place in a state."""
 
-    def __init__(self, name: str, ctype: CType, constants: tuple[Any, ...] | None = None) -> None:
-        self.name, self.ctype, self.constants = name, ctype, constants
+    def __init__(
+        self, name: str, ctype: CType, constants: tuple[Any, ...] | None = None, in_flash: bool = False
+    ) -> None:
+        self.name, self.ctype, self.constants, self.in_flash = name, ctype, constants, in_flash
         self.is_scalar = isinstance(ctype, Scalar | PointerTo)
 
     @cached_property
@@ -67,8 +69,14 @@ class Memory:
             offset = 0 if isinstance(offset, int) else offset  # which no input reaches
         return offset if start == 0 else self._arithmetic.apply("+", start, offset)
 
-    def load(self, state: State, pointer: Pointer, ctype: Scalar | PointerTo, where: str) -> Any:
+    def load(
+        self, state: State, pointer: Pointer, ctype: Scalar | PointerTo, where: str, from_flash: bool = False
+    ) -> Any:
         arithmetic, variable = self._arithmetic, pointer.variable
+        if from_flash != variable.in_flash:  # an AVR has the same addresses in both
+            arithmetic.fail(
+                f"{where} reads {variable} from {'flash' if from_flash else 'RAM'}, where it is not"
+            )
         address = self._address(pointer, ctype.size, where)
         if isinstance(address, int):
             return self._load_at(state, variable, address, ctype, where)
@@ -124,7 +132,10 @@ class Memory:
         offsets, types = variable.layout
         index = bisect_right(offsets, address) - 1
         inside, own = address - offsets[index], types[index]
-        if isinstance(own, Scalar) != isinstance(ctype, Scalar) or inside + ctype.size > own.size:
+        is_alike = isinstance(own, Scalar) == isinstance(ctype, Scalar) and inside + ctype.size <= own.size
+        if is_alike and own != ctype and ctype.size > 1 and not variable.in_flash:  # the rule of aliasing
+            is_alike = own.size == ctype.size and not (isinstance(own, Scalar) and own.floating)
+        if not is_alike:
             raise GaveUp(f"{where} reads {variable} as another type")
         return index, inside, own
 

@@ -70,6 +70,8 @@ def prove_c(
     except Fault as fault:
         unread = {} if circuit.stream else dict.fromkeys(circuit.box.names, 0)
         return Verdict(Finding.COUNTEREXAMPLE, f"in {style.name}.c, {fault}", None, unread | fault.at)
+    except (LookupError, AttributeError, TypeError, ValueError) as error:  # such as a dangling pointer's
+        return Verdict(Finding.UNDECIDED, f"the proof cannot follow it ({error!r})")
     what = "its reset, its step and its classifier" if circuit.stream else "every value of every field"
     return Verdict(Finding.EQUIVALENT, f"read back, and proved for {what}, with int of 16 or 32 bits")
 
@@ -138,6 +140,8 @@ class _Proof:
 
     def _fields(self, box: Box) -> tuple[list[Value], list[Value]]:
         """Return a variable for each field, over its whole type, and the points that they stand for."""
+        if len(set(box.names)) < len(box):  # they would be one variable
+            raise GaveUp("two features have one name")
         types = [
             Scalar(32, False) if each.wire.floating else Scalar(each.wire.field.bits, each.wire.signed)
             for each in box
@@ -186,6 +190,7 @@ class _Proof:
             given = [program.call(function, state, [row.address, *more])]
         else:
             raise GaveUp(f"{function} has other parameters")
+        self._compare(program, state[row], held, f"{function} changes its input")
         self._compare(program, given, wanted, f"{function} gives another answer than the circuit")
 
     def _compare(self, program: Program, given: Sequence[Any], wanted: Sequence[Value], fault: str) -> None:
@@ -199,7 +204,10 @@ class _Proof:
         """Prove one step with the counters in one case, or with None the reset and a clip's end."""
         terms, circuit = self._terms, self._circuit
         history = smoothing_registers(circuit.labels, stream.smoothing)
-        old = {each: terms.variable(each.name, each.low, each.high) for each in (*stream.registers, *history)}
+        old = {  # a channel may have a register's name
+            each: terms.variable(f"the state's {each.name}", each.low, each.high)
+            for each in (*stream.registers, *history)
+        }
         answer = terms.variable("the classifier's answer", circuit.graph[-1].low, circuit.graph[-1].high)
         new, fields, is_read = dict(old), list[Value](), stream.is_clip and counters is None
         if counters is not None:

@@ -16,6 +16,7 @@ from gatelearn.verification.c_proof.terms import GaveUp
 
 _SECONDS = 60.0
 READ_FLASH = "__read_flash"  # takes the number of bytes and an address
+IN_FLASH = "__in_flash"  # `PROGMEM` adds a declarator of this name, which takes the table's initialiser
 
 
 class Platform(NamedTuple):
@@ -73,6 +74,9 @@ class Struct:
 
 CType = Scalar | PointerTo | ArrayOf | Struct
 VOID, BOOL = Scalar(0, False), Scalar(1, False)
+CHAR = Scalar(
+    8, False, floating=True
+)  # signed on a PC and unsigned on an Arm, so nothing is computed with it
 
 
 def cells(ctype: CType, start: int = 0) -> Iterator[tuple[int, Scalar | PointerTo]]:
@@ -124,7 +128,7 @@ def _headers(platform: Platform) -> dict[str, str]:
         "stddef.h": f"#pragma once\ntypedef unsigned {'long' * (platform == LP64)} size_t;\n",
         "stdbool.h": "#define bool _Bool\n#define true 1\n#define false 0\n",
         "float.h": "#define FLT_MAX 3e38f\n#define DBL_MAX 1e308\n#define DBL_MANT_DIG 53\n",
-        "avr/pgmspace.h": "\n".join(["#define PROGMEM", *flash, ""]),
+        "avr/pgmspace.h": "\n".join([f"#define PROGMEM , {IN_FLASH}", *flash, ""]),
     }
 
 
@@ -162,7 +166,7 @@ class Types:
             return Scalar(32 if "float" in words else 64, False, floating=True)
         widths = self.platform.int_bits, self.platform.long_bits, 64
         bits = 8 if "char" in words else 16 if "short" in words else widths[words.count("long")]
-        return Scalar(bits, "unsigned" not in words)
+        return CHAR if words == ["char"] else Scalar(bits, "unsigned" not in words)
 
     def literal(self, text: str) -> tuple[int, Scalar]:
         """Return an integer constant, and the first type of its list in the standard that holds it."""
