@@ -24,7 +24,7 @@ from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
 from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
 from gatelearn.devices.c_forms import with_measured_form
-from gatelearn.eda.tools import find_yosys, workspace
+from gatelearn.eda.tools import c_compiler, find_yosys, workspace
 from gatelearn.errors import InputError, ProofError
 from gatelearn.io import bundle, glz
 from gatelearn.io.bundle import check_can_write
@@ -117,8 +117,10 @@ def export(
 
 
 def check_ready(folder: Path, style: Style) -> None:
-    """Raise now, before a long search, for what would stop `export`: the folder, the name or Yosys."""
+    """Raise now, before a long search, for what would stop `export`: the folder, the name or a tool."""
     bundle.check_writable(folder, file_names(style))
+    if style.writes("c"):
+        c_compiler()
     if style.needs_gates:
         find_yosys()
 
