@@ -74,6 +74,13 @@ def skab(folder: Path) -> None:
         truths.append(run["anomaly"].to_numpy()[-later:] > 0)
         alarms.append(found.predict(samples)[-later:] == "anomaly")  # a window answers for its last sample
         flash.append(found.best.size)
+        counts = np.bincount(2 * truths[-1] + alarms[-1], minlength=4).tolist()
+        print(
+            path.relative_to(folder),
+            f"{flash[-1]} bytes; true normal, false alarms, missed, found:",
+            *counts,
+            flush=True,
+        )
     truth, alarm = np.concatenate(truths), np.concatenate(alarms)
     print(
         f"{len(flash)} runs: F1 {2 * (truth & alarm).sum() / (truth.sum() + alarm.sum()):.3f}, "

@@ -15,6 +15,7 @@ from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.anomalies import learn_density
 from gatelearn.model_search.config import SearchConfig
 from gatelearn.model_search.objectives import highest_allowed
+from gatelearn.tables.examples import with_int16_ports
 from gatelearn.tables.splits import Samples
 
 NAMES = ["flow", "pressure", "current", "heat", "noise"]
@@ -90,6 +91,21 @@ def test_a_reading_that_saturates_a_narrow_port_is_an_anomaly():
     X = np.random.default_rng(0).integers(10, 4080, (500, 2)).astype(float)
     circuit = detector_circuit(gl.Box.from_data(X, bits=None, wires={"*": "uint12"}), X)
     assert circuit.predict([[2000, 2000], [2000, 9999], [-50, 2000]]).tolist() == ["normal", *["anomaly"] * 2]
+
+
+def test_many_features_share_one_port_type_unless_counts_need_more():
+    X = np.random.default_rng(0).normal(size=(300, 8)).round(3)
+    X[:, 0], X[0, 1] = X[:, 0] > 0.5, 1000
+    X[:, 0] -= 1
+    box = gl.Box.from_data(X, bits=None)
+    assert set(box.each("wire.bits").tolist()) == {8, 16, 32}
+    shared = with_int16_ports(box, X)
+    assert {str(feature.wire) for feature in shared} == {"int16"}
+    assert (shared.each("step") / box.each("step")).round().tolist() == [1, 10, 1, 1, 1, 1, 1, 1]
+    for column in (500 * np.arange(300), 1000 + X[:, 3]):  # counts, and small changes of a large reading
+        X[:, 2] = column
+        box = gl.Box.from_data(X, bits=None)
+        assert with_int16_ports(box, X) is box
 
 
 def test_missing_values_constants_and_categories_are_scored_as_the_model_does():

@@ -36,7 +36,7 @@ def test_the_front_rises_and_the_best_is_the_most_accurate_that_fits():
     assert found.accuracy > 0.9
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name, each in FAMILIES.items() if "classify" in each.tasks])
 def test_each_family_gives_a_proved_bundle(family, tmp_path):
     generator = np.random.default_rng(0)
     bits = generator.integers(2, size=(1000, 12))

@@ -20,7 +20,7 @@ from gatelearn.model_search.driver import Search, run_search
 from gatelearn.runtime.progress import ProgressCallback, no_progress, reports_compiles
 from gatelearn.signals.reading import array_recordings, fit_channels
 from gatelearn.signals.segmentation import RawRecordings
-from gatelearn.tables.examples import without_anomalies
+from gatelearn.tables.examples import with_int16_ports, without_anomalies
 from gatelearn.tables.labels import NORMAL, TaskName, normal_label, respelled
 from gatelearn.tables.splits import Samples, split_train_test, with_test_set
 from gatelearn.tables.timestamps import find_counter
@@ -188,6 +188,7 @@ def _search_rows(
     if box is None:
         fitted = X if healthy is None or healthy.all() else without_anomalies(as_rows(X), healthy)
         box = Box.from_data(fitted, bits=None, names=column_names(X))
+        box = with_int16_ports(box, fitted) if task == "anomaly" else box
     # An anomaly must not be clamped to the healthy range before it is scored.
     rows = checked_rows(
         box, X, labels if healthy is None else labels.astype(str), task, clamp=healthy is None

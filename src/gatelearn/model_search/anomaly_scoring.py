@@ -192,14 +192,9 @@ def _generated_faults(train: Task, held_out: Task) -> Points:
     return np.where(is_bounded, faults.clip(box.each("low"), box.each("high")), faults)
 
 
-def _port_range(feature: Feature) -> tuple[int, int]:
-    port = feature.wire
-    return port.low + (feature.missing and port.signed), port.high - (feature.missing and not port.signed)
-
-
 def _far_points(feature: Feature, healthy: list[int]) -> tuple[int, int]:
     """Return the points from which on a reading is far. A port's end is one, as farther readings go there."""
-    (low, high), (lowest, highest) = healthy, _port_range(feature)
+    (low, high), (lowest, highest) = healthy, feature.port_range
     margin = FAR_SPANS * max(1, high - low)
     return max(lowest, low - margin), min(highest, high + margin)
 
@@ -216,7 +211,7 @@ def _widened(feature: Feature, healthy: list[int]) -> Feature:
     if feature.categories or feature.wire.floating:
         return feature
     is_narrow = feature.wire.bits <= _MAX_WHOLE_PORT_BITS
-    low, high = _port_range(feature) if is_narrow else _far_points(feature, healthy)
+    low, high = feature.port_range if is_narrow else _far_points(feature, healthy)
     return replace(feature, low=low, high=high)
 
 

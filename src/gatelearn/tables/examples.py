@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box, Ports
+from gatelearn.ir.feature import PortType
 from gatelearn.ir.outputs import Labels
 from gatelearn.tables.cells import Table, counted, join_words, quoted
 from gatelearn.tables.columns import Dataset, choose_columns, find_column
@@ -29,6 +30,9 @@ from gatelearn.tables.reading import read_tables
 from gatelearn.tables.splits import RowStructure, Samples, TrainTestSplit, split_train_test, with_test_set
 
 _MAX_FAULT_KINDS = 20  # in a column that is taken for the labels of anomalies
+
+_MIN_STEPS = 1000
+_MANY_FEATURES = 8  # With fewer, a narrow port saves more gates than a loop saves flash.
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ def examples_in(table: Table, source: TableSource) -> Examples:
     dataset = training_columns(table, source)
     X = rows_to_fit(dataset)
     box = Box.from_data(X, bits=source.bits, names=dataset.layout.features, wires=source.wires)
+    if dataset.layout.task == "anomaly" and source.bits is None and not source.wires:
+        box = with_int16_ports(box, X)
     notes = [*table.notes, *dataset.notes]
     if source.bits is None and box.bits > (source.max_bits or box.bits):
         bits = max(1, (source.max_bits or 0) // len(box))
@@ -115,6 +121,24 @@ def rows_to_fit(dataset: Dataset) -> NDArray[Any]:
     """Return the rows that the box is fitted to."""
     layout = dataset.layout
     return dataset.X if layout.task != "anomaly" else without_anomalies(dataset.X, dataset.y == layout.normal)
+
+
+def with_int16_ports(box: Box, X: Any) -> Box:
+    """Give all the features of a detector int16 ports, if they are numbers that allow it.
+
+    A detector reads every feature, and C that can loop over fields of one type is hundreds of bytes smaller.
+    Real readings that needed 32 bits get a coarser step, if that leaves their range a thousand.
+    """
+    wires: dict[str, tuple[str, float]] = {}
+    for feature in box:
+        coarser = 1
+        while PortType.around(feature.low // coarser, feature.high // coarser, feature.missing).bits > 16:
+            coarser *= 10
+        loses_detail = coarser > 1 and (feature.whole or feature.size < _MIN_STEPS * coarser)
+        if feature.categories or feature.origin or not feature.wire.signed or loses_detail:
+            return box
+        wires[feature.name] = "int16", float(f"{coarser * feature.step:.12g}")
+    return Box.from_data(X, None, box.names, wires) if len(box) >= _MANY_FEATURES else box
 
 
 def without_anomalies(X: NDArray[Any], healthy: NDArray[np.bool_]) -> NDArray[Any]:
