@@ -18,11 +18,19 @@ AXES = ["x", "y", "z"]
 QUICK = ("--only", "c", "--family", "tree")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_samples():
+    """The C's own tests run it on the whole of the made-up signals."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gatelearn.verification.signal._STRESS_SAMPLES", 2000)
+        yield
+
+
 @pytest.fixture(scope="module")
 def fans(tmp_path_factory):
     """A folder with train.csv, test.csv and the bundle `out`, and the build's report."""
     folder = tmp_path_factory.mktemp("fans")
-    FAN[FAN.fan <= 4].to_csv(folder / "train.csv", index=False)
+    FAN[FAN.fan <= 2].to_csv(folder / "train.csv", index=False)
     FAN[FAN.fan >= 7].to_csv(folder / "test.csv", index=False)
     windows = "--window", 32, "--hop", 16, "--recording", "fan", "--smooth", 3
     data = folder / "train.csv", "--test", folder / "test.csv"
@@ -40,7 +48,7 @@ def test_the_accuracy_is_that_of_the_smoothed_answers_within_one_label(fans):
         if len(own) == 1 and own != {""}
     ]
     assert (report["accuracy"], report["test_rows"]) == (np.mean(right), len(right)) and np.mean(right) > 0.7
-    assert report["windows"]["without_label"] == 3 * (len(truths) - len(right))
+    assert report["windows"]["without_label"] == 2 * (len(truths) - len(right))
     assert sorted(group["name"] for group in report["test_groups"]) == ["7", "8"]
     assert "windows of 32 samples at 100 Hz, with an answer every 16" in describe(report)
 
@@ -66,7 +74,7 @@ def test_evaluate_gives_the_figures_of_build(fans):
 def test_a_rebuild_keeps_the_channels_and_the_windows(fans, tmp_path):
     folder, report = fans
     shutil.copytree(folder / "out", out := tmp_path / "out")
-    rows = FAN[FAN.fan.between(3, 6) & (FAN.state != "off")][["z", "fan", "ms", "y", "x", "state"]]
+    rows = FAN[FAN.fan.between(3, 5) & (FAN.state != "off")][["z", "fan", "ms", "y", "x", "state"]]
     rows.to_csv(file := tmp_path / "new.csv", index=False)
     again = run("build", file, "--only", "c", "--model", "tree", "-o", out)
     assert (again["interface_hash"], again["labels"]) == (report["interface_hash"], report["labels"])
@@ -78,14 +86,14 @@ def test_a_rebuild_keeps_the_channels_and_the_windows(fans, tmp_path):
 
 
 def test_raw_samples_without_a_window_get_a_hint(fans, tmp_path):
-    report = run("build", fans[0] / "test.csv", "--only", "c", "--model", "lda", "-o", tmp_path)
+    report = run("build", fans[0] / "test.csv", *QUICK, "-o", tmp_path)
     assert any("--window auto" in note for note in report["notes"])
 
 
 def test_a_chosen_window_is_repeated_on_files_that_their_names_label(tmp_path):
     (tmp_path / "logs").mkdir()
     for state in ("off", "rattling"):
-        FAN[FAN.state == state][:700][["z"]].to_csv(tmp_path / "logs" / f"{state}.csv", index=False)
+        FAN[FAN.state == state][:400][["z"]].to_csv(tmp_path / "logs" / f"{state}.csv", index=False)
     command = "build", tmp_path / "logs", "--label-from", "file", "--only", "c"
     first = run(*command, "--window", "auto", "--family", "tree", "-o", tmp_path / "first")
     again = run(*command, "--repeat", tmp_path / "first", "-o", tmp_path / "again")

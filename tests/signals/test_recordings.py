@@ -122,6 +122,8 @@ CLOCKS = {
     "jitter and a pause": (TICKS + JITTER + 6 + 500 * (TICKS >= 4000), [200, 400]),
     "restarts": (TICKS % 6000, [300, 300]),
     "coarse": (TICKS // 200 * 200 + 1000 * (TICKS >= 4000), [200, 400]),
+    "16 bits that overflow": ((TICKS + 60000) % 2**16, [600]),
+    "32 bits that overflow, and a pause": ((TICKS - 2000 + 500 * (TICKS >= 4000)) % 2**32, [200, 400]),
     "packets": (TICKS // 200 * 200 + np.arange(600) % 10, [600]),
 }
 
@@ -130,6 +132,111 @@ CLOCKS = {
 def test_a_break_in_the_clock_ends_a_recording(tmp_path, clock, lengths):
     _, recordings = read(write(tmp_path / "a.csv", time_ms=clock, x=NOISE[:600, 0], state=states(600)))
     assert recordings.lengths.tolist() == lengths and recordings.rate == pytest.approx(50, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("columns", "lengths"),
+    [
+        ({"seq": (np.arange(768) + 9) % 256}, [768]),
+        ({"seq": np.arange(768) % 256, "ms": np.arange(768) * 4}, [768]),
+        ({"seq": np.arange(768) % 256, "ms": np.arange(768) % 256 * 4}, [256] * 3),
+    ],
+)
+def test_a_packet_counter_that_overflows_ends_no_recording(tmp_path, columns, lengths):
+    file = write(tmp_path / "a.csv", **columns, x=NOISE[:768, 0], state=states(768))
+    assert read(file)[1].lengths.tolist() == lengths
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "lengths", "held_out_by"),
+    [
+        ({"subject": np.arange(1200) // 600}, {}, [600] * 2, "subject"),
+        ({"sensor_id": np.array(["p", "q"] * 600)}, {}, [600] * 2, "sensor_id"),
+        ({"subject": np.arange(1200) // 200, "trial": np.arange(1200) // 100 % 2}, {}, [100] * 12, "subject"),
+        (
+            {"subject": np.arange(1200) // 300, "session": np.repeat([1, 2, 3] * 4, 100)},
+            {},
+            [100] * 12,
+            "subject",
+        ),
+        (
+            {"who": np.arange(1200) // 400, "trial": np.arange(1200) // 200},
+            {"group": "who"},
+            [200] * 6,
+            "who",
+        ),
+    ],
+)
+def test_columns_that_name_people_or_recordings_cut_unasked(tmp_path, columns, options, lengths, held_out_by):
+    file = write(tmp_path / "a.csv", **columns, x=NOISE[:1200, 0], state=states(1200))
+    examples, recordings = read(file, **options)
+    assert examples.box.names == ("x",) and recordings.lengths.tolist() == lengths
+    assert split_signal(recordings, None, Windowing(10), None, 0).structure.grouping.column == held_out_by
+
+
+def test_a_current_called_id_is_a_channel(tmp_path):
+    file = write(tmp_path / "a.csv", id=NOISE[:600, 1], x=NOISE[:600, 0], state=states(600))
+    assert read(file)[0].box.names == ("id", "x")
+
+
+def test_devices_that_log_in_turns_have_their_own_breaks(tmp_path):
+    device, tick = np.arange(2400) % 4, np.arange(2400) // 4
+    uptime = 20 * tick + 70000 * device + 900 * (tick >= 200) * (device == 1)
+    file = write(tmp_path / "a.csv", device=device, up=uptime, x=NOISE[:2400, 0], state=states(2400, 200))
+    assert read(file)[1].lengths.tolist() == [600, 200, 400, 600, 600]
+
+
+@pytest.mark.parametrize("logs", [1, 6])
+@pytest.mark.parametrize(("normal", "length"), [(None, None), (0, None), (None, 32)])
+def test_examples_that_overlap_are_kept_apart_in_any_order(logs, normal, length):
+    starts = np.random.default_rng(0).permutation(np.arange(0, 6000, 8))
+    starts = starts[starts % (6000 // logs) <= 6000 // logs - 32]
+    raw = array_recordings((starts[:, None] + np.arange(32))[:, :, None], starts // 250 % 2)
+    split = split_signal(raw.quantised(Box([(0, 6000)])), None, Windowing(length), normal, 0)
+    train, test = split.train.without_unlabelled().windows(length), split.test_windows(length, None)
+    assert samples_of(train).isdisjoint(samples_of(test)) and min(len(train), 2 * len(test)) > 150
+    first = train.recordings.samples[train.start, 0]
+    for fold in validation_folds(train.y, np.ones(len(train)), train.structure, 0):
+        assert np.abs(first[fold.train, None] - first[fold.test]).min() >= 32
+
+
+def clips_of(X, y):
+    return array_recordings(X, y).quantised(Box([(-99, 99)] * 2))
+
+
+def test_copies_of_a_clip_stay_together_and_silence_is_no_copy():
+    X, y = NOISE.reshape(100, 40, 2), np.arange(100) % 2
+    split = split_signal(clips_of(np.tile(X, (2, 1, 1)), np.tile(y, 2)), None, Windowing(), None, 0)
+    tested = split.test.windows(None).recording
+    assert len(tested) == 40 and set(tested % 100).isdisjoint(split.train.windows(None).recording % 100)
+    assert clips_of(np.pad(X, ((0, 0), (20, 20), (0, 0))), y).with_overlaps().places is None
+    alike = split_signal(clips_of(X[y], y), None, Windowing(), None, 0)  # nothing else is there to test on
+    assert "says little" in alike.notes[0]
+
+
+def test_people_whose_recordings_are_copies_are_held_out_together():
+    X, y = np.tile(NOISE.reshape(4, 1000, 2), (10, 1, 1)), np.tile(states(1000), (40, 1))
+    recordings = array_recordings(X, y, groups=np.arange(40)).quantised(Box([(-99, 99)] * 2))
+    split = split_signal(recordings, None, Windowing(10), None, 0)
+    assert split.description == "1 whole group by group (overlapping ones joined)"
+    assert (len(split.train.windows(10)), len(split.test_windows(10, None))) == (3000, 1000)
+
+
+def test_training_loses_the_samples_that_the_test_data_repeat():
+    whole = numbered([1000, 1000], 100)
+    part = array_recordings(np.arange(700, 1000), np.where(np.arange(300) < 250, 1, None)).quantised(
+        whole.channels
+    )
+    split = split_signal(whole, part, Windowing(10), None, 0)
+    assert samples_of(split.train.windows(10)) == set(range(2000)) - set(range(700, 950))
+    assert "repeat 250 samples of training, which were not learned from" in split.notes[0]
+    assert "repeat 2,000 samples of training" in split_signal(whole, whole, Windowing(10), None, 0).notes[-1]
+
+
+def test_a_spreadsheets_days_are_a_clock(tmp_path):
+    days = (45000.4 + (TICKS + 500 * (TICKS >= 4000)) / 86_400_000).round(10)
+    _, recordings = read(write(tmp_path / "a.csv", Time=days, x=NOISE[:600, 0], state=states(600)))
+    assert recordings.lengths.tolist() == [200, 400] and recordings.rate == pytest.approx(50, rel=0.001)
 
 
 def test_rows_are_put_in_time_order_and_devices_taken_apart(tmp_path):

@@ -157,9 +157,10 @@ def split_signal(
         runs = np.diff(np.union1d(recordings.bounds, np.flatnonzero(np.diff(recordings.codes)) + 1))
         longest = recordings.lengths.max() if recordings.continuous else runs.max()
         length, hop = int(np.clip(longest // 8, 2, _SPLIT_LENGTH)), None
+    recordings = recordings.with_overlaps()
     if test is None:
         return split_recordings(recordings.windows(length, hop), seed, normal)
-    train = recordings if normal is None else healthy_only(recordings, normal)
+    train, notes = (recordings if normal is None else healthy_only(recordings, normal)).apart_from(test)
     if (
         normal is None
         and not train.continuous
@@ -172,7 +173,7 @@ def split_signal(
     for part, where in ((train, "the training data"), (test, name)):  # this should show before the search
         part.windows(length, hop).check_any(where)
     shared = (shared_groups_note(own, other) for own in train.groupings[:1] for other in test.groupings[:1])
-    return RecordingSplit(train, test, f"all of {name}", next(shared, ()))
+    return RecordingSplit(train, test, f"all of {name}", (*next(shared, ()), *notes))
 
 
 def window_features(stream: Stream, windows: Windows) -> Points:

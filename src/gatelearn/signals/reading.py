@@ -24,8 +24,8 @@ from gatelearn.limits import MAX_CELLS
 from gatelearn.signals.recordings import UNLABELLED
 from gatelearn.signals.segmentation import RATE_TOLERANCE, Clock, RawRecordings, describe_period, segment
 from gatelearn.tables.binary_formats import typed_column
-from gatelearn.tables.cells import Table, counted, join_words, quoted
-from gatelearn.tables.column_roles import Grouping
+from gatelearn.tables.cells import Column, Table, counted, join_words, quoted
+from gatelearn.tables.column_roles import COUNTS_TIME, NAMES_GROUPS, Grouping, is_named_like_group
 from gatelearn.tables.columns import Dataset, by_column, by_file, columns_like, find_column, ranked
 from gatelearn.tables.dependence import Codes
 from gatelearn.tables.examples import TableSource, training_columns
@@ -38,6 +38,7 @@ _WAV_SUFFIX = re.compile(r"\.wave?$", re.IGNORECASE)
 _ANY_SUFFIX = re.compile(f"{_WAV_SUFFIX.pattern}|{TABLE_SUFFIX.pattern}", re.IGNORECASE)
 _FULL_SCALE, _QUIET = 2**15, 64
 _MAX_STEPS = 20_000  # across a channel's range, which leaves a 16-bit port its headroom
+_MAX_NAMES = 16  # a column with more values may be a signal, as a motor's current `id` is
 _EACH_FILE = "file"  # for --recording, where no column has that name
 
 
@@ -65,13 +66,30 @@ def signal_columns(table: Table, source: TableSource) -> Dataset:
         ):
             raise InputError(f"--recording names the label column {quoted(recording)}. Name another column.")
     dataset = training_columns(table, replace(source, ignore=(*source.ignore, *filter(None, [recording]))))
-    layout = dataset.layout
-    channels = [at for at, name in enumerate(layout.features) if name not in layout.text_features]
+    layout, kept = dataset.layout, {find_column(table, name, "--keep").name for name in source.keep}
+    # A table needs three groups or more, but no window may mix even two.
+    columns = [table.columns[table.names.index(name)] for name in layout.features if name not in kept]
+    reasons = dataset.left_out | dict.fromkeys(layout.text_features, "text, which is no signal")
+    reasons |= {
+        column.name: f"{NAMES_GROUPS}; to learn from it, pass --keep {column.name}"
+        for column in columns
+        if is_named_like_group(column) and len(np.unique(column.numbers)) <= _MAX_NAMES
+    }
+    channels = [at for at, name in enumerate(layout.features) if name not in reasons]
     if not channels:
         raise InputError(
             f"Expected a column of numbers in {table.file} to take for a signal, found only text."
         )
-    reasons = dataset.left_out | dict.fromkeys(layout.text_features, "text, which is no signal")
+    groups = tuple(name for name in layout.groups if name != recording)
+    spare = [name for name, why in reasons.items() if why.startswith(NAMES_GROUPS) and name not in groups]
+    spare = [name for name in spare if _varies(table.columns[table.names.index(name)])]
+    if spare and not groups:
+        groups = (spare.pop(0),)
+    recording = recording or (spare[-1] if spare else None)
+    # Devices that log in turns have a clock that orders no table, but shows their breaks.
+    clocks = dict.fromkeys(
+        [*layout.clocks, *(name for name in reasons if reasons[name].startswith(COUNTS_TIME))]
+    )
     reasons |= {recording: "names the recordings"} if recording else {}
     ignored = {find_column(table, name, "--ignore").name for name in source.ignore}
     layout = replace(
@@ -79,14 +97,19 @@ def signal_columns(table: Table, source: TableSource) -> Dataset:
         features=tuple(layout.features[at] for at in channels),
         text_features=(),
         units=layout.units and tuple(layout.units[at] for at in channels),
-        groups=tuple(name for name in layout.groups if name != recording),
-        clocks=tuple(name for name in layout.clocks if name not in {*ignored, recording}),
+        groups=groups,
+        clocks=tuple(name for name in clocks if name not in {*ignored, recording}),
         recording=recording,
     )
     # The windows that have no label are counted instead of the rows.
     notes = tuple(note for note in dataset.notes if "without a label" not in note)
     X = _without_missing(dataset.X[:, channels].astype(np.float64), layout.features)
     return replace(dataset, X=X, layout=layout, left_out=reasons, notes=notes)
+
+
+def _varies(column: Column) -> bool:
+    values = (column.cells if column.is_text.any() else column.numbers)[~column.is_missing]
+    return bool((values[1:] != values[:-1]).any())
 
 
 def training_mask(table: Table, layout: Layout) -> NDArray[np.bool_]:

@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
+from gatelearn.signals.overlaps import find_overlaps, joined, shared_samples
+from gatelearn.tables.cells import counted
 from gatelearn.tables.column_roles import Grouping
 from gatelearn.tables.dependence import Codes, cluster_correlation
 from gatelearn.tables.splits import RowStructure, same_groups_note, split_healthy, split_labels
 
 UNLABELLED = -1
 _MIN_GROUPS = 2  # to hold some out
+_MIN_DISTINCT = 10  # windows for each class that share no sample, to test on the later ones of a chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class Recordings:
     continuous: bool = False  # the labels are a quantity, and a window has the one at its last sample
     groupings: tuple[Grouping, ...] = ()  # of the recordings; the best to hold out by comes first
     rate: float | None = None  # samples a second, if the data say
+    places: Codes | None = None  # [recording]: where some share samples, its start on a common time line
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -61,7 +65,35 @@ class Recordings:
             bounds=np.concatenate([[0], np.cumsum(self.lengths[chosen])]),
             codes=self.codes[kept],
             groupings=tuple(replace(each, ids=each.ids[chosen]) for each in self.groupings),
+            places=None if self.places is None else self.places[chosen],
         )
+
+    def with_overlaps(self) -> Self:
+        """Join the groups that share samples, so that no split takes them apart."""
+        if (found := find_overlaps(self.samples, self.bounds)) is None:
+            return self
+        chains, places = found
+        return replace(self, groupings=tuple(joined(each, chains) for each in self.groupings), places=places)
+
+    def apart_from(self, test: Self) -> tuple[Self, tuple[str, ...]]:
+        """Take the labels off the samples that `test` scores too, unless a class has no others. Say so."""
+        bounds = np.append(self.bounds, self.bounds[-1] + test.bounds[1:])
+        if (found := find_overlaps(np.concatenate([self.samples, test.samples]), bounds)) is None:
+            return self, ()
+        own, others = np.split(found[1], [len(self)])
+        cuts = np.union1d(np.flatnonzero(np.diff(test.codes != UNLABELLED)) + 1, test.bounds)
+        is_scored = test.codes[cuts[:-1]] != UNLABELLED
+        starts, sizes = cuts[:-1][is_scored], np.diff(cuts)[is_scored]
+        places = starts + (others - test.bounds[:-1])[np.searchsorted(test.bounds, starts, "right") - 1]
+        is_shared = shared_samples(own, self.lengths, places, sizes)
+        is_labelled = self.codes != UNLABELLED
+        if not (count := int((is_shared & is_labelled).sum())):
+            return self, ()
+        left = self.codes[is_labelled & ~is_shared]
+        note = f"The test data repeat {counted(count, 'sample')} of training"
+        if not len(left) or not (self.continuous or np.isin(self.codes[is_labelled], left).all()):
+            return self, (f"{note}, so the score says little of new ones.",)
+        return self.labelled_only(~is_shared), (f"{note}, which were not learned from.",)
 
     def labelled_only(self, kept: NDArray[np.bool_]) -> Self:
         """Take the labels off all samples but those `kept`."""
@@ -126,6 +158,16 @@ class Windows:
         return len(self.y)
 
     @cached_property
+    def places(self) -> Codes | None:
+        """Each window's start on the time line of overlapping recordings, if enough differ to split by."""
+        if self.recordings.places is None or not len(self):
+            return None
+        places = self.start + (self.recordings.places - self.recordings.bounds[:-1])[self.recording]
+        classes = 1 if self.recordings.continuous else len(np.unique(self.y))
+        distinct = _distinct(places, self.stop - self.start)
+        return places if _MIN_DISTINCT * classes <= distinct < len(self) else None
+
+    @cached_property
     def structure(self) -> RowStructure:
         """How the windows depend on each other, so that `validation_folds` shares no sample between parts."""
         return self._structure(self._groupings)
@@ -155,12 +197,18 @@ class Windows:
     def _structure(self, groupings: list[Grouping], split_by: str | None = None) -> RowStructure:
         own = RowStructure(name="the order of the samples", continuous=self.recordings.continuous)
         classes = own.classes(self.y)
-        if self.length is not None:
+        if (times := self.places) is not None:
+            order, lengths = np.argsort(times, kind="stable"), self.stop - self.start
+            span, ranks = round(len(self) / _distinct(times, lengths)), np.argsort(order)
+            extents = np.column_stack([times, times + lengths])
+        elif self.length is not None:
+            times, ranks = self.start, np.arange(len(self))
             span = -(-self.length // (self.hop or self.length))
-            correlation = cluster_correlation(None, classes, np.arange(len(self)) // max(2, span))
             # Recordings are set a window apart, so that none is taken for another's neighbour.
             extents = np.column_stack([self.start, self.stop]) + (self.recording * self.length)[:, None]
-            own = replace(own, times=self.start, span=span, span_correlation=correlation, extents=extents)
+        if times is not None:
+            correlation = cluster_correlation(None, classes, ranks // max(2, span))
+            own = replace(own, times=times, span=span, span_correlation=correlation, extents=extents)
         return RowStructure.of_groups(classes, groupings, own, split_by, min_groups=_MIN_GROUPS)
 
     def check_any(self, where: str) -> None:
@@ -174,13 +222,19 @@ class Windows:
         if (longest := int(self.recordings.lengths.max())) < self.length:
             raise InputError(
                 f"Expected a recording as long as a window of {self.length:,} samples in {where}, but the "
-                f"longest of {len(self.recordings):,} has {longest:,}. Pass a shorter --window. "
-                "Breaks in a clock cut recordings, unless that column is passed to --ignore."
+                f"longest of {len(self.recordings):,} has {longest:,}. Record for longer, or build with a "
+                "shorter --window. Breaks in a clock cut recordings, unless you --ignore that column."
             )
         raise InputError(
             f"Expected a window of {self.length:,} samples within one label in {where}, but none of "
-            f"{self.n_others:,} is. Pass a shorter --window, or label longer stretches."
+            f"{self.n_others:,} is. Build with a shorter --window, or label longer stretches."
         )
+
+
+def _distinct(starts: Codes, lengths: Codes) -> float:
+    """Return how many windows their samples would fill, if none were counted twice."""
+    order = np.argsort(starts, kind="stable")
+    return 1 + float(np.minimum(1, np.diff(starts[order]) / lengths[order[:-1]]).sum())
 
 
 class RecordingSplit(NamedTuple):
@@ -223,8 +277,13 @@ def split_recordings(windows: Windows, seed: int, normal: Any = None) -> Recordi
         groups = recordings.groupings[at].ids
         is_new = np.repeat(~np.isin(groups, groups[windows.recording[split.train]]), recordings.lengths)
         is_tested, is_near = is_tested | is_new, is_near | is_new
-    elif length:
+    elif structure.extents is not None:
         description += ", a window apart from the rest"
+    if windows.places is not None and recordings.places is not None:
+        sizes = stop - start  # the same samples may lie in other recordings too
+        is_near |= shared_samples(
+            recordings.places, recordings.lengths, windows.places[split.test] - sizes, 3 * sizes
+        )
     train, test = train.labelled_only(~is_near), recordings.labelled_only(is_tested)
     left = train.windows(length, windows.hop).y
     lost = np.setdiff1d(windows.y[split.train], left).tolist()

@@ -26,6 +26,7 @@ _DRIFT_TOLERANCE, _BLOCK = 1.4, 512  # the same between blocks of so many sample
 _MIN_STEPS = 16  # from which a rate is measured
 _TURN = 4  # rows; a name that changes this often is that of one of several devices which log in turns
 _MAX_JITTER = 3.5  # ticks; a longer step is a break, unless it recurs as with samples that come in packets
+_MIN_TURN, _LONG_TURN = 2**6, 2**16  # ticks and counts, before a counter overflows
 _UNSORTED = 0.25  # the share of backward steps from which rows are not in the order of their clock
 
 
@@ -79,7 +80,7 @@ def segment(
 
     Missing `readings` are filled in place.
     """
-    owner = np.zeros(len(readings), np.intp)
+    owner, clocks = np.zeros(len(readings), np.intp), _unwrapped(clocks)
     for key in keys:
         owner = factorized(owner * len(key.first_rows) + key.ids)
     rows, notes = _row_order(owner, next((clock for clock in clocks if clock.is_time), None))
@@ -120,6 +121,27 @@ def segment(
     return RawRecordings(
         readings, bounds, codes[rows], labels, tuple(groupings), *timing, rows, (*notes, *own)
     )
+
+
+def _unwrapped(clocks: Sequence[Clock]) -> list[Clock]:
+    """Undo the overflows of counters with a fixed number of bits, such as a packet's number or `micros()`.
+
+    One that makes only whole turns may as well number each recording's samples, unless another clock runs on.
+    """
+    falls = [np.flatnonzero(np.diff(clock.values) < 0) for clock in clocks]
+    clocks = list(clocks)
+    for at, (clock, ends) in enumerate(zip(clocks, falls, strict=True)):
+        values, steps = clock.values, np.diff(clock.values)
+        if not len(ends) or not (steps > 0).any() or (values % 1).any():
+            continue
+        turn, tick = 2.0 ** int(np.ptp(values)).bit_length(), np.median(steps[steps > 0])
+        wraps = steps + turn < 2 * tick
+        is_whole = values[0] == values.min() and (values[ends] == values[-1]).all()
+        # Among many restarts of a small count, one may look like an overflow by chance.
+        is_likely = turn >= _MIN_TURN * tick and (turn >= _LONG_TURN or 2 * wraps.sum() > len(ends))
+        if is_likely and (not is_whole or min(map(len, falls)) < len(ends)):
+            clocks[at] = clock._replace(values=values + turn * np.append(0, np.cumsum(wraps)))
+    return clocks
 
 
 def _row_order(owner: Codes, clock: Clock | None) -> tuple[Codes, list[str]]:

@@ -42,6 +42,8 @@ from gatelearn.tables.dependence import (
 )
 from gatelearn.tables.timestamps import CounterShape, find_counter, hints_at_clock, hints_at_reading
 
+NAMES_GROUPS, COUNTS_TIME = "names a machine, person or run", "counts like a clock"  # why one is left out
+
 # Names only settle what the values leave open.
 _ENTITY = re.compile(
     r"(machine|device|subject|person|patient|participant|user|run|session|trial|recording|experiment)"
@@ -94,6 +96,12 @@ class ColumnFindings:
     notes: list[str] = field(default_factory=list)
     groupings: dict[str, Grouping] = field(default_factory=dict)  # by the name of their column
     clocks: dict[str, Floats] = field(default_factory=dict)
+
+
+def is_named_like_group(column: Column) -> bool:
+    """Whether the name is that of a machine's, person's or recording's number. `run` may be a switch."""
+    name = name_words(column.name) if column.named else ""
+    return name != "run" and bool(_ENTITY.fullmatch(name) or _IDENTIFIER.fullmatch(name))
 
 
 def classify_columns(
@@ -358,7 +366,7 @@ def _take_role(
     name = quoted(column.name)
     if role is ColumnRole.GROUP:
         found.groupings[column.name] = Grouping.of(values, name, column.cells[rows], column.name)
-        found.left_out[column.name] = "names a machine, person or run"
+        found.left_out[column.name] = NAMES_GROUPS
     elif role is ColumnRole.LABEL_COPY:
         found.left_out[column.name] = "repeats the label"
     elif role is ColumnRole.PERHAPS_GROUP and not ignored:
@@ -434,7 +442,7 @@ def _take_counters(
 
 
 def _take_clock(found: ColumnFindings, column: Column, values: Floats | None, restarts: bool) -> None:
-    found.left_out[column.name] = "counts like a clock" + ", and restarts" * restarts
+    found.left_out[column.name] = COUNTS_TIME + ", and restarts" * restarts
     if values is not None:
         found.clocks[column.name] = values
 

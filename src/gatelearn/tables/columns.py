@@ -37,6 +37,7 @@ _IDENTIFIER = re.compile(r"(.* )?(id|uid|uuid)|serial( (no|number))?")
 # Thousands marks, a unit, a currency sign, an accountant's minus, or hexadecimal.
 _NUMBER_WITH_TEXT = re.compile(r"[-+\u2212($€£ ]*\d[\d.,'\u2019\s]*+(-|\)|[^\d\s-]{1,6})?|0[xX][\da-fA-F]+")
 _HAS_NUMBER = re.compile(r"(?<![\w-])-?\d")  # as in `<5` and `tensor(0.5)`, but not `A1` or `pump-2`
+_MIN_STRETCH = 4  # rows on average; groups that change more often are logged in turns, or shuffled
 
 
 @dataclass(frozen=True, eq=False)
@@ -307,10 +308,14 @@ def _restarts(clocks: dict[str, Floats]) -> Grouping | None:
 def ranked(named: list[Grouping], files: Grouping | None, restarts: Grouping | None) -> tuple[Grouping, ...]:
     """Order the groupings from the best to hold out by.
 
-    The coarsest comes first, since one person's runs resemble each other. Files come last unless each holds
-    whole groups, since one machine may have many files.
+    The coarsest comes first, since one person's runs resemble each other. That is the one in the fewest
+    stretches, as each person may number their runs from 1. Files come last unless each holds whole groups,
+    since one machine may have many files.
     """
     ranked = sorted(named, key=lambda each: len(each.first_rows))
+    changes = {each: np.count_nonzero(np.diff(each.ids)) for each in named}
+    if all(_MIN_STRETCH * count < len(each.ids) for each, count in changes.items()):
+        ranked.sort(key=changes.__getitem__)
     if files is not None:
         holds_groups = all((files.ids[each.first_rows][each.ids] == files.ids).all() for each in ranked)
         is_coarser = all(len(files.first_rows) < len(each.first_rows) for each in ranked)
