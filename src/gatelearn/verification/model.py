@@ -26,6 +26,7 @@ from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit, renumbered
 from gatelearn.ir.outputs import UNSURE, Scale, rows_differ, vector_size
 from gatelearn.ir.simulation import is_enumerable, random_points
+from gatelearn.verification.approximation import verify_approximate
 from gatelearn.verification.equivalence import (
     BY_CONSTRUCTION,
     CounterexampleSearch,
@@ -55,13 +56,17 @@ def verify(circuit: Circuit, model: Any, points: Points | None = None, *, data: 
         points = None if points is None else signal.points_of(circuit, points)
         circuit, model, data = signal.classifier_of(circuit), signal.model, signal.rows(data)
     planner, provenance = Planner(adapter := as_compiled(circuit, model)), circuit.provenance
-    if (fault := _fault_beyond(circuit, adapter)) is not None:
+    if not provenance.approximation and (fault := _fault_beyond(circuit, adapter)) is not None:
         return fault
+    if data is None and provenance.approximation:
+        return verify_approximate(circuit, adapter.answers)
     if data is None:
         return _on_the_box(circuit, planner, points)
     meaning = adapter.final.output if isinstance(adapter.final, NetworkModel) else None
     reference = Reference.of(model, data, provenance.absent, adapter.step, provenance.missing, meaning)
     differs = reference.differs(circuit)
+    if provenance.approximation:
+        return verify_approximate(circuit, adapter.answers, differs)
     if (fault := fault_in_rows(circuit, planner, reference, differs)) is not None:
         return fault
     if not (verdict := _on_the_box(circuit, planner, points)).passed:
