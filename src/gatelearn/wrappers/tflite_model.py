@@ -15,7 +15,8 @@ from gatelearn.errors import InputError, ToolError
 from gatelearn.limits import DAMAGE_ERRORS, MAX_CELLS
 from gatelearn.wrappers.network_model import NetworkModel
 
-DTYPES = {0: np.float32, 2: np.int32, 3: np.uint8, 4: np.int64, 9: np.int8}  # by the schema's numbers
+# By the schema's numbers.
+DTYPES: dict[int, Any] = {0: np.float32, 2: np.int32, 3: np.uint8, 4: np.int64, 9: np.int8}
 _KEEPS_ORDER = ("DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE")
 _ONNX_NAMES = {"ARG_MAX": "ArgMax", "LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}
 

@@ -40,7 +40,7 @@ _PADDING = -1
 _NORMALISING_ROUNDINGS = 8
 
 
-class Tensor(np.ndarray):  # type: ignore[type-arg]
+class Tensor(np.ndarray):
     """Holds indices of values. Its type tells it from a constant."""
 
 
@@ -283,9 +283,8 @@ class FloatOnnx(OnnxReader[Any]):
         bias, error = (np.broadcast_to(part, shape).ravel() for part in (bias, error))
         if len(carried := self._carry(outputs.size)):
             matrix = sparse.hstack([matrix, sparse.eye_array(len(self.network), format="csc")[:, carried]])
-        self.network.dense(
-            matrix, *(np.pad(part, (0, len(carried))) for part in (bias, error)), self.in_float32, layout
-        )
+        bias, error = (np.pad(part, (0, len(carried))) for part in (bias, error))
+        self.network.dense(matrix, bias, error, self.in_float32, layout)
         return _numbered(shape)
 
     def _carry(self, start: int) -> Index:

@@ -242,7 +242,8 @@ class QuantisedOnnx(OnnxReader[Tensor]):
         image, shape = self._image(tensor, placing)
         channels, places = image.index.shape[-1], shape.rows.kernel * shape.columns.kernel
         sums = self._float_sums(image, shape._replace(groups=channels), np.ones((channels, places)))
-        counts = np.float32(places if count_include_pad else window_counts(shape.rows, shape.columns))
+        read = places if count_include_pad else window_counts(shape.rows, shape.columns)
+        counts: Any = np.asarray(read, np.float32)
         if is_power_of_two(counts).all():
             return _channels_first(self.Div(sums, counts), tensor)
         # It may be a product by the rounded reciprocal.
@@ -338,7 +339,7 @@ class QuantisedOnnx(OnnxReader[Tensor]):
         self, tensor: Tensor, *parts: Any, alpha: float = 1, transA: int = 0, transB: int = 0
     ) -> Tensor:
         self.constants(*parts)
-        scale, zero, weights, own_scale, own_zero, bias, out_scale, out_zero = (*parts, None, None, None)[:8]
+        scale, zero, weights, own_scale, own_zero, bias, out_scale, out_zero = _with_omitted(parts, 8)
         if transA:
             raise Unsupported("the ONNX operator QGemm has transA")
         sums = self.MatMulInteger(
@@ -351,7 +352,7 @@ class QuantisedOnnx(OnnxReader[Tensor]):
 
     def QLinearConv(self, tensor: Tensor, *parts: Any, **placing: Any) -> Tensor:
         self.constants(*parts)
-        scale, zero, kernels, own_scale, own_zero, out_scale, out_zero, bias = (*parts, None)[:8]
+        scale, zero, kernels, own_scale, own_zero, out_scale, out_zero, bias = _with_omitted(parts, 8)
         sums = self.ConvInteger(tensor, kernels, zero, own_zero, 0 if bias is None else bias, **placing)
         factor = np.reshape(scale * own_scale / out_scale, (-1, *[1] * (kernels.ndim - 2)))
         return self._requantised(sums, factor, out_zero)
@@ -410,6 +411,11 @@ class QuantisedOnnx(OnnxReader[Tensor]):
     def QLinearConcat(self, out_scale: Any, out_zero: Any, *parts: Any, axis: int) -> Tensor:
         values = (self.DequantizeLinear(*parts[at : at + 3]) for at in range(0, len(parts), 3))
         return self.Concat(*(self.QuantizeLinear(each, out_scale, out_zero) for each in values), axis=axis)
+
+
+def _with_omitted(inputs: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """Add None for each optional input that a node leaves off its end."""
+    return inputs + (None,) * (count - len(inputs))
 
 
 def _scalar(zero: Any) -> int:

@@ -164,7 +164,7 @@ class _Reader:
                 f"the TensorFlow Lite operator {self.kind} has a fused activation other than a ReLU"
             )
         with np.errstate(invalid="ignore"):
-            codes = rounded_half_away(np.float32(ends) / self._scale()) + self._zero()
+            codes = rounded_half_away(np.array(ends, np.float32) / self._scale()) + self._zero()
         low, high = codes.clip(*self._codes()[[0, -1]])
         return int(low), int(high)
 

@@ -256,7 +256,9 @@ class OnnxReader(Generic[T]):
     def _add(self, node: Any, given: dict[str, Ending[T]]) -> None:
         kind = node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
         settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        inputs = [given[name].scores if name in given else self._constants.get(name) for name in node.input]
+        inputs: list[Any] = [
+            given[name].scores if name in given else self._constants.get(name) for name in node.input
+        ]
         if kind == "Shape" and given:
             self._constants[node.output[0]] = self._shapes[node.input[0]][
                 settings.get("start") : settings.get("end")

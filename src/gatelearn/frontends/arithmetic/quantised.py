@@ -73,7 +73,7 @@ class QuantisedNetwork:
         adapter, box, size = self.adapter, self.adapter.box, len(self.adapter.box)
         if box.each("missing").any():
             raise Unsupported("a quantised network takes no missing values, and the box has some")
-        if not np.array_equal(column_sources(adapter), np.arange(size)):
+        if (sources := column_sources(adapter)) is None or sources.tolist() != list(range(size)):
             raise Unsupported("a quantised network can follow only scalers; put other steps into its graph")
         self.points = self.graph.vector([self.graph.input(feature) for feature in range(size)])
         low, high = box.each("low"), box.each("high")
@@ -93,10 +93,10 @@ class QuantisedNetwork:
             (one.step, one.origin, one.wire.floating, one.high if one.wire.floating else 0) for one in box
         ]
         is_alike = len(set(kinds)) == 1 and not adapter.steps
-        grid: Grid | None = Grid(box.each("step") + 0.0, box.each("origin") + 0.0, np.zeros(size))
-        grid = (
-            None if adapter.steps or box.each("wire.floating").any() else rounded_to_float32(grid, low, high)
-        )
+        grid: Grid | None = None
+        if not (adapter.steps or box.each("wire.floating").any()):
+            exact = Grid(box.each("step") + 0.0, box.each("origin") + 0.0, np.zeros(size))
+            grid = rounded_to_float32(exact, low, high)
         tensor = self._of_array(self.points, low, high, np.arange(size).reshape(1, *shape))
         if is_alike:  # any feature's readings serve, if they are not taken for missing beyond its range
             widest, each = int(high.argmax()), readings
@@ -325,10 +325,10 @@ def added(size: int, weights: Integers) -> Layer:
 
 def _with_values_of(tensor: Tensor, source: Tensor, origins: Integers) -> Tensor:
     """Give each element's code the meaning that it had in `source`, as the element `origins` names."""
+    own = source.grid
     return replace(
         tensor,
-        grid=source.grid
-        and Grid(*(part[origins] for part in source.grid[:2]), np.full(tensor.size, source.grid.slack.max())),
+        grid=own and Grid(own.scale[origins], own.offset[origins], np.full(tensor.size, own.slack.max())),
         tail=lambda codes, at, sides: source.tail(codes, origins[at], sides),
         tail_period=shortest_period(origins % source.tail_period),
         error=source.error,

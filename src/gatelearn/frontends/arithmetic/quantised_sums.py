@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 from gatelearn.frontends.arithmetic.quantised import QuantisedNetwork, added
 from gatelearn.frontends.arithmetic.staircases import MAX_STEPS
 from gatelearn.frontends.arithmetic.tensors import BOTH_SIDES, Grid, Tensor
-from gatelearn.frontends.numerics import EPSILON, FLOAT32_ROUNDOFF, Floats, common_power_of_two, float32_error
+from gatelearn.frontends.numerics import (
+    EPSILON,
+    FLOAT32_ROUNDOFF,
+    Floats,
+    as_float64,
+    common_power_of_two,
+    float32_error,
+)
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
 from gatelearn.ir.box import Points
 from gatelearn.ir.layers import Accumulation, Axis, Integers, Layer, Rescale, periodic, shortest_period
@@ -118,7 +125,7 @@ def float_sums(network: QuantisedNetwork, image: Tensor, shape: Shape, weights: 
 
 def float_add(network: QuantisedNetwork, left: Tensor, right: Tensor, sign: int = 1) -> Tensor:
     left, right = network.aligned(left, right)
-    layer = added(left.size, np.array([1.0, sign]))  # type: ignore[arg-type]
+    layer = added(left.size, np.array([1.0, sign]))
     return _float_layer(network, layer, [left, right], 0).moved(left.index)
 
 
@@ -157,14 +164,15 @@ def _float_layer(network: QuantisedNetwork, layer: Layer, tensors: list[Tensor],
     rest = constant - carried * units + (missed * zeros).sum(axis=1)
     error = (np.abs(missed) * reach + np.abs(weights) * per_term(slack, 0)).sum(axis=1)
     magnitude = (np.abs(weights) * np.maximum(-least, most)).sum(axis=1) + np.abs(bias)
-    quantum = common_power_of_two(np.append(scale, offset)) * common_power_of_two(weights)
+    quantum = common_power_of_two(np.append(scale, offset)) * common_power_of_two(as_float64(weights))
     if error.any() or magnitude.max() > min(quantum, common_power_of_two(bias)) / FLOAT32_ROUNDOFF:
         rows, places = np.unique(np.column_stack([weights, least, most, bias]), axis=0, return_inverse=True)
-        error += np.array([float32_error(*row[:-1].reshape(3, -1), row[-1]) for row in rows])[places.ravel()]
+        filters = zip(*np.hsplit(rows[:, :-1], 3), rows[:, -1], strict=True)
+        error += np.array([float32_error(*each) for each in filters])[places.ravel()]
         error += (layer.terms + 4) * EPSILON * (magnitude + np.abs(constant))
 
     found = network.applied(replace(layer, weights=whole.ravel(), bias=carried.astype(np.int64)), *tensors)
-    grid = Grid(*(periodic(part, layer.size) + 0.0 for part in (units, rest, error)))
+    grid = Grid(*(as_float64(periodic(part, layer.size)) for part in (units, rest, error)))
 
     def values(sums: NDArray[Any], at: Integers, sides: Floats) -> NDArray[Any]:
         return (sums * grid.scale[at] + grid.offset[at] + sides * grid.slack[at]).astype(np.float32)
@@ -267,7 +275,7 @@ def _in_steps(network: QuantisedNetwork, tensor: Tensor) -> Tensor:
     )
     period = math.lcm(shortest_period(multiplier), shortest_period(start))
     parts = multiplier >> dropped, start >> dropped, 0 * start + shift - dropped, 0 * start
-    rescale = Rescale(first, int(high.max()), *(part[:period] for part in parts))  # type: ignore[arg-type]
+    rescale = Rescale(first, int(high.max()), *(part[:period] for part in parts))
     return network.with_inexact_requantiser(found.as_codes(), rescale, float(error.max()))
 
 

@@ -146,7 +146,8 @@ class Tensor:
         low, high = self.code_bounds
         is_cut = np.stack([ends[0] > low, ends[1] < high])
         values = found.tail(np.where(is_cut, ends, low)[None], np.arange(self.size), BOTH_SIDES)
-        if (misses > slack).any() or (is_cut & (values != np.float32([[least], [most]])).all(axis=0)).any():
+        limits = np.array([[least], [most]], np.float32)
+        if (misses > slack).any() or (is_cut & (values != limits).all(axis=0)).any():
             return found
         return replace(
             found,
