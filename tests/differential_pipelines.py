@@ -39,6 +39,7 @@ from tests.differential_models import (
     log_likelihoods,
     steps_for,
 )
+from tests.differential_networks import NETWORKS
 
 
 def probabilities(model, rows):
@@ -64,8 +65,6 @@ def final_model(draw):
 
 def encoded(draw, table):
     """The everyday table: an encoder on the categories, and an imputer and perhaps more on the numbers."""
-    if table.container == "list":  # an encoder that was fitted on a list's objects takes no array of floats
-        table.container = "array"
     first, *others = [f"c{at}" if table.container == "frame" else at for at in range(len(table.dtypes))]
     encoders = {
         "one-hot": preprocessing.OneHotEncoder(handle_unknown="ignore"),
@@ -282,4 +281,4 @@ PIPELINES = {
     "catboost": Family(catboost_estimator, takes_missing=True, categories=True, may_clamp=True),
     "exported": Family(exported, takes_missing=True),
 }
-FAMILIES = MODELS | PIPELINES
+FAMILIES = MODELS | PIPELINES | NETWORKS

@@ -13,6 +13,7 @@ from gatelearn.errors import ProofError
 from tests import differential
 from tests.differential import Case, Ports, check, run_c
 from tests.differential_models import MODELS, ROWS
+from tests.differential_networks import FLOAT_LAYERS, QUANTISED_FORMS
 from tests.differential_pipelines import PIPELINES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -51,6 +52,7 @@ HARD_CASES = {
     "one logit": {"family": "onnx", "ending": "logit"},
     "replaced predict": {"family": "overridden", "kind": "instance"},
     "lenient detector": {"family": "outlier detector", "kind": "envelope", "lenient": True},
+    "encoder of a list": {"family": "encoded", "container": "list", "categorical": True},
     "explicit box": {"family": "linear", "box": True},
 }
 
@@ -68,6 +70,16 @@ def test_a_hard_case(name, seed):
     case = Case(seed, **{"box": False, "optimise_gates": False, **HARD_CASES[name]})
     print(case)
     check(case, case.compile())
+
+
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate([*FLOAT_LAYERS, *QUANTISED_FORMS])))
+def test_a_network_on_a_box_too_large_to_enumerate(seed, kind):
+    family = "float network" if kind in FLOAT_LAYERS else "quantised network"
+    case = Case(seed, family=family, layer=kind, form=kind, features=4, centre=0, box=False)
+    print(case)
+    circuit = case.compile()
+    assert circuit.box.size >= 2**32 and len(set(case.answers(case.table.readings))) > 1
+    check(case, circuit)
 
 
 def test_a_model_that_no_adapter_can_follow_stops_the_run():

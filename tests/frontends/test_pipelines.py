@@ -99,10 +99,42 @@ def test_categorical_bayes_follows_an_encoder():
     agrees(make_pipeline(preprocessing.OrdinalEncoder(), naive_bayes.CategoricalNB()).fit(rows, Y), rows)
 
 
-def test_an_imputer_goes_before_a_kernel_svm():
+@pytest.mark.parametrize("container", [np.ndarray.tolist, np.asarray, pd.DataFrame])
+def test_an_encoder_that_was_fitted_on_objects_gets_objects(container):
+    rows = container(np.column_stack([X[:, 0] // 64, X[:, 1:]]).astype(object))
+    steps = make_column_transformer((preprocessing.OneHotEncoder(), [0]), remainder="passthrough")
+    agrees(make_pipeline(steps, linear_model.RidgeClassifier()).fit(rows, Y), rows)
+
+
+def test_products_of_float32_readings_far_from_zero_keep_a_margin_that_means_something():
+    rows = np.float32(12 + X[:, :3] // 16 / 1000)
+    steps = preprocessing.StandardScaler(), preprocessing.PolynomialFeatures()
+    model = make_pipeline(*steps, linear_model.Ridge()).fit(rows, SCORES[:, 0] * SCORES[:, 1])
+    circuit = gl.compile(model, data=rows, step=0.5, only="c")
+    assert circuit.facts.get("margin_near_data", circuit.margin) < 0.05
+    assert circuit.predict(rows) == pytest.approx(model.predict(rows), abs=0.251)
+
+
+def test_sigmoids_that_saturate_tie_as_in_the_model():
+    model = calibration.CalibratedClassifierCV(logistic(), cv=2, ensemble=False).fit(X // 32, Y)
+    circuit = gl.compile(model, data=X // 32, only="c")
+    tied = X[(model.predict_proba(X) == 0.5).sum(axis=1) == 2]
+    assert len(tied) > 40 and (circuit.predict(tied) == model.predict(tied)).mean() > 0.95
+
+
+def test_an_imputer_goes_before_a_kernel_svm_whose_bundle_says_that_it_holds_rows(tmp_path):
     rows = FRAME[["speed", "load", "heat"]].assign(more=X[:, 2], most=X[:, 3])
-    model = make_pipeline(SimpleImputer(), preprocessing.StandardScaler(), svm.SVC()).fit(rows[:30], Y[:30])
-    agrees(model, rows, box=gl.Box.from_data(rows, None))
+    model = make_pipeline(SimpleImputer(), preprocessing.StandardScaler(), svm.SVC()).fit(rows[:8], Y[:8] > 0)
+    circuit = agrees(model, rows, box=gl.Box.from_data(rows, None))
+    (note,) = gl.export(circuit, tmp_path)["notes"]
+    assert f"{len(model[-1].support_)} support vectors, which are training rows" in note
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_support_vectors_of_a_member_are_counted(kernel):
+    model = OneVsRestClassifier(svm.SVC(kernel=kernel)).fit(X[:6], np.arange(6) % 3)
+    count = sum(len(each.support_) for each in model.estimators_) if kernel == "rbf" else None
+    assert gl.compile(model, data=X, only="c").facts.get("support_vectors") == count
 
 
 def test_one_versus_rest_gives_a_bit_for_each_label():
@@ -211,6 +243,11 @@ def test_each_mode_of_an_onnx_split(mode, tracks_true):
     proto = onnx_stump(mode, [0.7, 0.4] if tracks_true else [0.3, -0.2], tracks_true)
     circuit = gl.compile(proto, data=rows, only="c")
     assert circuit.facts["rows_disagreeing"] == 0 and set(circuit.predict(rows)) == {"no", "yes"}
+
+
+def test_a_box_of_too_few_features_is_refused():
+    with pytest.raises(InputError, match="expected a box of 5 features"):
+        gl.compile(onnx_stump("LEQ", [0.7, 0.4]), gl.Box([(0, 9)]))
 
 
 def test_an_unknown_onnx_operator_is_named():

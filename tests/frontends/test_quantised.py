@@ -404,6 +404,11 @@ def test_a_refusal_names_the_operator_and_what_would_work(model, message):
         gl.compile(model, BYTES if is_onnx else gl.Box([(0, 99)] * 64), onnx_output="numbers", step=1)
 
 
+def test_readings_for_a_model_that_takes_codes_are_refused_with_the_rule():
+    with pytest.raises(InputError, match=r"int8 codes, so quantise them as round\(reading / 0.04\d+\) \+ 3"):
+        gl.compile(keyword_spotter(), data=normal(4, 30))
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     tflite, qonnx = keyword_spotter(), qonnx_sample()
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)

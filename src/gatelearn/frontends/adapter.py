@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.pipeline import Pipeline
 
 from gatelearn.errors import InputError
-from gatelearn.frontends.steps import accepted_readings
+from gatelearn.frontends.steps import accepted_readings, features_as_objects
 from gatelearn.frontends.steps import stages as stages
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.graph import Graph
@@ -54,6 +54,7 @@ class InputFormat:
     absent: str | None = None  # if the rows are sparse: what an absent cell means
     open_categories: bool = False  # whether a number that is no pandas category is handed over, or is NaN
     nones: list[int] | None = None  # the columns of text in which a missing value is None, and not NaN
+    objects: list[int] | None = None  # the columns of numbers that an encoder takes only as objects
 
     @classmethod
     def of(
@@ -82,6 +83,11 @@ class InputFormat:
         }
         # XGBoost refuses a category that it was not trained on.
         inner = final.get_params().values() if categoricals and hasattr(final, "get_params") else ()
+        objects = [
+            at
+            for at in features_as_objects(model, len(box))
+            if not box.features[at].categories and (not is_frame or dtypes[at] == np.dtype(object))
+        ]
         return cls(
             common.name,
             list(columns) if columns and find_spec("pandas") else None,
@@ -91,6 +97,7 @@ class InputFormat:
             absent,
             bool(categoricals) and not any(map(is_xgboost, (final, *inner))),
             _columns_with_none(data) or None,
+            objects or None,
         )
 
     @property
@@ -115,7 +122,7 @@ class InputFormat:
             if self.absent == MISSING:
                 stored = np.nonzero(~np.isnan(readings))
                 return csr_matrix((numbers[stored], stored), numbers.shape)
-            return csr_matrix(numbers) if self.sparse else numbers
+            return csr_matrix(numbers) if self.sparse else numbers.astype(object) if self.objects else numbers
         cells = self._cells(box, readings)
         for at, feature in enumerate(box):
             if self.text and feature.categories:
@@ -126,7 +133,7 @@ class InputFormat:
         import pandas as pd
 
         frame = pd.DataFrame(dict(zip(self.columns, cells, strict=True)))
-        for at in self.nones or ():  # pandas would make NaN of it in a column of text
+        for at in (*(self.nones or ()), *(self.objects or ())):  # pandas would make NaN of a None among text
             frame.isetitem(at, pd.Series(cells[at], dtype=object))
         for name, categories in (self.categoricals or {}).items():
             known = pd.Index(categories)

@@ -30,6 +30,7 @@ from gatelearn.frontends.plan import (
 from gatelearn.frontends.responses import (
     DECISION,
     GENERALISED_LINEAR,
+    LINK_ROUNDINGS,
     NUMBER,
     PROBABILITY,
     Response,
@@ -54,6 +55,7 @@ Decide = Callable[[GraphBuilder, float], tuple[int, float, float | None]]  # the
 
 _FINEST_MARGIN = 2.0**-40
 _TINY_PROBABILITY = 1e-30  # float32 holds less only roughly
+_SIGMOID_UNDERFLOW = -746.0
 _EXACT_VOTE_BITS = 40
 _MAX_POINTS_ENUMERATED = 2**24
 _LINEAR_FIELDS = """classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform
@@ -205,6 +207,10 @@ def _best(adapter: ModelAdapter, response: Response, scores: Margins) -> Plan:
         error, unit = max(own.error for own in found), found[0].unit
         slack = may_tie * int(2 * min(error, allowed) / unit)
         nodes = [graph.weighted([(1, own.node)], -at * slack) for at, own in enumerate(found)]
+        if response.link in (Link.SIGMOIDS, Link.SHARES_OF_SIGMOIDS) and response.rounding:
+            # Far out, the library's sigmoids are exactly 1 or 0, and the first of those classes wins.
+            ends = _SIGMOID_UNDERFLOW, np.log(2 * LINK_ROUNDINGS / response.rounding)
+            nodes = [graph.clamp(node, *(int(end / unit) for end in ends)) for node in nodes]
         return graph.argmax(nodes), 2 * (error + response.rounding) + (len(found) - 1) * slack * unit, unit
 
     return _planned(

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
+from gatelearn.frontends.steps import features_as_objects
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.outputs import UNSURE, Scale, rows_differ
@@ -129,6 +130,8 @@ def _call_model(model: Any, data: Any, missing: float | None, onnx_output: str |
     if missing is not None:
         model = copy(model)
         model.missing = missing
+    if isinstance(data, np.ndarray) and data.ndim == 2 and features_as_objects(model, data.shape[1]):
+        data = data.astype(object)  # as scikit-learn does with a list
     answers = getattr(model, "predict", model)(_with_column_names(model, data))
     final = model[-1] if hasattr(model, "steps") else getattr(model, "best_estimator_", model)
     is_one_hot = getattr(final, "objective", None) == "multi:softprob" and np.ndim(answers) == 2
@@ -179,18 +182,20 @@ def _call_lightgbm(booster: Any, data: Any) -> Any:
 def _call_tflite(content: bytes, data: Any, meaning: str | None) -> Any:
     interpreter = reference_interpreter(content)
     (port,), outputs = interpreter.get_input_details(), interpreter.get_output_details()
-    rows = _typed(data, port["dtype"]).reshape(-1, *port["shape"][1:])
+    scale, zero = port["quantization"]
+    rule = f"as round(reading / {scale:.9g}) + {zero}"
+    rows = _typed(data, port["dtype"], rule).reshape(-1, *port["shape"][1:])
     output = interpreted(interpreter, rows, len(outputs) if meaning == "numbers" else 1)
     if meaning in ("logit", "labels"):
         return np.where(output > TfliteModel(content).threshold, 1, 0)
     return np.argmax(output, axis=1) if meaning == "scores" and output.shape[1] > 1 else output
 
 
-def _typed(data: Any, dtype: Any) -> NDArray[Any]:
+def _typed(data: Any, dtype: Any, rule: str = "with its input's scale") -> NDArray[Any]:
     """Return the rows in a network's type. If that is an integer, they must be its codes already."""
     rows = np.asarray(dense(data), np.float64)
     if np.issubdtype(dtype, np.integer) and (rows.astype(dtype) != rows).any():
-        raise ValueError(f"it takes {np.dtype(dtype)} codes, so quantise them with its input's scale")
+        raise ValueError(f"it takes {np.dtype(dtype)} codes, so quantise them {rule}")
     return rows.astype(dtype)
 
 

@@ -33,7 +33,7 @@ from gatelearn.ir.graph import GraphBuilder
 DECISION, PROBABILITY, NUMBER = "decision_function", "predict_proba", "predict"
 GENERALISED_LINEAR = ("GammaRegressor", "PoissonRegressor", "TweedieRegressor")
 MAX_VECTORS = 1000  # each takes about ten thousand gates
-_LINK_ROUNDINGS = 32
+LINK_ROUNDINGS = 32
 _STEEPEST = 2.0**30  # of a calibration curve
 
 # It takes the graph, the error allowed, and a matrix [score, result] and offsets to apply to the scores.
@@ -158,7 +158,7 @@ def response_of(adapter: ModelAdapter, method: str) -> Response:
         found = found._replace(
             conditioning=[_unless_tiny(lambda at: expit(adapter.response(DECISION, at)).sum(axis=1))]
         )
-    return found._replace(rounding=_LINK_ROUNDINGS * roundoff_of(adapter, method))
+    return found._replace(rounding=LINK_ROUNDINGS * roundoff_of(adapter, method))
 
 
 def roundoff_of(adapter: ModelAdapter, method: str) -> float:
@@ -435,11 +435,11 @@ def _calibrated_fold(member: ModelAdapter, kind: str, calibrators: list[Any]) ->
     roundoff = roundoff_of(member, method)
     if kind == "temperature" and method == DECISION:
         found = scores.mapped(float(calibrators[0].beta_) * (2 if scores.size == 1 else 1), link=Link.SOFTMAX)
-        return found._replace(rounding=_LINK_ROUNDINGS * roundoff)
+        return found._replace(rounding=LINK_ROUNDINGS * roundoff)
     if kind == "sigmoid":
         slopes, offsets = (np.array([-getattr(own, name) for own in calibrators]) for name in ("a_", "b_"))
         link = Link.SOFTMAX if scores.size == 1 else Link.SIGMOIDS
-        found = scores.mapped(slopes, offsets, link)._replace(rounding=_LINK_ROUNDINGS * roundoff)
+        found = scores.mapped(slopes, offsets, link)._replace(rounding=LINK_ROUNDINGS * roundoff)
     elif kind == "isotonic":
         found = _isotonic(scores, calibrators, roundoff)
     else:

@@ -18,6 +18,7 @@ from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.boxes import thresholds_of
 from gatelearn.frontends.enumeration import enumerate_box, with_outputs
 from gatelearn.frontends.plan import Plan
+from gatelearn.frontends.steps import support_vectors
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit, word_level_circuit
 from gatelearn.ir.graph import GraphBuilder, Op
@@ -42,8 +43,14 @@ def by_translation(adapter: ModelAdapter, plan: Plan, margin: float) -> Circuit:
     if isinstance(found, Mtbdd):
         return circuit_from_bdd(adapter.box, adapter.labels, found, provenance)
     if plan.score_margins:
-        provenance = replace(provenance, margin=found.margin, margin_asked=margin)
+        provenance = _with_margin(provenance, adapter, found.margin, margin)
     return word_level_circuit(adapter.box, adapter.labels(found.graph), found.graph, provenance)
+
+
+def _with_margin(provenance: Provenance, adapter: ModelAdapter, margin: float, asked: float) -> Provenance:
+    """Record the margin. A kernel SVM that has one is translated as sums, which hold its support vectors."""
+    vectors = support_vectors(adapter.final) or None
+    return replace(provenance, margin=margin, margin_asked=asked, support_vectors=vectors)
 
 
 def with_ties_to_first(adapter: ModelAdapter, plan: Plan, margin: float) -> Circuit | None:
@@ -81,9 +88,8 @@ def with_scores(
             )
         graph = with_reject(graph, adapter.box, math.ceil(reject / found.unit - 1e-9), len(labels))
         labels = np.array([*labels.tolist(), UNSURE], object)
-    provenance = Provenance(
-        route=plan.route, margin=found.margin, margin_asked=margin, scores=bool(scores), reject=reject
-    )
+    provenance = _with_margin(Provenance(route=plan.route), adapter, found.margin, margin)
+    provenance = replace(provenance, scores=bool(scores), reject=reject)
     outputs = scores_of(graph, found.unit) if scores else None
     if graph[-1].low == graph[-1].high:
         raise InputError(f"no score leads by {reject}, so every answer would be {UNSURE!r}; lower reject")

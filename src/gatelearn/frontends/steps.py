@@ -165,8 +165,26 @@ def encoded_features(model: Any, count: int) -> list[tuple[int, Any, list[Any]]]
                 return None
         return sources
 
-    follow(stages(model), np.arange(count))
+    if (getattr(model, "n_features_in_", None) or count) == count:  # else the caller will refuse its input
+        follow(stages(model), np.arange(count))
     return found
+
+
+def features_as_objects(model: Any, count: int) -> list[int]:
+    """Return the features whose encoder was fitted on objects, as from a list, and fails on plain numbers."""
+    found = encoded_features(model, count)
+    return sorted({at for at, step, _ in found if any(own.dtype == object for own in step.categories_)})
+
+
+def support_vectors(model: Any) -> int:
+    """Count the support vectors of a model and its members, which are training rows, unless it is linear."""
+    final = stages(model)[-1]
+    if hasattr(final, "support_vectors_") and final.kernel != "linear":
+        return int(final.support_vectors_.shape[0])
+    inside = [parts[-1] for parts in members(final)]
+    if hasattr(final, "principal_"):  # a cascade
+        inside = [final.principal_, *final.secondaries_.values()]
+    return sum(map(support_vectors, inside))
 
 
 def accepted_readings(model: Any, count: int) -> dict[int, NDArray[np.float64]]:

@@ -124,8 +124,9 @@ class Terms:
         offset = weights.pop(())
         numbers = list(map(self._number, weights))
         found = np.zeros(len(self._nodes) + 3)
-        found[numbers], largest = list(weights.values()), (first[-1] + first[-2]) * (second[-1] + second[-2])
-        error = first[-2] * (second[-1] + second[-2]) + second[-2] * first[-1]
+        sizes = self._size(first), self._size(second)
+        found[numbers], largest = list(weights.values()), (sizes[0] + first[-2]) * (sizes[1] + second[-2])
+        error = first[-2] * (sizes[1] + second[-2]) + second[-2] * sizes[0]
         found[-3:] = offset, error + (roundoff + 4 * EPSILON) * largest + FLOAT32_TINY, largest
         return found
 
@@ -145,6 +146,12 @@ class Terms:
     @property
     def _low_row(self) -> Floats:
         return self._box.readings(self._box.each("low")[None])
+
+    def _size(self, column: Floats) -> float:
+        """Bound a sum's value. Once it is centred, that is far below the magnitudes that went into it."""
+        used = np.flatnonzero(column[:-3]).tolist()
+        ends = (max(map(abs, self._graph.bounds(self._nodes[at]))) * abs(column[at]) for at in used)
+        return float(abs(column[-3]) + sum(ends))
 
     def _number(self, factors: tuple[int, ...]) -> int:
         if factors not in self._numbers:
