@@ -86,7 +86,8 @@ class WindowFeatures(TransformerMixin, BaseEstimator):
         )
         lengths = np.diff(bounds)
         window = int(lengths[0]) if lengths.min() == lengths.max() else None
-        windows = replace(raw.quantised(channels, task == "regress"), rate=self.rate).windows(window)
+        recordings = replace(raw.quantised(channels, task == "regress"), rate=self.rate)
+        windows = recordings.with_overlaps().windows(window)
 
         with threadpool_limits(1):  # so that the choice does not depend on the number of cores
             pool = FeaturePool(windows, task, seed=self.random_state or 0)

@@ -47,6 +47,7 @@ _GATES_PER_LUT = 3.0  # a first guess, which measuring corrects
 _OPTIMISED = 0.8  # the share of the gates that is left after optimisation
 _TIGHT, _FEWER = 0.95, 0.65  # Past this share of a limit, that share of the features is searched too.
 _A_FEW_LESS = 0.88
+_LOOSE = 0.8  # Below this share of every limit, one measurement is enough.
 _AIM = 0.96  # of each limit, as the real model may take a little more than its stand-in
 _SPARE = 1.5  # Within a budget, learners get this many times the features that pay, and drop the others.
 _SHARE_TO_CHOOSE = 0.4  # of a time limit, after which no more is spent on choosing features
@@ -200,10 +201,13 @@ def _fitting_features(
         return allowance._replace(scale=allowance.scale * ratios.clip(0.2, 5))
 
     trial = pool.ranked(allowance, 32)
-    allowance = corrected(trial, shares(trial))
+    allowance = corrected(trial, measured := shares(trial))
+    is_loose = len(trial) == 32 and measured.max() < _LOOSE
     wanted = pool.worth_having(allowance, deadline)
     wanted = wanted if pool.task == "anomaly" else int(_SPARE * wanted)
     chosen = pool.ranked(allowance, wanted)
+    if is_loose and (allowance.used(chosen) < _LOOSE * allowance.limits).all():
+        return chosen, False
     # The estimate is corrected once more, and the last few features are chosen again with it.
     allowance = corrected(chosen, measured := shares(chosen))
     if (again := pool.ranked(allowance, wanted, chosen[: len(chosen) * 3 // 4])) != chosen:
