@@ -117,7 +117,7 @@ class CandidateSynthesiser:
             raise ProofError(f"the circuit of {model.summary} gives other answers; please report this")
         circuit = self.attach(circuit) if self.attach else circuit
         if self.only_estimates:
-            return circuit, {"flash": round(self._estimate_c(circuit)["flash"])}
+            return circuit, {"flash": round(self._estimate_c(circuit)["flash"] + _stream_flash(circuit))}
         return self.budget.fit(self.budget.squeeze(circuit) if recipe.thorough else circuit, self.style)
 
     @property
@@ -188,6 +188,15 @@ class CandidateSynthesiser:
     def _provenance(self) -> Provenance:
         lut_inputs = self.budget.lut_inputs or None
         return Provenance(route=LEARNED, lut_inputs=lut_inputs, only=self.style.side_compiled)
+
+
+def _stream_flash(circuit: Circuit) -> float:
+    """Estimate the bytes of the C that computes a signal's features."""
+    if (stream := circuit.stream) is None:
+        return 0
+    from gatelearn.signals.costs import UNITS, CostModel  # it loads SciPy, which a table does without
+
+    return float(CostModel(stream, stream.hop).total(range(len(stream.outputs)))[UNITS.index("flash")])
 
 
 def _refitting_seconds(candidate: ScoredCandidate, clock: Clock) -> float:
