@@ -32,10 +32,12 @@ def sources(circuit):
     }
 
 
-@pytest.fixture(autouse=True)
-def few_samples(monkeypatch):
-    monkeypatch.setattr("gatelearn.verification.signal._STRESS_SAMPLES", 2000)
-    monkeypatch.setattr("gatelearn.devices.firmware._STRESS_SAMPLES", 100)
+@pytest.fixture(scope="module", autouse=True)
+def few_samples():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gatelearn.verification.signal._STRESS_SAMPLES", 2000)
+        patch.setattr("gatelearn.devices.firmware._STRESS_SAMPLES", 100)
+        yield
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, "alike"])

@@ -20,7 +20,7 @@ QUICK = ("--only", "c", "--family", "tree")
 
 @pytest.fixture(scope="module", autouse=True)
 def few_samples():
-    """The C's own tests run it on the whole of the made-up signals."""
+    """The docs' examples run the C on the whole of the made-up signals."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("gatelearn.verification.signal._STRESS_SAMPLES", 2000)
         yield
@@ -85,8 +85,9 @@ def test_a_rebuild_keeps_the_channels_and_the_windows(fans, tmp_path):
     assert "100 samples a second, and the recordings have 50" in gatelearn("build", file, "-o", out).stderr
 
 
-def test_raw_samples_without_a_window_get_a_hint(fans, tmp_path):
-    report = run("build", fans[0] / "test.csv", *QUICK, "-o", tmp_path)
+def test_raw_samples_without_a_window_get_a_hint(tmp_path):
+    FAN[FAN.fan == 7].to_csv(file := tmp_path / "fan.csv", index=False)
+    report = run("build", file, *QUICK, "-o", tmp_path / "out")
     assert any("--window auto" in note for note in report["notes"])
 
 
