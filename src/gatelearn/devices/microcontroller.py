@@ -7,7 +7,6 @@ avr-gcc and run in simavr, which counts cycles too. The user's own GCC may stand
 """
 
 import importlib.util
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from ctypes.util import find_library
@@ -29,7 +28,7 @@ from gatelearn.devices.harness import (
     package_folder,
     program,
 )
-from gatelearn.eda.tools import c_compiler, workspace
+from gatelearn.eda.tools import c_compiler, split_command, workspace
 from gatelearn.errors import InputError, ProofError, ToolError
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.layers import multiplications
@@ -181,11 +180,8 @@ def can_measure(device: str, cc: str | None = None) -> bool:
 
 
 def _command(cc: str, arguments: Sequence[str]) -> list[str]:
-    """Return a compiler's command. A whole path is taken as it is, as on Windows it has backslashes."""
-    try:
-        name, *options = [cc] if shutil.which(cc) else shlex.split(cc)
-    except ValueError:
-        name, options = cc, []
+    """Return a compiler's command, with the user's own options last."""
+    name, *options = split_command(cc) or [cc]
     if not (found := shutil.which(name)):
         advice = _AVR_INSTALL if name == "avr-gcc" else "give --cc a cross compiler's name or path"
         raise ToolError(f"expected {name}, found none; {advice}")

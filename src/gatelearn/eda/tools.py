@@ -137,9 +137,21 @@ def c_compiler() -> list[str]:
     raise ToolError("expected a C compiler, found none; run `pip install ziglang`, or set CC")
 
 
+def split_command(command: str) -> list[str]:
+    """Split a user's command into words. Backslashes stay, as they part the folders on Windows."""
+    if shutil.which(command):  # a whole path, which may hold spaces
+        return [command]
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""
+    try:
+        return list(words)
+    except ValueError:  # an open quotation mark
+        return [command]
+
+
 def _program_from_environment(name: str) -> list[str]:
     """Return the command in an environment variable, with an absolute path, or [] if it is not set."""
-    program, *options = shlex.split(os.environ.get(name, "")) or [""]
+    program, *options = split_command(os.environ.get(name, "")) or [""]
     if not program:
         return []
     if not (found := shutil.which(program)):
@@ -151,6 +163,8 @@ def _pyosys_folder(variable: str) -> Path:
     spec = importlib.util.find_spec("pyosys")
     if spec is None or spec.origin is None:
         raise ToolError(
-            f"expected ABC and Yosys, found no pyosys; run `pip install pyosys`, or set {variable}"
+            "expected ABC and Yosys to make gates, found no pyosys; for C alone, give `--only c` "
+            '(`only="c"` in Python) without `--batch` or `--constant-time`. Else run `pip install pyosys`, '
+            f"which has wheels for Linux and macOS, or set {variable}"
         )
     return Path(spec.origin).parent
