@@ -2,7 +2,7 @@
 
 1. The rows are split at random. The smaller part tunes, and the rest is kept to confirm.
 2. Students of several kinds are made: the same translation with narrower numbers, a few of the model's own
-   rules, and trees and networks that learn from points near the tuning rows. Other tuning rows rank them.
+   rules, and trees and networks that learn from points near the tuning rows. Other such points rank them.
 3. They are tested on the confirming rows, the most faithful first, until one fails. The order is fixed before
    those rows are seen, so however many are tested, the risk of confirming any wrongly is that of one test
    (fixed-sequence testing, as in Angelopoulos et al. 2021).
@@ -46,12 +46,13 @@ from gatelearn.runtime.progress import ProgressCallback
 from gatelearn.verification.approximation import confirms, rows_to_confirm
 
 _TUNING_SHARE, _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 0.3, 30, 20_000
-_RANKING_SHARE = 0.25  # of the tuning rows; the others teach
+_TEACHING_SHARE = 0.8  # of the tuning rows. All of them rank, so a student that only memorises falls back.
 # Jittered points, unless the model is slow to run: those that are labelled, kept to teach, and compared on.
 _LABELLED, _TAUGHT, _COMPARED, _MIN_POINTS = 160_000, 16_000, 24_000, 4000
 _MAX_OPERATIONS, _MAX_CELLS = 6e8, 1.2e7  # for the labelled points
 _TEACHING_SPREAD, _COMPARING_SPREAD = 0.7, 0.5
-_MAX_CLASSES, _HIDDEN_UNITS, _MAX_DOUBLINGS = 64, (0, 16, 48), 16
+_HIDDEN_UNITS, _WIDE = (0, 16), 48
+_MAX_CLASSES, _MAX_DOUBLINGS = 64, 16
 
 # These are in units of the share that may change.
 _SURE, _WORTH_TESTING, _HOPELESS = 0.35, 1.1, 1.4
@@ -101,11 +102,10 @@ class Approximator:
         points, generator = self.exact.box.quantize(self.reference.readings), np.random.default_rng(0)
         count = max(_MIN_TUNING_ROWS, round(_TUNING_SHARE * len(points)))
         count = min(count, _MAX_TUNING_ROWS, len(points) - rows_to_confirm(self.share))
-        ranking, teaching, confirming = np.split(
-            generator.permutation(len(points)), [round(_RANKING_SHARE * count), count]
-        )
+        tuning, confirming = np.split(generator.permutation(len(points)), [count])
+        teaching = tuning[: round(_TEACHING_SHARE * count)]
         with threadpool_limits(1):  # so that the sums, and the circuit, are the same on any number of cores
-            compared = self._answered(points[ranking], generator)
+            compared = self._answered(points[tuning], generator)
             kinds = enumerate(self._students(points[teaching], compared.points, generator))
             candidates = [each for kind, stages in kinds for each in self._front(kind, stages, compared)]
             self.progress("confirming the share")
@@ -130,11 +130,10 @@ class Approximator:
         yield distillation.boosted_students(taught, for_gates)
         self.progress("approximating by networks")
         for hidden in _HIDDEN_UNITS:
-            # A large student is of use only for a larger network.
-            if hidden <= _HIDDEN_UNITS[1] or self._operations > 2 * hidden * (
-                len(box) + self._n_classes
-            ) > len(teacher):
-                yield distillation.network_students(taught, hidden, for_gates)
+            yield distillation.network_students(taught, hidden, for_gates)
+        # A wide student is of use only for a larger network, which has far more operations than nodes.
+        if self._operations > max(4 * len(teacher), _WIDE * (len(box) + self._n_classes)):
+            yield distillation.network_students(taught, _WIDE, for_gates)
 
     def _narrower_translations(self, points: Points) -> Iterator[list[Student]]:
         """Translate again with ever wider margins, from one that no more than the share can lie inside."""
