@@ -2,9 +2,9 @@
 
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,6 +17,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c import bit_sliced, ensembles
 from gatelearn.backends.c.source import source_in_form, source_text, write_header, write_source
 from gatelearn.backends.c.trees import EnsembleFinder
+from gatelearn.devices.harness import package_folder
 from gatelearn.devices.microcontroller import run_on
 from gatelearn.eda.tools import c_compiler
 from gatelearn.ir.circuit import circuit_from_graph, word_level_circuit
@@ -97,8 +98,9 @@ FAMILIES = {
 
 @cache
 def circuit_of(case):
-    if case in FAMILIES:
-        return FAMILIES[case]()
+    if case in FAMILIES:  # with the graph that is made for gates, but without seconds of ABC on those
+        with patch("gatelearn.api.compile.smallest_circuit", lambda circuits, _: circuits[0]):
+            return FAMILIES[case]()
     box = random_box(case)
     graph = random_graph(case, box, 4 * (case % 2))
     return circuit_from_graph(box, np.arange(4) if case % 2 else Scale(graph[-1].low, graph[-1].high), graph)
@@ -125,8 +127,9 @@ def assert_right_and_strict(circuit, style, folder, form=None):
     assert verdict.passed, verdict
     (folder / "model.c").write_text(text)
     (folder / "model.h").write_text(header)
-    for compiler in ([*c_compiler(), "-fsyntax-only"], [sys.executable, "-m", "ziglang", "cc", "-c"]):
-        subprocess.run([*compiler, *STRICT, "-O0", "model.c"], cwd=folder, check=True)
+    zig = package_folder("ziglang", "ziglang")
+    for compiler in (c_compiler(), [zig / "zig", "clang", "-ffreestanding", f"-isystem{zig}/lib/include"]):
+        subprocess.run([*compiler, *STRICT, "-fsyntax-only", "model.c"], cwd=folder, check=True)
     return text
 
 

@@ -25,7 +25,7 @@ from gatelearn.verification.bundle import verify_bundle
 from gatelearn.verification.c import check_c
 from tests.backends.test_c_forms import circuit_of, needs_avr, vectors_of
 from tests.c_samples import sample_circuit
-from tests.stream_samples import small_circuit
+from tests.stream_samples import shaped_circuit
 
 # docs/c.md gives the reasons. Rule 11.3 is the third, which cppcheck reports as the advisory 11.5.
 DEVIATIONS = {"10.1"}
@@ -68,6 +68,16 @@ def test_a_linear_model_is_a_table_of_named_weights():
     text = write_source(gl.compile(model, gl.Box([(0, 255)] * 9), step=1, tolerance=0.1, only="c"))
     assert len(re.findall(r'\d, /\* "x\d" \*/', text)) == 9
     assert re.search(r"sum \+= \(int32_t\)READ_INT\d+\(weights\[at\]\) \* ", text)
+
+
+def test_a_small_networks_hidden_units_are_named():
+    graph = GraphBuilder(box := gl.Box([(0, 99)] * 2))
+    sums = (graph.sum([(2, graph.input(0)), (-weight, graph.input(1))], 1) for weight in (1, 3))
+    units = [graph.shift(graph.maximum(each, graph.constant(0)), 2) for each in sums]
+    rule = graph.finish(graph.at_least(graph.sum(zip((1, -3), units, strict=True)), 5))
+    text = write_source(word_level_circuit(box, np.array(["no", "yes"]), rule))
+    assert "/* Hidden unit 2 is a weighted sum through a ReLU. */" in text
+    assert "const int hidden_2 = hidden_2_relu >> 2;" in text
 
 
 def test_the_heading_tells_the_models_story_and_verify_writes_it_again(tmp_path):
@@ -131,13 +141,15 @@ def test_the_further_functions_are_checked(old, new, words):
 def test_misra_has_only_the_documented_deviations(tmp_path):
     samples = [
         (replace(small_tree(), labels=np.array(["温度 ok", "b", "c"])), {}, "plain"),
-        (circuit_of("mixed"), {"batch": True, "constant_time": True}, "tables"),
+        (small_tree(), {"batch": True, "constant_time": True}, "tables"),
         (circuit_of("regression"), {}, "smallest"),
         (circuit_of("unsure"), {}, "fast"),
         (circuit_of("tiny"), {}, "lookup"),
         (scored_circuit(), {}, "tables"),
-        (small_circuit(), {}, "plain"),
-        *((sample_circuit(seed), {}, form) for seed, form in ((0, "tables"), (2, "plain"), (4, "tables"))),
+        (circuit_of("rules"), {}, "fast"),
+        (circuit_of("network"), {}, "plain"),
+        (shaped_circuit("smoothed"), {}, "plain"),
+        *((sample_circuit(seed), {}, "tables") for seed in (0, 4)),
     ]
     for at, (circuit, choices, form) in enumerate(samples):
         style = Style(name=f"sample{at}", **choices)

@@ -39,12 +39,13 @@ class GateCode(NamedTuple):
     """C that evaluates an AIG in an array of words.
 
     The caller declares `word array[slots]`, stores the inputs from slot 1 on, and then makes the `calls`.
-    `outputs` has each output's element of the array, and whether it is inverted.
+    `outputs` has each output's element of the array, and whether it is inverted. `mask` keeps its lowest bit.
     """
 
     slots: int
     calls: list[str]
     outputs: list[tuple[str, bool]]
+    mask: str = "1u"
 
     def number(
         self, name: str, start: int, width: int, signed: bool, lane: str = ""
@@ -53,7 +54,7 @@ class GateCode(NamedTuple):
         high, lines = 2 ** (width - signed) - 1, list[str]()
         ctype, unsigned = arithmetic_type(-signed * (high + 1), high), unsigned_type(high)
         bits = [
-            f"{'~' * inverted}({unsigned}){f'({word} >> {lane})' if lane else word} & 1u"
+            f"{'~' * inverted}({unsigned}){f'({word} >> {lane})' if lane else word} & {self.mask}"
             for word, inverted in self.outputs[start : start + width]
         ]
         for place, bit in enumerate(bits[: width - signed]):
@@ -215,7 +216,12 @@ def _one_row(
         for (field, bits), start in zip(fields, starts, strict=False)
     ]
     unit.helpers.add("spread")
-    return gates, [f"uint8_t words[{gates.slots}];", *spreads, *gates.calls]
+    hidden = [  # avr-gcc -O2 does so
+        "volatile unsigned one = 1u; /* a compiler may branch on what it knows to be one bit */",
+        "const unsigned lowest_bit = one;",
+    ]
+    lines = [f"uint8_t words[{gates.slots}];", *spreads, *gates.calls, *hidden]
+    return gates._replace(mask="lowest_bit"), lines
 
 
 def _gates(unit: TranslationUnit, circuit: Circuit, outputs: slice, word: str) -> GateCode:

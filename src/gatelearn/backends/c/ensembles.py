@@ -116,7 +116,8 @@ class _EnsembleWriter:
         splits, clauses = len(self.ensemble.tests), sum(tree.shape.is_clause for tree in trees)
         goal = "the classes' scores" if self.are_classes else "the score" if count == 1 else "the scores"
         if clauses == len(trees):
-            return commented(f"Each of {clauses:,} rules adds its vote to {goal} if all its conditions hold.")
+            each = f"Each of {clauses:,} rules" if clauses > 1 else "A rule"
+            return commented(f"{each} adds its vote to {goal} if all its conditions hold.")
         if len(trees) > 1:
             return commented(f"Each of {len(trees):,} trees adds its leaf's value to {goal}.")
         kind = "tree" if trees[0].shape.sizes[0] == splits else "diagram"

@@ -102,14 +102,10 @@ class Value(NamedTuple):
     def converted(self, ctype: str) -> str:
         """Write the value to be assigned or returned as `ctype`, without a cast if it only widens."""
         if self.ctype == BOOL:
-            bit = choice(self, constant(1, ctype), constant(0, ctype))
-            return (
-                self.text
-                if ctype == BOOL
-                else f"({ctype}){bit.operand}"
-                if rank(ctype) < rank("int")
-                else bit.text
-            )
+            if ctype == BOOL:
+                return self.text
+            bit = weighted_bit(self, 1, ctype)
+            return f"({ctype}){bit.operand}" if rank(ctype) < rank("int") else bit.text
         is_implicit = not (self.composite or self.is_constant) and _is_no_wider(self.ctype, ctype)
         return self.text if is_implicit else self.cast(ctype).text
 
@@ -172,21 +168,22 @@ def conjunction(conditions: Sequence[Value]) -> Value:
     return Value(all_hold, BOOL, 0, 1, True, " || ".join(each.negated().operand for each in conditions))
 
 
-def choice(condition: Value, if_true: Value, if_false: Value) -> Value:
-    """Return a conditional expression. The branches must have one type."""
+def choice(condition: Value, if_true: Value, if_false: Value, is_alone: bool = True) -> Value:
+    """Return a conditional expression. The branches must have one type.
+
+    To MISRA, a choice of small constants has a narrow type. So one gets a cast, unless the expression is not
+    alone, but beside an operand that has the type.
+    """
     low, high = min(if_true.low, if_false.low), max(if_true.high, if_false.high)
-    text = f"{condition.operand} ? {if_true.operand} : {if_false.operand}"
+    are_digits = all(each.text.strip("-u").isdigit() for each in (if_true, if_false))
+    needs_cast = are_digits and rank(if_true.ctype) >= rank("int") + (not is_alone)
+    text = f"{condition.operand} ? {f'({if_true.ctype})' * needs_cast}{if_true.operand} : {if_false.operand}"
     return Value(text, if_true.ctype, low, high, True)
 
 
-def weighted_bit(condition: Value, weight: int, ctype: str) -> Value:
-    """Return `weight` if the condition holds, and else 0. A constant alone would have the type `int`."""
-    cast = f"({ctype})" * (rank(ctype) > rank("int"))
-    return choice(
-        condition,
-        constant(weight, ctype)._replace(text=f"{cast}{constant(weight, ctype)}"),
-        constant(0, ctype),
-    )
+def weighted_bit(condition: Value, weight: int, ctype: str, is_alone: bool = True) -> Value:
+    """Return `weight` if the condition holds, and else 0."""
+    return choice(condition, constant(weight, ctype), constant(0, ctype), is_alone)
 
 
 def clamped(value: Value, low: Value | None, high: Value | None, ctype: str) -> Value:

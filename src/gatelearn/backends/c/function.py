@@ -12,7 +12,7 @@ from itertools import groupby
 
 from gatelearn.backends.c.arrays import Scaling, in_place
 from gatelearn.backends.c.bit_sliced import gates_value
-from gatelearn.backends.c.body import FunctionBody
+from gatelearn.backends.c.body import FunctionBody, varying_argument
 from gatelearn.backends.c.ensembles import add_ensemble
 from gatelearn.backends.c.expressions import BOOL, choice, constant, loop
 from gatelearn.backends.c.layers import add_layers
@@ -25,6 +25,7 @@ from gatelearn.ir.feature import Feature
 from gatelearn.ir.graph import Graph, Op
 
 _MAX_STORES_AS_STATEMENTS = 3
+_UNIT_STEPS = {Op.SHIFT: "scaled", Op.MAX: "relu", Op.MIN: "capped"}
 
 
 class _StageKind(IntEnum):
@@ -64,10 +65,30 @@ def _introduce_scores(body: FunctionBody) -> None:
     if body.unit.form != "plain" or answer.op not in (Op.ARGMAX, Op.AT_LEAST) or not scores:
         return
     if not any(map(body.reduction, scores)):
+        count = 0
         for source in sorted({arg for score in scores for arg in graph[score].args}):
+            count += _introduce_hidden_unit(body, source, count + 1)
             body.value(source)
         whose = "Each class's" if answer.op is Op.ARGMAX else "The"
         body.lines += [""] * bool(body.lines) + [f"/* {whose} score is a weighted sum. */"]
+
+
+def _introduce_hidden_unit(body: FunctionBody, node: int, number: int) -> bool:
+    """Name the steps of a node that is a weighted sum through a ReLU. Return whether it is one."""
+    graph, steps = body.graph, [node]
+    while graph[steps[-1]].op in _UNIT_STEPS and (inner := varying_argument(graph, steps[-1])) is not None:
+        steps.append(inner)
+    is_rectified = any(graph[at].op is Op.MAX and graph[at].low == 0 for at in steps[:-1])
+    if not is_rectified or graph[steps[-1]].op is not Op.SUM or any(at in body.values for at in steps):
+        return False
+    if body.reduction(steps[-1]):
+        return False
+    for arg in graph[steps[-1]].args:
+        body.value(arg)
+    body.lines += [""] * bool(body.lines) + [f"/* Hidden unit {number} is a weighted sum through a ReLU. */"]
+    body.stems |= {at: f"hidden_{number}_{_UNIT_STEPS.get(graph[at].op, 'sum')}" for at in steps[1:]}
+    body.stems[node] = f"hidden_{number}"
+    return True
 
 
 def array_lines(body: FunctionBody, nodes: Sequence[int], target: Array) -> list[str]:

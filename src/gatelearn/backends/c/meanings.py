@@ -78,7 +78,7 @@ def _between(feature: Feature, low: int, high: int) -> str:
             if above
             else f"{name} < {stop}"
         )
-    return f"{text} or missing" if text and is_missing else text
+    return f"{text} (or is missing)" if text and is_missing else text
 
 
 def _reading(feature: Feature, point: int) -> str:

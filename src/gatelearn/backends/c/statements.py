@@ -82,9 +82,12 @@ class Statements:
         length = sum(len(f"{weight}{value}") + 12 for weight, value in ordered)
         if len(terms) <= _MAX_TERMS_IN_LINE and length <= MAX_INLINE_LENGTH and sum_bits(0, ordered) <= bits:
             if len(ordered) == 1 and ordered[0][0] > 0:
-                return self._term(*ordered[0], ctype)
+                return self._term(*ordered[0], ctype, is_alone=True)
+            varying = [value for _, value in ordered if not value.is_constant]
+            typed = varying[0] if varying and all(value.ctype == BOOL for value in varying) else None
             text = " ".join(
-                f"{'+-'[weight < 0]} {self._term(weight, value, ctype).operand}" for weight, value in ordered
+                f"{'+-'[weight < 0]} {self._term(weight, value, ctype, value is typed).operand}"
+                for weight, value in ordered
             )
             return Value(text[2:] if text[0] == "+" else f"-{text[2:]}", ctype, 0, 1, True)
         name = self.name(stem)
@@ -92,12 +95,12 @@ class Statements:
         self.lines += [f"{ctype} {name} = {constant(offset)};", *steps]
         return Value(name, ctype, 0, 1)
 
-    def _term(self, weight: int, value: Value, ctype: str) -> Value:
-        """Write the magnitude of a weight times a value."""
+    def _term(self, weight: int, value: Value, ctype: str, is_alone: bool = False) -> Value:
+        """Write the magnitude of a weight times a value. If it `is_alone`, it gives the sum its type."""
         if value.is_constant:
             return constant(abs(weight) * value.low, ctype)
         if value.ctype == BOOL:
-            return weighted_bit(value, abs(weight), ctype)
+            return weighted_bit(value, abs(weight), ctype, is_alone)
         value = self.typed(value, ctype)
         return (
             value
