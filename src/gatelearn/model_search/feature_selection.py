@@ -201,12 +201,11 @@ def _fitting_features(
         return allowance._replace(scale=allowance.scale * ratios.clip(0.2, 5))
 
     trial = pool.ranked(allowance, 32)
-    allowance = corrected(trial, measured := shares(trial))
-    is_loose = len(trial) == 32 and measured.max() < _LOOSE
+    allowance = corrected(trial, shares(trial))
     wanted = pool.worth_having(allowance, deadline)
     wanted = wanted if pool.task == "anomaly" else int(_SPARE * wanted)
     chosen = pool.ranked(allowance, wanted)
-    if is_loose and (allowance.used(chosen) < _LOOSE * allowance.limits).all():
+    if (allowance.used(chosen) < _LOOSE * allowance.limits).all():
         return chosen, False
     # The estimate is corrected once more, and the last few features are chosen again with it.
     allowance = corrected(chosen, measured := shares(chosen))

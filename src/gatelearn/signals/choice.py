@@ -18,15 +18,15 @@ from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.interpreter import run_stream
 from gatelearn.ir.stream import Stream
 from gatelearn.signals.aggregation import Timing
-from gatelearn.signals.costs import Allowance
+from gatelearn.signals.costs import MAX_FEATURES, Allowance
 from gatelearn.signals.features import Candidates, candidate_features, quantiles_of
 from gatelearn.signals.recordings import Windows
-from gatelearn.signals.selection import Problem, Step, by_worth, forward_selection, standardised
+from gatelearn.signals.selection import Prices, Problem, Step, by_worth, forward_selection, standardised
 from gatelearn.tables.splits import RowStructure, shuffled, validation_folds
 
 Task = Literal["classify", "regress", "anomaly"]
 
-_MAX_FEATURES = 96
+_FEW_FEATURES = 12
 _MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 12_000_000, 2000, 12_000  # of the matrix that features are chosen on
 _MIN_CLUSTERS, _MAX_CLUSTERS = 5, 32
 _MAX_TARGETS = 128  # of the candidates, that stand for all
@@ -108,7 +108,15 @@ class FeaturePool:
 
     def ranked(self, allowance: Allowance, count: int, kept: Sequence[int] = ()) -> list[int]:
         """Return up to `count` features that fit together, `kept` among them, with the least useful last."""
-        *_, last = islice(forward_selection(self._problem, allowance.prices, [*kept, *self._first]), count)
+
+        def longest(prices: Prices) -> Step:
+            return list(islice(forward_selection(self._problem, prices, [*kept, *self._first]), count))[-1]
+
+        last = longest(allowance.prices)
+        if len(last.chosen) < _FEW_FEATURES and np.isfinite(allowance.limits).any():
+            # Cheap and weak features may have filled a small budget, or list, that strong ones use better.
+            strong = longest(lambda chosen: np.where(np.isinf(allowance.prices(chosen)), np.inf, 1))
+            last = min(last, strong, key=self._problem.error)
         return by_worth(self._problem, allowance.prices, last, self._first)
 
     def scaled(self, chosen: Sequence[int]) -> Stream:
@@ -122,7 +130,7 @@ class FeaturePool:
         if self.task == "anomaly":
             apart = len(self.windows) * (self.windows.hop or 1) // (self.windows.length or 1)
             return max(len(self._first), min(2 * len(self._first) + 4, apart // _WINDOWS_PER_FEATURE))
-        errors = self.validation_errors(allowance, _MAX_FEATURES, deadline)
+        errors = self.validation_errors(allowance, MAX_FEATURES, deadline)
         tolerance = _TOLERANCE if np.isinf(allowance.limits).all() else _TOLERANCE_IN_BUDGET
         return 1 + int(np.argmax(errors <= tolerance * errors.min() + NEGLIGIBLE))
 

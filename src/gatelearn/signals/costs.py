@@ -19,6 +19,8 @@ from gatelearn.ir.stream import Stream, writes
 UNITS = ("flash", "ram", "instructions", "gates")
 Costs = NDArray[np.float64]
 
+MAX_FEATURES = 96  # that are chosen
+_FLASH_POWER = 0.15  # Without a budget, few features matter more than cheap ones.
 _BASE = np.array([140.0, 70.0, 25.0, 100.0])  # of any stream: its counter, its reset and its calls
 # For a node: its instructions, and its gates for each bit of its widest operand.
 _PRICES = {
@@ -112,14 +114,14 @@ class Allowance(NamedTuple):
     def prices(self, chosen: list[int]) -> NDArray[np.float64]:
         """Return the share of the limits that each feature takes, or infinity if it does not fit.
 
-        Without a limit, the price is the flash. The first feature always fits, for the search to refuse.
+        Without a limit, the price rises a little with the flash. Some first feature always fits.
         """
         added = self.scale * (self.model.marginal(chosen) + self.per_feature)
         if np.isinf(self.limits).all():
-            return added[:, 0]
+            return added[:, 0] ** _FLASH_POWER
         used, limits = self.used(chosen), np.maximum(self.limits, 1)
-        # The unit that is running out weighs most.
-        prices = added @ ((used / limits) ** 2 / limits)
+        # The unit that is running out weighs most. In a loose budget, that is the number of features.
+        prices = added @ ((used / limits) ** 2 / limits) + (1 + len(chosen)) ** 2 / MAX_FEATURES**3
         fits = np.asarray((used + added <= limits).all(axis=1))
         fits[chosen] = True
         if not chosen and not fits.any():
