@@ -1,5 +1,6 @@
 """What firmware relies on: fields of any width, setters, units, the interface hash, and no floating point."""
 
+import re
 import subprocess
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.verification.c import c_checks
 from tests.backends.test_c_forms import STRICT
+from tests.samples import ROOT
 
 VOLTS = Feature("volts", 0, 4095, PortType(12, False), step=0.001, origin=-2.048, whole=False)
 TEMP = Feature("temp", 10, 120, PortType(16, True))
@@ -144,6 +146,22 @@ def test_the_quantiser_is_linked_only_where_it_is_called(tmp_path):
     body = "model_input input; model_quantize((double[]){0.5, 61, 0, 1}, &input);"
     body += 'printf("%d %d", input.in_volts, model_predict(&input));'
     assert printed(files, body, tmp_path) == ["2548", "1"]
+
+
+@pytest.mark.parametrize("bundle", ["bundle", "lightgbm", "xgboost"])
+def test_a_program_for_the_header_of_0_2_0_still_builds(bundle, tmp_path):
+    """It uses each macro, field and function of that header, with the value or the type that it had."""
+    folder = ROOT / "tests" / "fixtures" / "format1" / bundle
+    old = re.sub(r"(?s)/\*.*?\*/", "", (folder / "model.h").read_text())
+    macros = re.findall(r"#define (MODEL_\w+) (.+)", old)
+    fields = re.findall(r"(\w+) (in_\w+);", old)
+    functions = re.findall(r"(?m)^(\w[^(\n]*?)(model_\w+)(\(.*\));", old)
+    assert macros and fields and functions
+    body = ["model_input input = {0};"]
+    body += [f'if ({macro} != {value}) puts("{macro}");' for macro, value in macros]
+    body += [f"{{ {ctype} *field = &input.{name}; (void)field; }}" for ctype, name in fields]
+    body += [f"{{ {result}(*call){given} = {name}; (void)call; }}" for result, name, given in functions]
+    assert printed(files_of(gl.load(folder / "circuit.glz")), "\n".join(body), tmp_path) == []
 
 
 def test_flash_counts_the_setters_too():
