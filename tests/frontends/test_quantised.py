@@ -404,6 +404,15 @@ def test_a_refusal_names_the_operator_and_what_would_work(model, message):
         gl.compile(model, BYTES if is_onnx else gl.Box([(0, 99)] * 64), onnx_output="numbers", step=1)
 
 
+@pytest.mark.parametrize(("side", "message"), [(2, r"lists the shape \[1, 1, 1, 3\]"), (2**14, "reads over")])
+def test_sizes_that_litert_loads_but_that_cannot_be_right_are_refused(side, message):
+    build = Builder((2, 2, 2))
+    pooled = build.pool("AVERAGE", build.input, (side, side), 2, SAME)
+    build.shape(pooled)[-1] = 3
+    with pytest.raises(InputError, match=message):
+        gl.compile(build.content(pooled))
+
+
 def test_readings_for_a_model_that_takes_codes_are_refused_with_the_rule():
     with pytest.raises(InputError, match=r"int8 codes, so quantise them as round\(reading / 0.04\d+\) \+ 3"):
         gl.compile(keyword_spotter(), data=normal(4, 30))

@@ -27,6 +27,7 @@ from gatelearn.frontends.arithmetic.quantised_sums import (
 from gatelearn.frontends.arithmetic.tensors import Tensor
 from gatelearn.frontends.plan import Plan, Unsupported
 from gatelearn.ir.layers import Axis, Integers
+from gatelearn.limits import MAX_CELLS
 from gatelearn.wrappers.tflite_model import DTYPES, TfliteModel
 
 _ON_CODES = (
@@ -114,9 +115,14 @@ class _Reader:
                 f"the TensorFlow Lite operator {kind} has no translation; these have: {', '.join(known)}"
             )
         found = method() if method else self._tensor(0)
-        self.tensors[output] = (
-            found if output in self._ended else found.moved(found.index.reshape(self._about().shape))
-        )
+        if output not in self._ended:
+            if found.index.size != np.prod(shape := self._about().shape):
+                raise Unsupported(
+                    f"the TensorFlow Lite operator {kind} gives {found.index.size:,} values, and the file "
+                    f"lists the shape {shape.tolist()}; convert the model again, with fixed shapes"
+                )
+            found = found.moved(found.index.reshape(shape))
+        self.tensors[output] = found
 
     def _about(self, place: int | None = None) -> Any:
         """Return the file's description of an input, or of the output."""
@@ -192,6 +198,9 @@ class _Reader:
         return self.network.arranged(tensor, tensor.index)
 
     def _windows(self, *kernel: int) -> tuple[Axis, Axis]:
+        if np.prod([*kernel, *self._about().shape], dtype=float) > MAX_CELLS:
+            raise Unsupported(f"the TensorFlow Lite operator {self.kind} reads over {MAX_CELLS:,} values")
+
         def along(at: int, letter: str) -> Axis:
             size, positions = int(self._about(0).shape[at]), int(self._about().shape[at])
             stride = getattr(self.options, f"stride{letter}")
