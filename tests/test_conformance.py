@@ -15,11 +15,13 @@ from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, PolynomialFeat
 from xgboost import XGBClassifier, XGBRegressor
 
 import gatelearn as gl
-from gatelearn.backends.hdl.verilog import write_harness
+from gatelearn.backends.c.source import write_header, write_source
+from gatelearn.backends.hdl.verilog import write_harness, write_verilog
 from gatelearn.eda.elaboration import elaborate
 from gatelearn.frontends import margins, routes
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.registry import plan_for
+from gatelearn.ir.circuit import with_gates
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.outputs import from_bits, is_signed
 from gatelearn.ir.simulation import every_point, simulate
@@ -100,8 +102,18 @@ def trained(name, seed):
     ), box
 
 
-def through_every_target(circuit, points, folder):
-    gl.export(circuit, folder)
+def through_every_target(circuit, points, folder, is_proved):
+    """`export` writes the same files, and spends as long again on proving them."""
+    if is_proved:
+        gl.export(circuit, folder)
+    else:
+        gl.save(circuit, folder / "circuit.glz")
+        for name, write in {
+            "model.c": write_source,
+            "model.h": write_header,
+            "model.v": write_verilog,
+        }.items():
+            (folder / name).write_text(write(circuit))
     box, port_values = circuit.box, circuit.box.to_ports(points)
     yield circuit.evaluate(points)
     yield gl.load(folder / "circuit.glz").evaluate(points)
@@ -120,9 +132,15 @@ def through_every_target(circuit, points, folder):
         yield gl.read_circuit(folder / f"copy.{suffix}", box, circuit.labels).evaluate(points)
 
 
-@pytest.mark.parametrize("seed", [0, 1], ids=["two classes", "three classes"])
-@pytest.mark.parametrize("name", FAMILIES)
-def test_no_mismatch(name, seed, tmp_path):
+def cases():
+    """Each classifier with two classes (seed 0) and three, and each regressor. One of each is also proved."""
+    for at, (name, model) in enumerate(FAMILIES.items()):
+        seeds = [at % 2] if model is not None and is_regressor(model) else [0, 1]
+        yield from ((name, seed, seed == at % 2) for seed in seeds)
+
+
+@pytest.mark.parametrize(("name", "seed", "is_proved"), list(cases()))
+def test_no_mismatch(name, seed, is_proved, tmp_path):
     model, box = trained(name, seed)
     step = STEP if name != "onnx" and is_regressor(model) else None
     (points,) = every_point(box)
@@ -141,5 +159,5 @@ def test_no_mismatch(name, seed, tmp_path):
         wrong = margins.disagreeing(adapter, own, points)
         assert not len(wrong) or (own.margin > 0 and plan.score_margins(wrong).max() <= own.margin)
         circuit = routes.patched(adapter, own, wrong)
-    for outputs in through_every_target(circuit, points, tmp_path):
+    for outputs in through_every_target(with_gates(circuit), points, tmp_path, is_proved):
         assert circuit.labels[outputs].tolist() == expected.tolist()

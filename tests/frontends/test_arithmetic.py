@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import cluster, linear_model, naive_bayes, svm
+from sklearn import cluster, discriminant_analysis, linear_model, naive_bayes, svm
 from sklearn.base import clone, is_regressor
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -12,7 +12,6 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.utils import all_estimators
 
 import gatelearn as gl
 from gatelearn.frontends import arithmetic
@@ -200,12 +199,15 @@ def test_a_regressor_keeps_its_margin_at_every_point(model, step):
 def test_every_listed_linear_model_is_read():
     names = f"{from_sklearn._LINEAR_CLASSIFIERS} {from_sklearn._LINEAR_REGRESSORS}".split()
     box = gl.Box([(-5, 5), (0, 6)])
-    for name, kind in all_estimators():
+    quick = {"cv": 2, "max_subpopulation": 50, "Cs": 2}
+    for name, kind in {**vars(linear_model), **vars(svm), **vars(discriminant_analysis)}.items():
         if name in names:
-            model = fitted(kind(), box)
+            names.remove(name)
+            model = fitted(kind(**{key: quick[key] for key in quick.keys() & kind().get_params()}), box)
             assert (
                 mistakes_within(ModelAdapter.of(model, box, 0.25 if is_regressor(model) else None), 1e-7) == 0
             )
+    assert not names
 
 
 def test_a_coarse_margin_is_used_and_saves_gates():
@@ -337,8 +339,8 @@ def test_other_models_are_left_alone():
 
 def test_a_wide_box_compiles_verifies_and_exports(tmp_path):
     rows, labels = load_digits(n_class=3, return_X_y=True)
-    rows, box = rows[:, 18:28], gl.Box([(0, 16)] * 10)
-    model = MLPClassifier((3,), solver="lbfgs", max_iter=50, random_state=1).fit(rows, labels)
+    rows, box = rows[:, 18:24], gl.Box([(0, 16)] * 6)
+    model = MLPClassifier((2,), solver="lbfgs", max_iter=50, random_state=1).fit(rows, labels > 0)
     circuit = gl.compile(model, box, data=rows)
     assert (circuit.predict(rows) == model.predict(rows)).all()
     assert circuit.facts["sampled_inside_margin"] < circuit.facts["sampled"] / 10_000

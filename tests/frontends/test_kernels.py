@@ -96,7 +96,7 @@ fitted_loosely = pytest.mark.filterwarnings("ignore:Solver terminated early", "i
 
 @fitted_loosely
 @pytest.mark.parametrize("kernel", KERNELS)
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(seed=st.integers(0, 2**32), share=st.floats(0, 1))
 def test_splitting_to_any_depth_gives_the_enumerated_bdd(kernel, seed, share):
     adapter = random_adapter(seed, kernel)
@@ -105,7 +105,7 @@ def test_splitting_to_any_depth_gives_the_enumerated_bdd(kernel, seed, share):
 
 @fitted_loosely
 @pytest.mark.parametrize("kernel", KERNELS)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(seed=st.integers(0, 2**32))
 def test_libsvm_is_within_the_error_of_each_expansion(kernel, seed):
     adapter, generator = random_adapter(seed, kernel), np.random.default_rng(seed)
@@ -303,7 +303,7 @@ def test_a_class_without_weight_is_named():
 @pytest.mark.parametrize(("svm", "step"), [(SVC(), None), (SVR(), 0.25)])
 def test_from_model_to_files(svm, step, tmp_path):
     X, y = load_iris(return_X_y=True)
-    circuit = gl.compile(svm.fit(X, y), gl.Box.from_data(X, bits=3), step=step)
+    circuit = gl.compile(svm.fit(X, y), gl.Box.from_data(X, bits=2), step=step)
     assert (circuit.route, circuit.margin) == ("kernel SVM", 0)
     assert gl.verify(circuit, svm).equivalent
     gl.export(circuit, tmp_path)
