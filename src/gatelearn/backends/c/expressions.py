@@ -168,7 +168,7 @@ def conjunction(conditions: Sequence[Value]) -> Value:
     return Value(all_hold, BOOL, 0, 1, True, " || ".join(each.negated().operand for each in conditions))
 
 
-def choice(condition: Value, if_true: Value, if_false: Value, is_alone: bool = True) -> Value:
+def choice(condition: Value, if_true: Value, if_false: Value, *, is_alone: bool = True) -> Value:
     """Return a conditional expression. The branches must have one type.
 
     To MISRA, a choice of small constants has a narrow type. So one gets a cast, unless the expression is not
@@ -183,7 +183,7 @@ def choice(condition: Value, if_true: Value, if_false: Value, is_alone: bool = T
 
 def weighted_bit(condition: Value, weight: int, ctype: str, is_alone: bool = True) -> Value:
     """Return `weight` if the condition holds, and else 0."""
-    return choice(condition, constant(weight, ctype), constant(0, ctype), is_alone)
+    return choice(condition, constant(weight, ctype), constant(0, ctype), is_alone=is_alone)
 
 
 def clamped(value: Value, low: Value | None, high: Value | None, ctype: str) -> Value:
