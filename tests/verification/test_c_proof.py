@@ -190,6 +190,15 @@ def test_compiled_models_are_proved(model, rows):
     )
 
 
+def test_a_count_of_many_bits_is_proved():
+    builder = GraphBuilder(box := gl.Box([(0, 1)] * 24))
+    count = builder.sum((1, builder.at_least(builder.input(at), 1)) for at in range(24))
+    graph = builder.finish(builder.lookup(count, [int(at % 3 == 0) for at in range(25)]))
+    circuit = word_level_circuit(box, Scale.of(graph), graph)
+    files = (write(circuit, C_ONLY).encode() for write in (write_source, write_header))
+    assert prove_c(circuit, *files, C_ONLY).equivalent
+
+
 def test_a_stream_is_proved_and_a_changed_step_is_not():
     generator = np.random.default_rng(0)
     y = np.arange(40) % 2

@@ -425,6 +425,9 @@ class Terms:
             slope = (inside[1][1] - inside[0][1]) // max(1, high - low)
             return self.sum([(slope, base)], inside[0][1] - slope * low)
         start = vertices[0][1]
+        (a, b), *others = (pair for pair in pairwise(vertices) if pair[0][1] != pair[1][1])
+        if not others and b[0] - a[0] == 1:  # as a field that is clamped to one bit is
+            return self.sum([(b[1] - start, self._step(base, b[0]))], start)
         factor = math.gcd(*((y1 - y0) // (x1 - x0) for (x0, y0), (x1, y1) in pairwise(vertices)))
         factor *= 1 if next(y for _, y in vertices if y != start) > start else -1
         vertices, ys = (
