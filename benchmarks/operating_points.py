@@ -39,6 +39,6 @@ def one_split(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
 if __name__ == "__main__":
     table = pd.read_csv(sys.argv[1])
     X, y = table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1].to_numpy(str)
-    figures = pd.DataFrame(one_split(X, y, seed) for seed in SEEDS)
+    figures = pd.DataFrame(one_split(X, y, seed) for seed in SEEDS).astype(float)
     figures.loc["mean"] = figures.mean()
     print(figures.round(1).to_string())
