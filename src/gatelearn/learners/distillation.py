@@ -34,9 +34,12 @@ _HARD_LEAD = 5.0  # in nats, of the answer of a teacher without scores
 _MIN_PROBABILITY = 0.02  # of a class, for which a network gets a row
 
 _TREES_PER_CLASS, _MAX_TREES, _MAX_INPUTS = 27, 300, 1500
-_ITERATIONS, _REFIT_ITERATIONS, _RIDGE, _STAGE_RATIO = 250, 60, 0.05, 1.2
+_ITERATIONS, _REFIT_ITERATIONS, _RIDGE, _STAGE_RATIO = 250, 50, 0.05, 1.13
 _PRECISIONS = tuple(
-    map(Precision._make, [(3, 0.5), (4, 0.5), (4, 0.3), (5, 0.4), (5, 0.25), (6, 0.15), (8, 0.05)])
+    map(
+        Precision._make,
+        [(3, 0.5), (4, 0.4), (4, 0.25), (5, 0.35), (5, 0.25), (5, 0.18), (6, 0.15), (8, 0.05)],
+    )
 )
 
 

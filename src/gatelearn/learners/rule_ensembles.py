@@ -29,8 +29,9 @@ from gatelearn.tables.cells import counted
 Singles = NDArray[np.float32]
 Rule = frozenset[int]  # of literals, each `2 * node + inverted` in the teacher's graph
 
-_MAX_SPLITS, _MAX_TERMS = 6000, 2000
-_FAST_SHRINKAGE, _SHRINKAGE = 0.75, 0.92  # between the numbers of terms of two stages
+_MAX_SPLITS, _MAX_TERMS = 6000, 1600
+_MANY_TERMS = 700  # A fit takes time in the square of their number, so more than this are dropped fast.
+_FAST_SHRINKAGE, _SHRINKAGE = 0.72, 0.92  # between the numbers of terms of two stages
 _RIDGE = 4e-6  # per row
 _MAX_BACKTRACKS = 8
 _GATES_PER_NODE = 2.5
@@ -52,10 +53,11 @@ def rule_students(teacher: Graph, rows: TaughtRows, share: float, for_gates: boo
         return
     ensemble = _RuleEnsemble(teacher, rows, splits)
     while ensemble.n_terms:
-        is_far = ensemble.changed_share < share / 4
-        if not is_far or ensemble.n_terms < _MAX_TERMS / 8:
-            yield [ensemble.rounded(units, for_gates) for units in _UNITS_PER_WEIGHT]
-        ensemble.prune(int((_FAST_SHRINKAGE if is_far else _SHRINKAGE) * ensemble.n_terms))
+        is_far, is_large = ensemble.changed_share < share / 4, ensemble.n_terms > _MANY_TERMS
+        if not (is_far and is_large):
+            precisions = _UNITS_PER_WEIGHT[-1:] if is_far or is_large else _UNITS_PER_WEIGHT
+            yield [ensemble.rounded(units, for_gates) for units in precisions]
+        ensemble.prune(int((_FAST_SHRINKAGE if is_far or is_large else _SHRINKAGE) * ensemble.n_terms))
 
 
 def splits_of(graph: Graph, n_classes: int) -> list[Split]:
