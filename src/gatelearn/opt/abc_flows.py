@@ -75,7 +75,8 @@ def if_proved(original: Aig, candidate: Aig) -> Aig:
 
     Raise ProofError if there is a counterexample.
     """
-    finding = check_equivalence(original, candidate, seconds=_PROOF_SECONDS).finding
+    # Rewriting is local. The general engines can take minutes on multipliers that the sweep proves at once.
+    finding = check_equivalence(original, candidate, seconds=_PROOF_SECONDS, local=True).finding
     if finding is Finding.COUNTEREXAMPLE:
         raise ProofError(
             "optimising changed the circuit's function; try another version of pyosys, and report this"
