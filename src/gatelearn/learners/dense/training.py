@@ -67,10 +67,6 @@ def dense_trials(
     """
     inputs, outputs = input_count(task), _n_outputs(task)
     max_weights = max(1, max_flash or (math.inf if max_gates is None else max_gates / _GATES_PER_WEIGHT))
-    if task.kind == "classify" and max_gates is None and inputs <= _MAX_INPUTS:
-        # The schedule judges a family by its first trial, so a quick network shows whether networks suit.
-        probe = {"hidden": 16, "ridge": 1.0, "iterations": 80, "stages": 1}
-        yield Trial(probe, training_seconds(task, inputs, 16, 80, 1))
     for hidden, ridge, iterations, stages in _TRIALS[task.kind] if inputs <= _MAX_INPUTS else ():
         if with_hidden not in (None, hidden > 0):
             continue
