@@ -13,19 +13,20 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from gatelearn.ir.simulation import port_vectors
-from gatelearn.verification.bundle import open_circuit
-from gatelearn.verification.c import check_c, with_proof
-from gatelearn.verification.hdl import check_verilog
+from gatelearn.verification.bundle import BundleFiles, bundle_checks, open_circuit
 from gatelearn.verification.test_vectors import generate_test_vectors
 
-TOKEN = re.compile(r"//.*|/\*[\s\S]*?\*/|#.*|\d+'s?[db]|[A-Za-z_]\w*|\d+\.\d+|\d+|->|[-+<>=!]=|&&|[-+&~<>]")
+TOKEN = re.compile(
+    r"//.*|/\*[\s\S]*?\*/|#.*|\d+'s?[db]|[A-Za-z_]\w*|\d+\.\d+|\d+|->|<<|>>|\+\+|[-+<>=!]=|&&|[-+*&~<>]"
+)
 ALIKE = [
     ("&", "|", "^"),
     ("&&", "||"),
     ("<", "<=", ">", ">=", "==", "!="),
     ("+=", "-="),
-    ("+", "-"),
+    ("+", "-", "*"),
+    ("<<", ">>"),
+    ("int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t"),
     ("~", ""),
     ("wire", "reg"),
     ("input", "output", "inout"),
@@ -53,15 +54,14 @@ def mutants(text: str, generator: random.Random) -> Iterator[tuple[str, str]]:
 
 def main(folder: Path, name: str, count: int = 100) -> None:
     circuit, style = open_circuit(folder)
-    vectors = port_vectors(circuit.box, generate_test_vectors(circuit))
+    points, files = generate_test_vectors(circuit), BundleFiles(folder)
     findings: Counter[str] = Counter()
     invalid = 0
     for change, text in mutants((folder / name).read_text(), random.Random(0)):
-        if name == "model.v":
-            verdict = check_verilog(circuit, text.encode(), vectors, style)
-        else:
-            files = text.encode(), (folder / "model.h").read_bytes()
-            verdict = with_proof(check_c(circuit, *files, vectors, style), circuit, *files, style)
+        files[name] = text.encode()
+        verdict = bundle_checks(files, circuit, None, style, points)[
+            "verilog" if name == "model.v" else "c"
+        ]()
         if "cannot read" in verdict.method or "does not compile" in verdict.method:
             invalid += 1
             continue

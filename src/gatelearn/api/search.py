@@ -62,7 +62,7 @@ def search(
     n_jobs: int | None = -1,
     progress: ProgressCallback = no_progress,
 ) -> Search:
-    """Find the most accurate circuit within a budget; without one, the smallest about as good as the best.
+    """Find the most accurate circuit within a budget; without one, each doubling of size must earn its gain.
 
     Parameters
     ----------

@@ -82,10 +82,8 @@ def jittered(box: Box, rows: Points, count: int, spread: float, generator: np.ra
         ]
     )
     origin = np.arange(count) % len(rows)
-    start, first, second = (
-        rows[origin],
-        *rows[neighbours[origin, generator.integers(wanted + 1, size=(2, count))]],
-    )
+    start, pairs = rows[origin], rows[neighbours[origin, generator.integers(wanted + 1, size=(2, count))]]
+    first, second = pairs[0], pairs[1]
     moves = spread * generator.uniform(0.5, 1.5, (count, 1)) * (first - second)
     moved = (start + np.rint(moves).astype(np.int64)).clip(box.each("low"), high)
     can_move = is_ordered & (start <= high) & (first <= high) & (second <= high)

@@ -67,7 +67,7 @@ def splits_of(graph: Graph, n_classes: int) -> list[Split]:
     level = [(label, at, Rule()) for label, at in scores.get(last.op, [(n_classes - 1, len(graph) - 1)])]
     splits: list[Split] = []
     while level and len(splits) < _MAX_SPLITS:
-        below = []
+        below: list[tuple[int, int, Rule]] = []
         for label, at, path in list(dict.fromkeys(level))[:_MAX_SPLITS]:
             op, args = graph[at][:2]
             if op is Op.SELECT:
@@ -270,7 +270,7 @@ class _RuleEnsemble:
 class _Surgeon:
     """Fixes the weights of a quadratic loss one by one, and moves the free ones to their new optimum."""
 
-    def __init__(self, inverse_hessian: Reals, weights: Reals) -> None:
+    def __init__(self, inverse_hessian: NDArray[np.floating], weights: Reals) -> None:
         self.weights, self.variances = weights.copy(), inverse_hessian.diagonal().clip(1e-12)
         self.is_free = np.ones(len(weights), bool)
         # The inverse is downdated lazily, by a Cholesky factor with a row for each fixed weight.
