@@ -12,10 +12,11 @@ import gatelearn as gl
 from gatelearn.backends import Style
 from gatelearn.backends.c import packaging
 from gatelearn.backends.c.packaging import unzipped, zipped
+from gatelearn.backends.c.source import write_header, write_source
 from gatelearn.devices.microcontroller import run_on
 from gatelearn.eda.tools import c_compiler
 from gatelearn.ir.feature import Feature, PortType
-from gatelearn.verification.c import c_checks
+from gatelearn.verification.c import c_checks, check_c
 from gatelearn.verification.verdict import Finding
 from tests.backends.test_c_forms import needs_avr
 from tests.samples import small_machine
@@ -203,3 +204,10 @@ def test_an_avr_reads_labels_from_flash(files):
     rows = np.array([(label, at) for label, text in enumerate(texts) for at in range(len(text))], np.uint8)
     run = run_on("avr", {"pump.c": files["pump.c"], "pump.h": files["pump.h"], "main.c": main}, rows, "size")
     assert (bytes(run.answers.tolist()), run.ram) == (b"".join(texts), 0)
+
+
+@pytest.mark.parametrize("wrong", ["text[length + 1u] != '\\0'", "text[length - 1u] != '\\1'"])
+def test_a_label_that_is_copied_past_its_end_fails(wrong):
+    circuit = gl.compile(lambda X: np.where(X[:, 0] > 1, "a", "b"), gl.Box([(0, 3)]), only="c")
+    source = write_source(circuit).replace("text[length - 1u] != '\\0'", wrong)
+    assert not check_c(circuit, source.encode(), write_header(circuit).encode(), np.zeros((1, 1), int)).passed
