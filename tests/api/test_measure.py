@@ -92,7 +92,7 @@ def test_mapping_alone_is_marked_and_can_overflow(tmp_path, device, monkeypatch)
 
 
 def test_refusals(bundle, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match=r"ice40, ecp5.*got 'z80'"):
+    with pytest.raises(InputError, match=r"ice40, up5k, ecp5.*got 'z80'"):
         measure(bundle, "z80")
     with pytest.raises(InputError, match="expected a bundle"):
         measure(tmp_path, "host")

@@ -37,7 +37,7 @@ def bundles(tmp_path_factory):
 
 @pytest.fixture
 def folder(bundles, tmp_path, monkeypatch):
-    monkeypatch.setattr(measure, "measure_firmware", lambda *_: cases.DEVICES["avr"])
+    monkeypatch.setattr(measure, "measure_c", lambda *_: cases.DEVICES["avr"])
     return shutil.copytree(bundles / "pump", tmp_path / "pump")
 
 
@@ -108,7 +108,7 @@ def test_a_rewrite_that_is_cut_short_is_finished_by_the_next_command(folder, mov
 def test_an_edited_page_is_kept_and_a_deleted_one_comes_back(folder, monkeypatch):
     (folder / "report.html").write_text("mine")
     with monkeypatch.context() as patch, pytest.raises(InputError, match=r"report\.html"):
-        patch.setattr(measure, "measure_firmware", lambda *_: pytest.fail("the refusal should come first"))
+        patch.setattr(measure, "measure_c", lambda *_: pytest.fail("the refusal should come first"))
         measure.measure(folder, "avr")
     with pytest.raises(InputError, match=r"report\.html"):
         bundle.check_writable(folder, [])
