@@ -74,7 +74,7 @@ def test_a_column_that_ties_rows_is_no_feature(table, tmp_path, option, column, 
     ("options", "words"),
     [
         ("--max-gates 100 --clauses 10", "chooses the model itself"),
-        ("--model auto --scores", "chooses the model itself"),
+        ("--model auto --tolerance 0.1", "chooses the model itself"),
         ("--model svm --max-gates 100", "families to search"),
         ("--repeat nowhere", "a search built"),
         ("--group state", "label column"),
