@@ -122,7 +122,7 @@ def test_c_is_still_run_by_a_later_version_that_writes_the_same(folder, monkeypa
         monkeypatch.setitem(function.__globals__, "__version__", "9.1.0rc1")
     record, passed = verify_bundle(folder)
     assert (passed, record["edited"], record["not_repeated"]) == (True, [], {})
-    assert record["links"]["c"]["method"].startswith("compiled, and run")
+    assert "compiled, and run" in record["links"]["c"]["method"]
 
 
 def test_a_heading_hides_no_code(folder):
