@@ -222,3 +222,9 @@ def test_the_command_approximates_within_a_budget(tmp_path):
     options = "--approximate 0.2 --max-luts 900 --on ice40 --only hdl --json"
     result = CliRunner().invoke(app, ["compile", *map(str, files), *options.split()])
     assert json.loads(result.stdout)["verdict"] == "approximate"
+
+
+def test_copies_of_the_tuning_rows_confirm_nothing():
+    model = LogisticRegression().fit(X, X[:, 0] > np.median(X[:, 0]))
+    circuit = gl.compile(model, data=np.tile(X[:20], (150, 1)), approximate=0.02, only="c")
+    assert circuit.route != "approximate"

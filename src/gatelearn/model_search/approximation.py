@@ -103,6 +103,10 @@ class Approximator:
         count = max(_MIN_TUNING_ROWS, round(_TUNING_SHARE * len(points)))
         count = min(count, _MAX_TUNING_ROWS, len(points) - rows_to_confirm(self.share))
         tuning, confirming = np.split(generator.permutation(len(points)), [count])
+        distinct = np.unique(points, axis=0, return_inverse=True)[1].ravel()
+        confirming = confirming[~np.isin(distinct[confirming], distinct[tuning])]  # a copy confirms nothing
+        if len(np.unique(distinct[confirming])) < rows_to_confirm(self.share):
+            return None
         teaching = tuning[: round(_TEACHING_SHARE * count)]
         with threadpool_limits(1):  # so that the sums, and the circuit, are the same on any number of cores
             compared = self._answered(points[tuning], generator)
