@@ -61,6 +61,7 @@ def export(
     rows: Any = None,
     recordings: Sequence[Signal] = (),
     keep_model: bool = False,
+    on: str | Sequence[str] | None = None,
     **choices: Any,
 ) -> dict[str, Any]:
     """Write the bundle, check the files as written, and give its report. If a check fails, nothing changes.
@@ -71,11 +72,12 @@ def export(
     checked on them too, if it takes them. A signal's C is also run on the `recordings`, each of which holds
     port values of shape (samples, channels).
     `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`; `only`
-    defaults to what the circuit was made with.
+    defaults to what the circuit was made with. `on` names the FPGA or the microcontroller, or one of each,
+    that the code is fitted to.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
-    style, facts = Style(**{"only": circuit.provenance.only, **choices}), dict(facts or {})
+    style, facts = Style(**{"only": circuit.provenance.only, **choices}).on(on), dict(facts or {})
     style = signal_style(style) if circuit.stream else style
     check_can_write(Path(folder) / bundle.REPORT)
     if vectors := circuit.provenance.support_vectors:

@@ -5,13 +5,18 @@ all take. `--help` imports it, so this file must import nothing that is slow to 
 """
 
 import re
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from gatelearn.errors import InputError
 
 MICROCONTROLLERS = ("cortex-m0", "cortex-m4", "rv32", "avr")
-_OPTIONS_OF = {"c": ("constant_time", "batch", "arduino", "cc"), "hdl": ("pipeline", "beat_bits", "vhdl")}
+FPGA_NAMES = ("ice40", "up5k", "ecp5", "ecp5-5g", "cyclonev", "xilinx7")
+_OPTIONS_OF = {
+    "c": ("constant_time", "batch", "arduino", "cc"),
+    "hdl": ("pipeline", "beat_bits", "vhdl", "clock", "bus", "fold"),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class Style:
     only: Literal["c", "hdl"] | None = None  # the one side to write and check
     device: str | None = None  # the microcontroller on which the forms of the C are measured
     cc: str | None = None  # the command of the cross compiler that measures
+    fpga: str | None = None  # the FPGA for which the RTL's form and registers are chosen
+    clock: float | None = None  # the frequency in MHz that the stream must meet on that FPGA
+    bus: Literal["axis", "axi-lite"] | None = None  # the wrapper round the stream
+    fold: bool = False  # the model stays in block RAM, and an answer takes several cycles
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9]){0,23}", self.name):
@@ -42,6 +51,12 @@ class Style:
                 raise InputError(f"expected {option} to be a whole number from 1 to 4096, got {value!r}")
         if self.device not in (None, *MICROCONTROLLERS):
             raise InputError(f"expected a device out of {', '.join(MICROCONTROLLERS)}, got {self.device!r}")
+        if self.fpga not in (None, *FPGA_NAMES):
+            raise InputError(f"expected an FPGA out of {', '.join(FPGA_NAMES)}, got {self.fpga!r}")
+        if self.bus not in (None, "axis", "axi-lite"):
+            raise InputError(f"expected the bus axis or axi-lite, got {self.bus!r}")
+        if self.clock is not None and not (isinstance(self.clock, int | float) and 1 <= self.clock <= 1000):
+            raise InputError(f"expected a clock from 1 to 1,000 MHz, got {self.clock!r}")
         if self.only not in (None, *_OPTIONS_OF):
             raise InputError(f'expected only to be "c" or "hdl", got {self.only!r}')
         for side, options in _OPTIONS_OF.items():
@@ -50,6 +65,17 @@ class Style:
                     f"--{given[0].replace('_', '-')} shapes files that --only {self.only} leaves out; "
                     "drop one of the two"
                 )
+
+    def on(self, devices: str | Sequence[str] | None) -> "Style":
+        """Return the style for the devices that `--on` names: an FPGA, a microcontroller, or one of each."""
+        names = [devices] if isinstance(devices, str) else list(dict.fromkeys(devices or ()))
+        known = *FPGA_NAMES, *MICROCONTROLLERS
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"got the device {unknown[0]!r}, and expected one of {', '.join(known)}")
+        fpgas, parts = ([name for name in names if name in kind] for kind in (FPGA_NAMES, MICROCONTROLLERS))
+        if len(fpgas) > 1 or len(parts) > 1:
+            raise InputError(f"expected at most one FPGA and one microcontroller, got {', '.join(names)}")
+        return replace(self, fpga=next(iter(fpgas), self.fpga), device=next(iter(parts), self.device))
 
     def record(self) -> dict[str, Any]:
         """Return the choices for the report. A bundle names no program, as opening it must run none."""

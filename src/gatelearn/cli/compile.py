@@ -1,12 +1,13 @@
 """Define the `compile` command, and parse its `--box`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from gatelearn.backends import MICROCONTROLLERS, Style
+from gatelearn.backends import Style
 from gatelearn.cli import options
 from gatelearn.cli.output import show_bundle, show_progress
 from gatelearn.errors import InputError
@@ -75,6 +76,9 @@ def compile(
     arduino: options.Arduino = False,
     pipeline: options.Pipeline = None,
     beat_bits: options.BeatBits = None,
+    clock: options.Clock = None,
+    bus: options.Bus = None,
+    fold: options.Fold = False,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
     on: options.BudgetDevice = None,
@@ -101,14 +105,14 @@ def compile(
         wires = options.parse_inputs(inputs)
         columns = target, ignore or (), keep or ()
         source = TableSource([data], *columns, ReadOptions(header, decimal), wires, bits) if data else None
-        part = next((device for device in on or () if device in MICROCONTROLLERS), None)
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, cc=cc)
+        style = replace(style, clock=clock, bus=bus, fold=fold).on(on)
         settings = {
             "approximate": approximate,
             "max_gates": max_gates,
             "max_luts": max_luts,
             "max_flash": max_flash,
-            # Without a budget of flash, the microcontroller only shapes the C.
-            "on": [device for device in on or () if device != part or max_flash is not None],
+            "on": options.budget_devices(style, max_luts, max_flash),
             "cc": None if max_flash is None else cc,
             "step": step,
             "tolerance": tolerance,
@@ -118,9 +122,6 @@ def compile(
             "clamp": clamp or None,
             "onnx_output": onnx_output,
         }
-        style = Style(
-            name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, part, cc
-        )
         ranges = None if box is None else parse_box(box)
         with on_cluster(cluster):
             report = convert(

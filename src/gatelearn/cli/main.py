@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gatelearn.cli import compile, learn, machines, studies, use
+from gatelearn.cli import build, compile, machines, studies, use
 from gatelearn.cli import use as measure
 from gatelearn.errors import GatelearnError
 from gatelearn.report.text import printable
@@ -34,7 +34,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 for command in (
-    learn.build,
+    build.build,
     machines.train,
     machines.rules,
     compile.compile,

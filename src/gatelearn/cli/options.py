@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+from gatelearn.backends import Style
 from gatelearn.errors import InputError
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ BudgetDevice = Annotated[
     list[str] | None,
     Option(
         metavar="DEVICE",
-        help="The FPGA or microcontroller, or each, that budgets count for, and the C is fitted to. "
+        help="The FPGA or microcontroller, or each, that budgets count for, and the code is fitted to. "
         "Default: xilinx7, cortex-m0.",
     ),
 ]
@@ -176,6 +177,15 @@ Pipeline = Annotated[int | None, Option(metavar="N", help="Add a valid/ready str
 BeatBits = Annotated[
     int | None, Option(metavar="BITS", help="The stream takes its input in beats this wide.")
 ]
+Clock = Annotated[
+    float | None, Option(metavar="MHZ", help="Pipeline the stream until it meets this clock on the --on FPGA.")
+]
+Bus = Annotated[
+    Literal["axis", "axi-lite"] | None, Option(help="Wrap the stream for AXI4-Stream or AXI4-Lite.")
+]
+Fold = Annotated[
+    bool, Option("--fold", help="Keep the model in block RAM, and take several cycles for an answer.")
+]
 Vhdl = Annotated[bool, Option("--vhdl", help="Add VHDL.")]
 Only = Annotated[
     Literal["c", "hdl"] | None, Option(help="Write and check one side. C alone needs no Yosys or ABC.")
@@ -205,6 +215,12 @@ def parse_costs(texts: list[str] | None) -> dict[str, float] | None:
         except ValueError:
             raise InputError(f"expected --cost LABEL=N, such as fault=20, got {text!r}") from None
     return costs or None
+
+
+def budget_devices(style: Style, max_luts: int | None, *c_limits: int | None) -> list[str]:
+    """List the devices of `--on` for which a limit is given. Any other only shapes the code."""
+    counted = (style.fpga, max_luts is not None), (style.device, any(limit is not None for limit in c_limits))
+    return [device for device, has_limit in counted if device and has_limit]
 
 
 def given(**settings: Any) -> dict[str, Any]:

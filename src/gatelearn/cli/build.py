@@ -1,12 +1,13 @@
 """Define the `build` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from gatelearn.api.model_kinds import KINDS, MAX_BITS
-from gatelearn.backends import MICROCONTROLLERS, Style
+from gatelearn.backends import Style
 from gatelearn.cli import options
 from gatelearn.cli.output import show_bundle, show_progress
 
@@ -72,6 +73,9 @@ def build(
     arduino: options.Arduino = False,
     pipeline: options.Pipeline = None,
     beat_bits: options.BeatBits = None,
+    clock: options.Clock = None,
+    bus: options.Bus = None,
+    fold: options.Fold = False,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
     cc: options.Compiler = None,
@@ -108,12 +112,9 @@ def build(
             goal,
             recording,
         )
-        part = next((device for device in on or () if device in MICROCONTROLLERS), None)
-        style = Style(
-            name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, part, cc
-        )
-        if on and (max_flash, max_ram, max_instructions) == (None, None, None):  # it only shapes the C
-            on = [device for device in on if device != part]
+        style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, cc=cc)
+        style = replace(style, clock=clock, bus=bus, fold=fold).on(on)
+        on = options.budget_devices(style, max_luts, max_flash, max_ram, max_instructions)
         budget = Budget.of(max_gates, max_luts, max_flash, on, ram=max_ram, instructions=max_instructions)
         recorded = api.recorded_search(repeat) if repeat else None
         objective = options.given(costs=options.parse_costs(costs), false_alarms=false_alarms, step=step)
