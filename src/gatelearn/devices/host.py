@@ -52,7 +52,7 @@ _ONE_CLIP = """{name}_state state;
   answers[count - 1] = {name}_finish(&state);"""
 
 
-class Timing(NamedTuple):
+class HostTiming(NamedTuple):
     nanoseconds: float  # for each row: the median of several rounds
     answers: NDArray[np.int64]
 
@@ -103,7 +103,7 @@ def time_c(
 
 def time_job(
     sources: Mapping[str, bytes], rows: NDArray[Any], level: str, libraries: Sequence[str] = ()
-) -> Timing:
+) -> HostTiming:
     """Compile a job with the stopwatch at the optimisation `level`, and time it on `rows`.
 
     `sources` must have the header that `programs/stopwatch.c` describes. Each `.c` file is its own
@@ -116,7 +116,7 @@ def time_job(
             [*c_compiler(), level, "-o", "job.exe", *units, *libraries], folder, "the C does not compile"
         )
         rounds = must_run([str(folder / "job.exe"), str(len(rows))], folder, "the program does not run")
-        return Timing(median(map(float, rounds.split())), np.fromfile(folder / "answers.bin", np.int64))
+        return HostTiming(median(map(float, rounds.split())), np.fromfile(folder / "answers.bin", np.int64))
 
 
 def object_bytes(style: Style, sources: Mapping[str, bytes]) -> int:

@@ -5,7 +5,7 @@ points then fall into *pieces*, on each of which all its columns are monotonic. 
 and so is a category. No step's arithmetic is repeated here. The pieces and the crossings are found by
 bisection, calling the steps themselves, so no rounding can set the circuit and the model apart.
 
-The trace is a graph of `Block`s, from which `terms` works out the columns that mix several features.
+The trace is a graph of `ColumnBlock`s, from which `terms` works out the columns that mix several features.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -46,7 +46,7 @@ _TURNING_AT_ZERO = "absolute fabs negative square"
 _WOBBLE = 64  # points on each side of a crossing, within which a rounded curve may cross again
 
 
-class Shape(IntEnum):
+class Dependence(IntEnum):
     """Says how a column depends on the features. A step can only move a column further down this list."""
 
     LINEAR = 0  # in one feature's reading, but for single points that an imputer fills
@@ -57,7 +57,7 @@ class Shape(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ColumnBlock:
     """Describes the columns at one place in a pipeline.
 
     They are what `step` makes of the one block in `inputs`. Without a step they are the inputs' columns side
@@ -67,7 +67,7 @@ class Block:
     rows: Transform  # in the container that the next step gets
     sources: Indices  # each column's feature, or -1 if it is mixed
     shapes: NDArray[np.intp]
-    inputs: tuple["Block", ...] = ()
+    inputs: tuple["ColumnBlock", ...] = ()
     step: Any = None
     origins: Indices | None = None  # each column's input column, unless the step mixes them
 
@@ -145,7 +145,11 @@ class Columns:
         return found
 
     def _crossings(
-        self, block: Block, transform: Transform, ends: tuple[Floats, Floats], cuts: list[tuple[int, float]]
+        self,
+        block: ColumnBlock,
+        transform: Transform,
+        ends: tuple[Floats, Floats],
+        cuts: list[tuple[int, float]],
     ) -> list[list[int]]:
         """Return for each (column, cut) the points inside pieces at which `column >= cut` changes."""
         box, found = self.adapter.box, [list[int]() for _ in cuts]
@@ -162,7 +166,7 @@ class Columns:
         firsts = first_points(
             box, features, columns, transform, lambda values: (values >= levels) != falls, lows + 1, highs
         )
-        is_curved = block.shapes[columns] == Shape.CURVED
+        is_curved = block.shapes[columns] == Dependence.CURVED
         for owner, point in zip(owners[~is_curved].tolist(), firsts[~is_curved].tolist(), strict=True):
             found[owner].append(point)
         if is_curved.any():
@@ -175,18 +179,20 @@ class Columns:
                 found[owners[is_curved][job]].append(int(near[job, place + 1]))
         return found
 
-    def _cut(self, block: Block, cuts: Mapping[int, Iterable[float]]) -> None:
+    def _cut(self, block: ColumnBlock, cuts: Mapping[int, Iterable[float]]) -> None:
         """Start a piece wherever one of the block's columns crosses one of its `cuts`."""
-        varying = np.array([at for at in cuts if block.shapes[at] <= Shape.CURVED], np.intp)
+        varying = np.array([at for at in cuts if block.shapes[at] <= Dependence.CURVED], np.intp)
         pairs = [(place, float(cut)) for place, at in enumerate(varying.tolist()) for cut in cuts[at]]
         if not pairs:
             return
-        own = Block(partial(block.values, columns=varying), block.sources[varying], block.shapes[varying])
+        own = ColumnBlock(
+            partial(block.values, columns=varying), block.sources[varying], block.shapes[varying]
+        )
         crossings = self._crossings(own, own.rows, self.at_ends(own.rows, own.sources), pairs)
         for (place, _), points in zip(pairs, crossings, strict=True):
             self._starts[own.sources[place]].update(points)
 
-    def _isolate(self, block: Block, values: Mapping[int, Iterable[Any]]) -> None:
+    def _isolate(self, block: ColumnBlock, values: Mapping[int, Iterable[Any]]) -> None:
         """Make a piece of the points at which a column has one of its `values`, as float64 or as float32."""
 
         def around(numbers: Floats) -> set[float]:
@@ -196,10 +202,12 @@ class Columns:
 
         self._cut(block, {at: around(numbers_among(own)) for at, own in values.items()})
 
-    def _features(self, edges: Mapping[int, Iterable[Any]]) -> Block:
+    def _features(self, edges: Mapping[int, Iterable[Any]]) -> ColumnBlock:
         adapter, box, form = self.adapter, self.adapter.box, self.adapter.form
-        shapes = np.full(len(box), Shape.LINEAR, np.intp)
-        numbers = Block(lambda rows: form.numbers(box, adapter.accepted(rows)), np.arange(len(box)), shapes)
+        shapes = np.full(len(box), Dependence.LINEAR, np.intp)
+        numbers = ColumnBlock(
+            lambda rows: form.numbers(box, adapter.accepted(rows)), np.arange(len(box)), shapes
+        )
         # A frame's categories of numbers turn any other number into a missing value.
         closed = {
             at: form.categoricals[name]
@@ -209,19 +217,19 @@ class Columns:
         for values in (adapter.known, closed, edges):
             self._isolate(numbers, values)
         shapes = shapes.copy()
-        shapes[[*adapter.known, *(closed if adapter.steps else ())]] = Shape.CONSTANT
+        shapes[[*adapter.known, *(closed if adapter.steps else ())]] = Dependence.CONSTANT
         for at, feature in enumerate(box):
             if form.text and feature.categories:
                 self._starts[at].update(range(feature.low, feature.top + 1))
-                shapes[at] = Shape.TEXT
-        return Block(adapter.rows, numbers.sources, shapes)
+                shapes[at] = Dependence.TEXT
+        return ColumnBlock(adapter.rows, numbers.sources, shapes)
 
-    def _through(self, steps: Sequence[Any], block: Block) -> Block:
+    def _through(self, steps: Sequence[Any], block: ColumnBlock) -> ColumnBlock:
         for step in steps:
             block = self._after(step, block)
         return block
 
-    def _after(self, step: Any, block: Block) -> Block:
+    def _after(self, step: Any, block: ColumnBlock) -> ColumnBlock:
         count, name = len(block.sources), sklearn_name(step)
 
         def rows(readings: Floats) -> Any:
@@ -233,45 +241,47 @@ class Columns:
             picked = _picked(block, kept, rows)
             if getattr(step, "dtype", None) is np.int64:  # which drops the fraction of any other reading
                 is_whole = self.adapter.box.each("whole")[picked.sources]
-                return replace(picked, shapes=np.maximum(picked.shapes, np.where(is_whole, 0, Shape.CURVED)))
+                return replace(
+                    picked, shapes=np.maximum(picked.shapes, np.where(is_whole, 0, Dependence.CURVED))
+                )
             return picked
         if (parts := branches(step, count)) is not None:
             refuse_unknown_settings(step)
             inputs = tuple(self._through(inner, _picked(block, columns)) for inner, columns in parts)
             sources, shapes = np.hstack([[part.sources, part.shapes] for part in inputs])
-            return Block(rows, sources, shapes, inputs, None, np.arange(len(sources)))
+            return ColumnBlock(rows, sources, shapes, inputs, None, np.arange(len(sources)))
         is_matrix = isinstance(step, AffineStep) and step.weights.ndim == 2
         if is_matrix or name in (*PROJECTIONS, "PolynomialFeatures"):
             if name:
                 refuse_unknown_settings(step)
             width = step.weights.shape[1] if is_matrix else len(step.get_feature_names_out())
             self.are_rising = False
-            return Block(rows, np.full(width, -1), np.full(width, Shape.MIXED), (block,), step)
+            return ColumnBlock(rows, np.full(width, -1), np.full(width, Dependence.MIXED), (block,), step)
         origins, shapes = self._one_to_one(step, block)
         if name:
             refuse_unknown_settings(step)
         was = block.shapes[origins]
-        if ((was == Shape.MIXED) & (shapes != Shape.LINEAR)).any():
+        if ((was == Dependence.MIXED) & (shapes != Dependence.LINEAR)).any():
             raise Unsupported(
                 f"the step {name} follows one that mixes columns, and is translated only before such a step"
             )
         # Bins would parse a text as a number.
-        is_encoded = (was == Shape.TEXT) & (shapes == Shape.CONSTANT) & (name not in _BINNERS)
-        after = np.where(is_encoded, Shape.CONSTANT, np.maximum(was, shapes))
-        made = Block(rows, block.sources[origins], after, (block,), step, origins)
-        if shapes is Shape.CURVED:
+        is_encoded = (was == Dependence.TEXT) & (shapes == Dependence.CONSTANT) & (name not in _BINNERS)
+        after = np.where(is_encoded, Dependence.CONSTANT, np.maximum(was, shapes))
+        made = ColumnBlock(rows, block.sources[origins], after, (block,), step, origins)
+        if shapes is Dependence.CURVED:
             self._check_defined(step, block, made)
         return made
 
-    def _one_to_one(self, step: Any, block: Block) -> tuple[Indices, Any]:
+    def _one_to_one(self, step: Any, block: ColumnBlock) -> tuple[Indices, Any]:
         """Cut the pieces that a step needs. Return each new column's input column, and the step's shapes."""
         name, every = sklearn_name(step), np.arange(len(block.sources))
         function = step.func.__name__ if isinstance(getattr(step, "func", None), np.ufunc) else ""
         if isinstance(step, AffineStep):
             self.are_rising &= bool((step.weights >= 0).all())
-            return every, Shape.LINEAR
+            return every, Dependence.LINEAR
         if name in SCALERS:
-            return every, Shape.CURVED if getattr(step, "clip", False) else Shape.LINEAR
+            return every, Dependence.CURVED if getattr(step, "clip", False) else Dependence.LINEAR
         if name in ("QuantileTransformer", "PowerTransformer") or (
             name == "FunctionTransformer" and function in f"{_RISING} {_TURNING_AT_ZERO}".split()
         ):
@@ -281,9 +291,9 @@ class Columns:
             if function in _TURNING_AT_ZERO.split() or self.adapter.form.sparse:
                 self._isolate(block, dict.fromkeys(every.tolist(), (0.0,)))
                 self.are_rising = False
-            return every, Shape.CURVED
+            return every, Dependence.CURVED
         if name in _BINNERS:
-            return self._binned(step, block), Shape.CONSTANT
+            return self._binned(step, block), Dependence.CONSTANT
         if name in ("SimpleImputer", "MissingIndicator"):
             return self._imputed(step, block)
         if name in ENCODERS:
@@ -291,14 +301,14 @@ class Columns:
             self.are_rising = False
             widths = step._n_features_outs if name == "OneHotEncoder" else 1
             is_per_class = name == "TargetEncoder" and step.target_type_ == "multiclass"
-            return every.repeat(len(step.classes_) if is_per_class else widths), Shape.CONSTANT
+            return every.repeat(len(step.classes_) if is_per_class else widths), Dependence.CONSTANT
         raise Unsupported(
             f"the step {_named(step)} has no translation (scalers, "
             "selectors, SimpleImputer, encoders, bins, quantiles, powers, monotonic NumPy functions, "
             "polynomials and linear projections have one)"
         )
 
-    def _binned(self, step: Any, block: Block) -> Indices:
+    def _binned(self, step: Any, block: ColumnBlock) -> Indices:
         """Start a piece at each bin. Return the input column of each column that the step gives."""
         every, numbering = np.arange(len(block.sources)), copy(step)
         bins = getattr(step, "n_bins_", np.full(len(every), 2))
@@ -308,18 +318,20 @@ class Columns:
         self.are_rising &= not is_one_hot
         return every.repeat(bins) if is_one_hot else every
 
-    def _imputed(self, step: Any, block: Block) -> tuple[Indices, Any]:
+    def _imputed(self, step: Any, block: ColumnBlock) -> tuple[Indices, Any]:
         """Make a piece of the mark for a missing value. The filled columns come first, and then any flags."""
         is_imputer, mark = sklearn_name(step) == "SimpleImputer", step.missing_values
         filled = imputed_columns(step) if is_imputer else np.zeros(0, np.intp)
         indicator = step.indicator_ if is_imputer else step
         flags = np.zeros(0, np.intp) if indicator is None else indicator.features_
         if len(numbers_among([mark])):
-            if (block.shapes == Shape.MIXED).any():
+            if (block.shapes == Dependence.MIXED).any():
                 raise Unsupported(f"{sklearn_name(step)} looks for {mark} after a step that mixes columns")
             self._isolate(block, dict.fromkeys(range(len(block.sources)), (mark,)))
             self.are_rising = False
-        return np.append(filled, flags), np.repeat([Shape.LINEAR, Shape.CONSTANT], [len(filled), len(flags)])
+        return np.append(filled, flags), np.repeat(
+            [Dependence.LINEAR, Dependence.CONSTANT], [len(filled), len(flags)]
+        )
 
     def _applied(self, step: Any, rows: Any) -> Any:
         try:
@@ -328,9 +340,9 @@ class Columns:
             cause = str(error).partition("\n")[0]
             raise Unsupported(f"the step {type(step).__name__} fails within the box ({cause})") from None
 
-    def _check_defined(self, step: Any, given: Block, made: Block) -> None:
+    def _check_defined(self, step: Any, given: ColumnBlock, made: ColumnBlock) -> None:
         """Raise `Unsupported` if a curve leaves the numbers within the box, as a logarithm does at 0."""
-        if not len(curved := np.flatnonzero(made.shapes == Shape.CURVED)):
+        if not len(curved := np.flatnonzero(made.shapes == Dependence.CURVED)):
             return
         before, after = (
             np.isfinite(self.at_ends(partial(own.values, columns=curved), own.sources))
@@ -346,11 +358,11 @@ def _named(step: Any) -> str:
     return type(step).__name__ + (f"({function})" if function else "")
 
 
-def _picked(block: Block, columns: Indices, rows: Transform | None = None) -> Block:
+def _picked(block: ColumnBlock, columns: Indices, rows: Transform | None = None) -> ColumnBlock:
     def picked(readings: Floats) -> Any:
         return _safe_indexing(block.rows(readings), columns, axis=1)
 
-    return Block(rows or picked, block.sources[columns], block.shapes[columns], (block,), None, columns)
+    return ColumnBlock(rows or picked, block.sources[columns], block.shapes[columns], (block,), None, columns)
 
 
 def column_sources(adapter: ModelAdapter) -> Indices | None:

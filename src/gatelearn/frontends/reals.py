@@ -124,7 +124,7 @@ def quadratic_pieces(
     return value
 
 
-class Curve(NamedTuple):
+class RisingFunction(NamedTuple):
     """Describes a positive, rising function, with bounds on its derivatives near the arguments it takes."""
 
     function: Callable[[Floats], Floats]
@@ -156,10 +156,10 @@ class Curve(NamedTuple):
         return Real(node, exponent, error + self.slope * argument.error)
 
 
-SIGMOID = Curve(expit, 0.25, 0.125, 1, None)
-DECAY = Curve(np.exp, 1, 1.65, 1, 0)  # the exponential of a number that is at most 0
-_SOFTPLUS = Curve(lambda x: np.log1p(np.exp(x)), 0.5, 0.1, 1, 0)  # of a number that is at most 0
-_POWER_OF_TWO = Curve(np.exp2, 1.39, 0.95, 2, 1)  # of a fraction
+SIGMOID = RisingFunction(expit, 0.25, 0.125, 1, None)
+DECAY = RisingFunction(np.exp, 1, 1.65, 1, 0)  # the exponential of a number that is at most 0
+_SOFTPLUS = RisingFunction(lambda x: np.log1p(np.exp(x)), 0.5, 0.1, 1, 0)  # of a number that is at most 0
+_POWER_OF_TWO = RisingFunction(np.exp2, 1.39, 0.95, 2, 1)  # of a fraction
 
 
 def log_sigmoid(graph: GraphBuilder, number: Real, allowed: float) -> Real:

@@ -25,7 +25,7 @@ from gatelearn.frontends.preprocessing import NotAffine, after_step, works_in_fl
 from gatelearn.frontends.reals import Real
 from gatelearn.frontends.steps import members, sklearn_name
 from gatelearn.frontends.svm.bounds import score_terms
-from gatelearn.frontends.terms import Lifted, Sums, Terms, lifted
+from gatelearn.frontends.terms import TermModel, Sums, Terms, lifted
 from gatelearn.frontends.trees import family as trees
 from gatelearn.ir.box import Points
 from gatelearn.ir.graph import GraphBuilder
@@ -238,7 +238,7 @@ class _AllScores(Argmax):
 
 
 def _by_network(
-    adapter: ModelAdapter, read: Callable[[ModelAdapter], FloatNetwork], terms: Lifted | None = None
+    adapter: ModelAdapter, read: Callable[[ModelAdapter], FloatNetwork], terms: TermModel | None = None
 ) -> Response:
     """Return the values of the network that `read` makes of the adapter, or of the one behind `terms`."""
     refuse_unknown_settings(adapter.final)

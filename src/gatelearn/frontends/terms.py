@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gatelearn.frontends.adapter import InputFormat, ModelAdapter
-from gatelearn.frontends.columns import Block, Columns, Shape
+from gatelearn.frontends.columns import ColumnBlock, Columns, Dependence
 from gatelearn.frontends.numerics import EPSILON, FLOAT32_ROUNDOFF, FLOAT32_TINY, Floats, toggling_at
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
 from gatelearn.frontends.preprocessing import (
@@ -47,7 +47,7 @@ _ROWS_AT_ONCE = 2**16
 Sums = Floats
 
 
-class Lifted(NamedTuple):
+class TermModel(NamedTuple):
     """Holds an adapter whose features are terms, and the graph that makes them from the real features."""
 
     adapter: ModelAdapter
@@ -93,7 +93,7 @@ class Terms:
             )
         return sums
 
-    def lifted(self, sums: Sums) -> Lifted:
+    def lifted(self, sums: Sums) -> TermModel:
         """Return the model behind the terms, with these sums as its columns."""
         sums, adapter = self._padded(sums), self._adapter
         used = np.flatnonzero(sums[:-3].any(axis=1))
@@ -107,7 +107,7 @@ class Terms:
         form, steps = InputFormat(np.dtype(dtype).name), (Affine(matrix, sums[-3], sums[-2]),)
         ranges = {"data_range": None, "inlier_range": None}
         inner = replace(adapter, box=box, steps=steps, form=form, known={}, **ranges)  # type: ignore[arg-type]
-        return Lifted(inner, self._graph.finish_all(nodes))
+        return TermModel(inner, self._graph.finish_all(nodes))
 
     def product(self, first: Floats, second: Floats, roundoff: float) -> Floats:
         """Return the product of two sums, each a column of `Sums`. The model rounds it by `roundoff`."""
@@ -133,7 +133,7 @@ class Terms:
     def side_by_side(self, parts: Sequence[Floats]) -> Sums:
         return np.column_stack([self._padded(part) for part in parts])
 
-    def is_float32(self, block: Block) -> bool:
+    def is_float32(self, block: ColumnBlock) -> bool:
         """Return whether the steps up to a block may compute in float32."""
         rows = block.rows(self._low_row)
         dtypes = rows.dtypes if hasattr(rows, "iloc") else [rows.dtype]
@@ -181,20 +181,20 @@ class Terms:
         sums[-2] = error + 4 * EPSILON * sums[-1]
         return sums
 
-    def _sums(self, block: Block, wanted: Indices) -> Sums:
+    def _sums(self, block: ColumnBlock, wanted: Indices) -> Sums:
         shapes, sources = block.shapes[wanted], block.sources[wanted]
-        if (shapes == Shape.TEXT).any():
-            name = self._box.names[sources[np.argmax(shapes == Shape.TEXT)]]
+        if (shapes == Dependence.TEXT).any():
+            name = self._box.names[sources[np.argmax(shapes == Dependence.TEXT)]]
             raise Unsupported(
                 f"sums need numbers, and {name!r} has categories (put an encoder before the model)"
             )
         parts = []
-        for source in np.unique(sources[shapes == Shape.CONSTANT]).tolist():
-            own = np.flatnonzero((shapes == Shape.CONSTANT) & (sources == source))
+        for source in np.unique(sources[shapes == Dependence.CONSTANT]).tolist():
+            own = np.flatnonzero((shapes == Dependence.CONSTANT) & (sources == source))
             parts.append((own, self._by_pieces(block, wanted[own], source)))
-        for at in np.flatnonzero(shapes == Shape.CURVED).tolist():
+        for at in np.flatnonzero(shapes == Dependence.CURVED).tolist():
             parts.append((np.array([at]), self._by_table(block, wanted[[at]], int(sources[at]))))
-        if len(rest := np.flatnonzero((shapes == Shape.LINEAR) | (shapes == Shape.MIXED))):
+        if len(rest := np.flatnonzero((shapes == Dependence.LINEAR) | (shapes == Dependence.MIXED))):
             parts.append((rest, self._by_step(block, wanted[rest])))
         return self._merged(parts, len(wanted))
 
@@ -204,7 +204,7 @@ class Terms:
             found[:, places] = self._padded(sums)
         return found
 
-    def _values(self, block: Block, columns: Indices, source: int, points: Points) -> Floats:
+    def _values(self, block: ColumnBlock, columns: Indices, source: int, points: Points) -> Floats:
         """Return the values [point, column] of columns that depend on one feature."""
         found = []
         for some in np.split(points, range(_ROWS_AT_ONCE, len(points), _ROWS_AT_ONCE)):
@@ -213,7 +213,7 @@ class Terms:
             found.append(block.values(readings, columns))
         return np.vstack(found)
 
-    def _by_pieces(self, block: Block, columns: Indices, source: int) -> Sums:
+    def _by_pieces(self, block: ColumnBlock, columns: Indices, source: int) -> Sums:
         """Give a bit to each set of pieces on which the columns agree, but for the first."""
         starts, lasts = self._columns.pieces(source)
         values, at_last = np.split(self._values(block, columns, source, np.append(starts, lasts)), 2)
@@ -230,7 +230,7 @@ class Terms:
         bits = [toggling_at(self._graph, point, bounds) for bounds in changes]
         return self._of_nodes(bits, rows[others] - rows[base], rows[base], 0)
 
-    def _by_table(self, block: Block, column: Indices, source: int) -> Sums:
+    def _by_table(self, block: ColumnBlock, column: Indices, source: int) -> Sums:
         """Tabulate a curved column, as coarsely as its values at every point allow."""
         feature, graph = self._box.features[source], self._graph
         advice = "(give it a coarser grid, with Box.from_data or --bits)"
@@ -263,7 +263,7 @@ class Terms:
             weights.append(np.nan_to_num(at_top - values[-1]))
         return self._of_nodes(nodes, np.array(weights)[:, None], values[0], unit * error)
 
-    def _by_step(self, block: Block, wanted: Indices) -> Sums:
+    def _by_step(self, block: ColumnBlock, wanted: Indices) -> Sums:
         """Work out linear and mixed columns from the block's inputs."""
         if not block.inputs:
             return self.side_by_side([self._feature(at) for at in wanted.tolist()])
@@ -309,7 +309,7 @@ class Terms:
     def _reading_errors(self) -> Floats:
         return reading_error(self._adapter)
 
-    def _filled(self, block: Block, wanted: Indices) -> Sums:
+    def _filled(self, block: ColumnBlock, wanted: Indices) -> Sums:
         """Correct linear columns at the points that an imputer fills."""
         assert block.origins is not None
         (inner,), origins = block.inputs, block.origins[wanted]
@@ -367,7 +367,7 @@ def _coarsest_pieces(values: Floats) -> tuple[int, float]:
     return best
 
 
-def lifted(adapter: ModelAdapter) -> Lifted:
+def lifted(adapter: ModelAdapter) -> TermModel:
     """Return the final model behind the terms of its columns."""
     terms = Terms(Columns(_with_own_steps(adapter)))
     return terms.lifted(terms.of_final())

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gatelearn.encoding.booleanizer import AdaptiveBooleanizer, Booleanizer
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.columns import Columns, Rule, Shape
+from gatelearn.frontends.columns import Columns, Rule, Dependence
 from gatelearn.frontends.numerics import above, fit_multiply_shift, toggling_at
 from gatelearn.frontends.plan import Plan, Translation, Unsupported, refuse_unknown
 from gatelearn.ir.box import Box
@@ -144,7 +144,7 @@ def _check_categories(columns: Columns) -> None:
                 f"{feature.name!r}: expected the model's categories {own}, got {list(feature.categories)}; "
                 "compile on the box or the rows that it was trained with"
             )
-        is_raw = shape != Shape.CONSTANT and not feature.categories
+        is_raw = shape != Dependence.CONSTANT and not feature.categories
         if adapter.steps and feature.name in (adapter.form.categoricals or ()) and is_raw:
             raise Unsupported(f"{feature.name!r} passes through steps as pandas categories of numbers")
 

@@ -30,7 +30,7 @@ def width_of(holder: Node | Register) -> int:
     return output_bits(Scale(holder.low, holder.high))
 
 
-class Task(NamedTuple):
+class Microstep(NamedTuple):
     """Work that takes `clocks` cycles of its own, in each of which `graph` writes registers."""
 
     every: int | None  # samples; None if it is due whenever an answer is
@@ -43,7 +43,7 @@ class Machine(NamedTuple):
 
     stream: Stream
     registers: tuple[Register, ...]
-    tasks: list[Task]  # in the order in which they run
+    tasks: list[Microstep]  # in the order in which they run
     features: Graph
     box: Box
     core: Aig
@@ -66,13 +66,13 @@ def machine_of(
 ) -> Machine:
     """Plan the hardware of a classifier behind its stream. Its gates, `core`, serve unless it is folded."""
     tasks, at = (
-        [Task(*stage) for stage in stream.stages[1:]],
+        [Microstep(*stage) for stage in stream.stages[1:]],
         len(stream.stages if stream.is_clip else stream.updates),
     )
     if not (fold := fold_sums(stream, box, graph, scores)):
-        tasks.insert(at, Task(None, None))
+        tasks.insert(at, Microstep(None, None))
         return Machine(stream, stream.registers, tasks, stream.features, box, core(), None)
-    tasks[at:at] = Task(None, fold.load), Task(None, fold.step, fold.steps), Task(None, None)
+    tasks[at:at] = Microstep(None, fold.load), Microstep(None, fold.step, fold.steps), Microstep(None, None)
     rest = lower(fold.graph, fold.box, output_bits(labels), fold.scores)
     return Machine(stream, fold.registers, tasks, fold.features, fold.box, rest, fold)
 
@@ -178,7 +178,7 @@ def stream_module(machine: Machine, labels: Labels) -> Aig:
     return gates.finish([bit for word in words for bit in word])
 
 
-class _Value(NamedTuple):
+class _SignedWord(NamedTuple):
     """A word, and whether its top bit is a sign."""
 
     word: Word
@@ -194,17 +194,17 @@ class _Value(NamedTuple):
         return [*rest, sign ^ 1]
 
 
-def lower_words(gates: AigBuilder, graph: Graph, inputs: Sequence[Word]) -> list[_Value]:
+def lower_words(gates: AigBuilder, graph: Graph, inputs: Sequence[Word]) -> list[_SignedWord]:
     """Return the word of each node but the last. Each input has the width of its range."""
-    values: list[_Value] = []
+    values: list[_SignedWord] = []
     for node in graph[:-1]:
         args = [values[arg] for arg in node.args]
         word = inputs[node.values[0]] if node.op is Op.INPUT else _operation(gates, graph, node, args)
-        values.append(_Value(_Value(word, False).cut(width_of(node)), node.low < 0))
+        values.append(_SignedWord(_SignedWord(word, False).cut(width_of(node)), node.low < 0))
     return values
 
 
-def _operation(gates: AigBuilder, graph: Graph, node: Node, args: list[_Value]) -> Word:
+def _operation(gates: AigBuilder, graph: Graph, node: Node, args: list[_SignedWord]) -> Word:
     width, common = width_of(node), 1 + max((len(arg.word) for arg in args), default=0)
     match node.op:
         case Op.CONSTANT:

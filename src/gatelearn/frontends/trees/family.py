@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import ModelAdapter, without_name_warnings
-from gatelearn.frontends.columns import Columns, Rule, Shape
+from gatelearn.frontends.columns import Columns, Rule, Dependence
 from gatelearn.frontends.numerics import Floats, above
 from gatelearn.frontends.plan import Link, ParsesText, Plan, Translation, Unsupported
 from gatelearn.frontends.reals import Real
@@ -235,7 +235,7 @@ def _loses_zeros(columns: Columns) -> bool:
 def _check_text(columns: Columns, codes: dict[int, list[Any]]) -> None:
     """Refuse a model that parses a category's text as a number, since a translation reads its index."""
     adapter, model = columns.adapter, columns.adapter.final
-    is_text = columns.last.shapes == Shape.TEXT
+    is_text = columns.last.shapes == Dependence.TEXT
     if not adapter.steps and (is_categorical := getattr(model, "is_categorical_", None)) is not None:
         is_text &= ~is_categorical
     for source in columns.last.sources[is_text].tolist():

@@ -23,7 +23,7 @@ _MAX_MARK_LENGTH = 3
 _NO_BREAK_EQUALS = "\xa0=\xa0"
 
 
-class Axis(NamedTuple):
+class ChartAxis(NamedTuple):
     """An axis with (value, label) ticks. It is linear in `transform(value)`."""
 
     title: str
@@ -40,7 +40,7 @@ class Axis(NamedTuple):
         return round(100 * min(max(share, 0), 1), 2)
 
 
-def linear(title: str, low: float, high: float, unit: str = "", min_step: float = 0) -> Axis:
+def linear(title: str, low: float, high: float, unit: str = "", min_step: float = 0) -> ChartAxis:
     """Make a linear axis, with ticks at a multiple of 1, 2 or 5."""
     power = 10.0 ** math.floor(math.log10((high - low) / _MAX_TICKS))
     max_ticks = _MAX_TICKS if max(abs(low), abs(high)) < 1e4 else _MAX_TICKS // 2  # long numbers need room
@@ -48,10 +48,10 @@ def linear(title: str, low: float, high: float, unit: str = "", min_step: float 
         min_step, next(power * n for n in (1, 2, 5, 10, 20, 50) if (high - low) / power / n <= max_ticks)
     )
     values = (step * count for count in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1))
-    return Axis(title, low, high, [(value, number(value, 12) + unit) for value in values])
+    return ChartAxis(title, low, high, [(value, number(value, 12) + unit) for value in values])
 
 
-def accuracy_axis(title: str, shares: Sequence[float]) -> Axis:
+def accuracy_axis(title: str, shares: Sequence[float]) -> ChartAxis:
     """Make an axis in percent, a little wider than the range of `shares`."""
     low, high = 100 * min(shares), 100 * max(shares)
     padding = max((high - low) / 12, 0.5)
@@ -59,7 +59,7 @@ def accuracy_axis(title: str, shares: Sequence[float]) -> Axis:
     return axis._replace(ticks=[tick for tick in axis.ticks if 0 <= tick[0] <= 100.001])
 
 
-def logarithmic(title: str, values: Sequence[float]) -> Axis:
+def logarithmic(title: str, values: Sequence[float]) -> ChartAxis:
     """Make an axis in log(1 + value), so that it can show 0 too."""
     low, high = (min(values) + 1) / 1.4 - 1, (max(values) + 1) * 1.4 - 1
     decades = range(math.ceil(math.log10(high + 1)) + 1)
@@ -68,7 +68,7 @@ def logarithmic(title: str, values: Sequence[float]) -> Axis:
         if len(ticks) <= _MAX_TICKS + 1:
             break
     ticks = ticks[:: math.ceil(len(ticks) / (_MAX_TICKS + 1)) or 1]
-    return Axis(title, low, high, [(tick, _si_label(tick)) for tick in ticks], math.log1p)
+    return ChartAxis(title, low, high, [(tick, _si_label(tick)) for tick in ticks], math.log1p)
 
 
 def _si_label(count: int) -> str:
@@ -80,8 +80,8 @@ def _si_label(count: int) -> str:
 class Chart(NamedTuple):
     """A pair of axes. Its methods take data coordinates and give marks, which `render` puts in a frame."""
 
-    x_axis: Axis
-    y_axis: Axis
+    x_axis: ChartAxis
+    y_axis: ChartAxis
 
     def dot(self, selector: str, x: float, y: float, title: str, radius: float = 3.5) -> Html:
         place = {"cx": f"{self.x_axis.at(x)}%", "cy": self._from_top(y)}
@@ -157,7 +157,7 @@ def regions_section(record: Record) -> Html | None:
     if not (found := record["page"]["regions"]):
         return None
     axes = [_axis(record["features"][axis["feature"]], axis["from"], axis["to"]) for axis in found["axes"]]
-    chart = Chart(axes[0], axes[1] if len(axes) > 1 else Axis("", 0, 1, []))
+    chart = Chart(axes[0], axes[1] if len(axes) > 1 else ChartAxis("", 0, 1, []))
     key = _key(record, found["key"])
     if any("." in row for row in found["cells"]):
         key["."] = ("rest", "", "other classes")
@@ -181,12 +181,12 @@ def regions_section(record: Record) -> Html | None:
     return section("Decision regions", tag("figure.beside", picture, aside))
 
 
-def _axis(feature: Record, low: float, high: float) -> Axis:
+def _axis(feature: Record, low: float, high: float) -> ChartAxis:
     if not (categories := feature["categories"]):
         is_whole = feature["whole"] and str(feature["wire"]) != "float32"
         return linear(feature["name"], low, high, min_step=is_whole)
     ticks = [(at, short(name, 10)) for at, name in enumerate(categories)]
-    return Axis(feature["name"], low, high, ticks[:: math.ceil(len(ticks) / _MAX_CATEGORY_TICKS)])
+    return ChartAxis(feature["name"], low, high, ticks[:: math.ceil(len(ticks) / _MAX_CATEGORY_TICKS)])
 
 
 def _key(record: Record, key: Sequence[Any]) -> dict[str, tuple[str, str, str]]:

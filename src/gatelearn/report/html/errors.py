@@ -2,7 +2,7 @@
 
 import math
 
-from gatelearn.report.html.chart import Axis, Chart, density_dots, legend, linear
+from gatelearn.report.html.chart import ChartAxis, Chart, density_dots, legend, linear
 from gatelearn.report.html.markup import (
     Html,
     card,
@@ -130,7 +130,7 @@ def alarms_section(record: Record) -> Html | None:
 
 def _roc_chart(record: Record) -> Html:
     # A square root spreads out the low rates, which are those that matter.
-    rates = Axis("false alarms", 0, 1, [(rate, f"{rate:.0%}") for rate in _RATES], math.sqrt)
+    rates = ChartAxis("false alarms", 0, 1, [(rate, f"{rate:.0%}") for rate in _RATES], math.sqrt)
     chart = Chart(rates, linear("faults found", 0, 100, "%"))
     at = record["false_alarms"], 100 * record["recall"]
     marks = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from gatelearn.report.html.chart import COLOURS, Axis, Chart, legend, linear, raster
+from gatelearn.report.html.chart import COLOURS, ChartAxis, Chart, legend, linear, raster
 from gatelearn.report.html.markup import Html, counted, meter, note, section, sentence, short, table, tag
 from gatelearn.report.text import Record, window_summary
 
@@ -24,7 +24,7 @@ def timeline_section(record: Record) -> Html | None:
     return section("A test recording", note(summary), figure)
 
 
-def _labels(record: Record, time: Axis) -> Html:
+def _labels(record: Record, time: ChartAxis) -> Html:
     timeline = record["timeline"]
     names, own = timeline["labels"], list(map(str, record.get("labels", ())))
     # A class has the colour that it has among the decision regions.
@@ -35,7 +35,7 @@ def _labels(record: Record, time: Axis) -> Html:
         "".join("." if at is None else letters[at] for at in timeline[side]) for side in ("true", "given")
     )
     selectors = {letter: f"c{letter}" for letter in _LETTERS} | {"+": "rest"}
-    chart = Chart(time, Axis("", 0, 9, [(7, "true"), (2, "given")]))
+    chart = Chart(time, ChartAxis("", 0, 9, [(7, "true"), (2, "given")]))
     marks = raster([true] * 4 + ["." * len(true)] + [given] * 4, selectors)
     key = [
         (f"swatch.c{letter}", short(name))
@@ -48,7 +48,7 @@ def _labels(record: Record, time: Axis) -> Html:
     )
 
 
-def _numbers(timeline: Record, time: Axis) -> Html:
+def _numbers(timeline: Record, time: ChartAxis) -> Html:
     values = [value for side in ("true", "given") for value in timeline[side] if value is not None]
     room = (max(values) - min(values)) / 20 or max(1, abs(values[0]) / 100)
     chart = Chart(time, linear("", min(values) - room, max(values) + room))
@@ -61,7 +61,7 @@ def _numbers(timeline: Record, time: Axis) -> Html:
     return tag("figure", chart.render("True and given values over time", marks), key)
 
 
-def _stretches(values: Sequence[float | None], time: Axis) -> Iterator[list[tuple[float, float]]]:
+def _stretches(values: Sequence[float | None], time: ChartAxis) -> Iterator[list[tuple[float, float]]]:
     """Yield the runs of known values, each with its time."""
     step = (time.high - time.low) / len(values)
     for is_known, run in groupby(enumerate(values), lambda pair: pair[1] is not None):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gatelearn.report.html.chart import Axis, Chart, accuracy_axis, legend, logarithmic
+from gatelearn.report.html.chart import ChartAxis, Chart, accuracy_axis, legend, logarithmic
 from gatelearn.report.html.markup import (
     Html,
     card,
@@ -159,7 +159,7 @@ def _area_figure(record: Record) -> Html | None:
     high = 1.2 * max(margin / 2, *(100 * point.high for point in data.points))
     steps = [sign * margin * times for times in (1, 3, 10, 30, 100) for sign in (-1, 1)]
     ticks = [(0.0, "0"), *((step, f"{step:+g}") for step in steps if low <= step <= high)]
-    losses = Axis(data.y_label, low, high, ticks, lambda y: math.asinh(y / margin))
+    losses = ChartAxis(data.y_label, low, high, ticks, lambda y: math.asinh(y / margin))
     chart = Chart(logarithmic(data.x_label, [point.x for point in data.points]), losses)
     marks = [chart.band(-margin, 0), chart.horizontal("dashed", 0)]
     for point in data.points:
