@@ -150,6 +150,7 @@ def _first_fault(
             Finding.COUNTEREXAMPLE, f"{name}_push answers at other samples than the circuit", None, at
         )
     column = np.flatnonzero(own != wanted[row])[-1]  # a wrong feature explains a wrong answer
-    what = "the answer" if column == 1 else f"the feature {circuit.box.names[column - 2]!r}"
+    feature = column - wanted.shape[1] + len(circuit.box)
+    what = "the answer" if feature < 0 else f"the feature {circuit.box.names[feature]!r}"
     method = f"{name}.c gives {own[column]} for {what} where the circuit gives {wanted[row, column]}"
     return Verdict(Finding.COUNTEREXAMPLE, method, None, at)
