@@ -19,6 +19,7 @@ from gatelearn.backends.c.writer import TranslationUnit, Variable
 from gatelearn.backends.text import c_type, port_names, render
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.graph import Graph, Op
+from gatelearn.ir.outputs import vector_size
 from gatelearn.ir.signal_runs import stream_of
 from gatelearn.ir.stream import (
     Stream,
@@ -99,6 +100,7 @@ def _context(circuit: Circuit, style: Style) -> dict[str, Any]:
         "answer_type": answer_type(circuit.labels),
         "channels": list(zip(port_names(stream.channels), stream.channels, strict=True)),
         "features": port_names(circuit.box),
+        "outputs": vector_size(circuit.labels),
     }
 
 
@@ -196,7 +198,9 @@ def _features(unit: TranslationUnit, circuit: Circuit, state: State) -> list[str
 
 
 def _classification(unit: TranslationUnit, circuit: Circuit) -> list[str]:
-    """Write the statements that turn the features into the state's answer."""
+    """Write the statements that turn the features into the state's answer. A vector is left to the caller."""
+    if vector_size(circuit.labels):
+        return []
     count, ctype = stream_of(circuit).smoothing, answer_type(circuit.labels)
     lines = [f"state->answer = {unit.style.name}_predict(&state->features);"]
     if count > 1:

@@ -13,10 +13,11 @@ from typing import Any
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.stream_state import state_of
-from gatelearn.ir.box import Box
+from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.layers import expanded, multiplications
+from gatelearn.ir.outputs import vector_size
 from gatelearn.ir.stream import Register, Stream, smoothing_graph, smoothing_registers
 from gatelearn.verification.c_proof.arithmetic import Arithmetic, Fault
 from gatelearn.verification.c_proof.execution import Program
@@ -35,6 +36,7 @@ from gatelearn.verification.c_proof.reading import (
 from gatelearn.verification.c_proof.solver import Solver
 from gatelearn.verification.c_proof.specification import known_ranges, node_values, outputs_of, point_of
 from gatelearn.verification.c_proof.terms import GaveUp, Terms, Value
+from gatelearn.verification.test_vectors import generate_test_vectors
 from gatelearn.verification.verdict import Finding, Verdict
 
 _MAX_WORK = 12_000_000  # about twenty seconds
@@ -110,6 +112,7 @@ class _Proof:
             points = fields = [self._terms.variable(each.name, each.low, each.high) for each in box]
         else:
             fields, points = self._fields(box)
+        self._solver.hints = self._test_vectors
         graph, nodes = expanded(circuit.graph, box, circuit.scores.nodes if circuit.scores else ())
         values = self._values(graph, points)
         expected = {"predict": outputs_of(graph, values)}
@@ -128,6 +131,15 @@ class _Proof:
                     reaches = self._terms.at_least(self._terms.subtract(expected["scores"][0], bound), 0)
                     self._check_row(program, "predict_at", fields, [reaches], bound)
         return self._terms.max_work - self._terms.work
+
+    def _test_vectors(self) -> dict[str, Points]:
+        """Return the values of each field, which for a float32 are its bits."""
+        box, points = self._circuit.box, generate_test_vectors(self._circuit)
+        columns = points.T if self._circuit.stream else box.to_ports(points).T
+        return {
+            each.name: column % 2**32 if each.wire.floating else column
+            for each, column in zip(box, columns, strict=True)
+        }
 
     @contextmanager
     def _on(self, platform: Platform) -> Iterator[Program]:
@@ -284,9 +296,9 @@ class _Proof:
         variable = Variable("the state", self._object(program, function, 0)[0].ctype)
         (offsets, kinds), ctype = variable.layout, variable.ctype
         fields = state_of(self._circuit).fields
+        results = ["features"] if vector_size(self._circuit.labels) else ["features", "answer"]
         if not (
-            isinstance(ctype, Struct)
-            and {"features", "answer", *(each.name for each in fields)} <= ctype.members.keys()
+            isinstance(ctype, Struct) and {*results, *(each.name for each in fields)} <= ctype.members.keys()
         ):
             raise GaveUp("the state has other fields")
         places: dict[Any, int] = {name: offsets.index(offset) for name, (offset, _) in ctype.members.items()}
@@ -341,17 +353,20 @@ class _Proof:
             self._compare(
                 program, state[variable][first:][:count], window[0], f"{function} gives other features"
             )
-            for value, feature in zip(window[0], box, strict=True):
-                self._arithmetic.require(value, feature.low, feature.high, f"{feature.name} leaves its range")
             return window[1]
 
-        program.stand_ins[f"{self._name}_predict"] = predict
+        for value, feature in zip(window[0], box, strict=True) if window else ():
+            self._arithmetic.require(value, feature.low, feature.high, f"{feature.name} leaves its range")
+        if has_answer := not vector_size(self._circuit.labels):  # the caller asks for a vector itself
+            program.stand_ins[f"{self._name}_predict"] = predict
         returned = program.call(function, state, arguments)
         wanted: dict[int, Value] = dict(enumerate(held)) | {
             places[each]: value for each, value in new.items()
         }
         if window:
-            wanted |= dict(enumerate(window[0], first)) | {places["answer"]: window[2]}
+            wanted |= dict(enumerate(window[0], first)) | (
+                {places["answer"]: window[2]} if has_answer else {}
+            )
         self._compare(
             program,
             state[variable],
