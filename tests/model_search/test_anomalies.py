@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,17 @@ from hypothesis import strategies as st
 import gatelearn as gl
 from gatelearn.errors import InputError
 from gatelearn.ir.feature import Feature, PortType
+from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.interpreter import evaluate
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.anomalies import learn_density
 from gatelearn.model_search.config import SearchConfig
+from gatelearn.model_search.float_ports import FixedPointFormat
 from gatelearn.model_search.objectives import highest_allowed
 from gatelearn.tables.examples import with_int16_ports
 from gatelearn.tables.splits import Samples
 
+FLOAT = Feature.float32("x")
 NAMES = ["flow", "pressure", "current", "heat", "noise"]
 
 
@@ -121,6 +125,32 @@ def test_missing_values_constants_and_categories_are_scored_as_the_model_does():
     circuit = detector_circuit(box, X, bits=0)
     assert circuit.predict(rows).tolist() == ["normal", "normal", "anomaly", "anomaly"]
     assert circuit.top_features(rows[2:]).tolist() == ["fixed", "kind"]
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.integers(-100, 127), st.integers(8, 24), st.integers(0, 2**32 - 1))
+def test_a_float_port_is_converted_as_division_and_truncation_do(exponent, bits, seed):
+    random, form, box = np.random.default_rng(seed), FixedPointFormat(exponent, bits), gl.Box([FLOAT])
+    near = random.normal(size=200) * 2.0 ** (exponent - random.integers(-2, 28, 200))
+    readings = np.append(near, [0, -0.0, 1e-45, -1e-45, 3e38, -3e38]).clip(-3e38, 3e38).astype(np.float32)
+    builder = GraphBuilder(box)
+    graph = builder.finish(form.node(builder, builder.input(0)))
+    steps = (int(Fraction(reading) / Fraction(2) ** (exponent - bits)) for reading in readings.tolist())
+    expected = [max(1 - 2**bits, min(each, 2**bits - 1)) for each in steps]
+    assert evaluate(graph, box.quantize(readings[:, None])).tolist() == expected
+
+
+def test_float_ports_are_scored_by_their_readings_and_not_their_bits(tmp_path):
+    X = np.random.default_rng(0).normal([0, 101_325, 5], [1e-3, 2, 1], (600, 3))
+    X[::7, 2] = np.nan
+    box = gl.Box.from_data(X, bits=None, wires={"*": "float32"})
+    circuit = gl.search(X, box=box, only="c").circuit
+    assert circuit.box == box
+    normal = [[0, 101_325, 5], [1e-30, 101_327, np.nan], [-1e-3, 101_323, 4]]
+    faults = [[6e-3, 101_325, 5], [-6e-3, 101_325, 5], [0, 101_340, 5], [0, -3e38, 5], [0, 101_325, -5]]
+    assert circuit.predict(normal + faults).tolist() == ["normal"] * 3 + ["anomaly"] * 5
+    assert circuit.top_features(faults).tolist() == ["x0", "x0", "x1", "x1", "x2"]
+    gl.export(circuit, tmp_path)
 
 
 def test_a_few_glitches_among_the_healthy_rows_do_not_blind_the_detector():

@@ -22,6 +22,7 @@ from gatelearn.ir.outputs import scores_of
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners.anomalies import MAX_RESIDUAL, Detector
 from gatelearn.learners.task import CandidateModel, Task
+from gatelearn.model_search.float_ports import FloatPorts
 from gatelearn.model_search.objectives import Losses, Objective, Outputs, highest_allowed
 
 LABELS = np.array(["normal", "anomaly"])
@@ -80,20 +81,25 @@ class AnomalyDetection(Objective):
 
     false_alarms: float
     healthy: NDArray[np.int64]  # [feature, 2]: the lowest and highest point of the training rows
+    ports: FloatPorts
     metric = "separation"
 
     @classmethod
-    def of(cls, task: Task, false_alarms: float | None) -> "AnomalyDetection":
+    def posed(cls, task: Task, false_alarms: float | None) -> tuple[Task, "AnomalyDetection"]:
+        """Return the task, in which float32 features are in fixed point, and its objective."""
         if len(task.points) < MIN_HEALTHY_ROWS:
             raise InputError(
                 f"expected {MIN_HEALTHY_ROWS} or more healthy training rows, got {len(task.points)}; add rows"
             )
+        ports = FloatPorts.fitted(task.box, task.points, FAR_SPANS)
+        box, points = ports.converted(task.points)
+        task = replace(task, box=box, points=points, kind="anomaly")
         present = np.ma.masked_greater(task.points, task.box.each("high"))
         ends = (
             present.min(axis=0).filled(task.box.each("low")),
             present.max(axis=0).filled(task.box.each("high")),
         )
-        return cls(FALSE_ALARMS if false_alarms is None else false_alarms, np.column_stack(ends))
+        return task, cls(FALSE_ALARMS if false_alarms is None else false_alarms, np.column_stack(ends), ports)
 
     def validation_rows(self, train: Task, held_out: Task) -> Task:
         points = np.concatenate([held_out.points, _generated_faults(train, held_out)])
@@ -138,7 +144,8 @@ class AnomalyDetection(Objective):
 
     def outputs(self, circuit: Circuit, points: Points) -> Outputs:
         is_missing = points > self.healthy[:, 1]  # which is another point in the circuit's wider box
-        return circuit.evaluate_scores(np.where(is_missing, circuit.box.each("top"), points))[:, 0]
+        points = np.where(is_missing, circuit.box.each("top"), self.ports.port_points(points))
+        return circuit.evaluate_scores(points)[:, 0]
 
     def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
         alarm = _as_alarm(model)
@@ -149,7 +156,7 @@ class AnomalyDetection(Objective):
         guards = [_guard(builder, wide, at, *own) for at, own in enumerate(ranges)]
         any_far = builder.invert(builder.all_of(map(builder.invert, guards)))
         score = builder.weighted([(1, detector.score(builder, wide)), (threshold, any_far)])
-        graph = builder.finish(builder.at_least(score, threshold))
+        graph = self.ports.in_front_of(builder.finish(builder.at_least(score, threshold)), wide)
         if (scores := scores_of(graph, 1.0)) is None:
             raise InputError(
                 "every reading that the ports can carry is common among the healthy rows, so none is an "
@@ -159,8 +166,10 @@ class AnomalyDetection(Objective):
         blames = [builder.weighted([(1, own), (_ABOVE_ALL_CONTRIBUTIONS, far)]) for own, far in pairs]
         top_feature = builder.finish(builder.argmax(blames) if len(blames) > 1 else builder.constant(0))
         inliers = [_inlier_range(*each) for each in zip(wide, self.healthy.tolist(), strict=True)]
-        provenance = replace(provenance, scores=True, data_range=self.healthy.tolist(), inlier_range=inliers)
-        return replace(word_level_circuit(wide, LABELS, graph, provenance, scores), top_feature=top_feature)
+        seen, inliers = self.ports.port_ranges(self.healthy), self.ports.port_ranges(np.array(inliers))
+        provenance = replace(provenance, scores=True, data_range=seen, inlier_range=inliers)
+        circuit = word_level_circuit(self.ports.ports_of(wide), LABELS, graph, provenance, scores)
+        return replace(circuit, top_feature=self.ports.in_front_of(top_feature, wide))
 
 
 def _as_alarm(model: CandidateModel) -> Alarm:
@@ -208,7 +217,7 @@ def _inlier_range(feature: Feature, healthy: list[int]) -> list[int]:
 
 def _widened(feature: Feature, healthy: list[int]) -> Feature:
     """Widen a feature to its far points, or to the whole of a narrow port, which saves the clamps."""
-    if feature.categories or feature.wire.floating:
+    if feature.categories:
         return feature
     is_narrow = feature.wire.bits <= _MAX_WHOLE_PORT_BITS
     low, high = feature.port_range if is_narrow else _far_points(feature, healthy)
