@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -57,6 +57,10 @@ def build(
     repeat: options.Repeat = None,
     families: Annotated[list[str] | None, Option("--family", metavar="NAME", help=_FAMILY)] = None,
     model: Annotated[str | None, Option(metavar="KIND", help=_MODEL)] = None,
+    kind: Annotated[
+        Literal["classic", "weighted", "coalesced"] | None,
+        Option("--machine", help="The kind of Tsetlin machine. Default: classic."),
+    ] = None,
     clauses: options.Clauses = None,
     T: options.VoteTarget = None,
     s: options.Specificity = None,
@@ -120,6 +124,7 @@ def build(
         objective = options.given(costs=options.parse_costs(costs), false_alarms=false_alarms, step=step)
         config = SearchConfig(budget, time, balanced, families or None, recorded, seed, style, **objective)
         machine = options.given(n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
+        machine |= options.given(kind=kind)
         method = api.choose_method(api.SingleModel(model, machine, tolerance, scores, reject), config)
         interface = Interface.find(like, new_interface, output, repeat)
         with on_cluster(cluster):
