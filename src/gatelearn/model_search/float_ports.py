@@ -106,7 +106,7 @@ class FloatPorts:
         return points
 
     def port_ranges(self, ranges: Points) -> list[list[int]]:
-        """Return the ports' points that enclose fixed-point `ranges[feature, 2]`, however those were rounded."""
+        """Return ranges of the ports that enclose the rounded readings of `ranges[feature, 2]`."""
         margins = np.outer([-1, 1], self.box.each("wire.floating"))
         return self.port_points(ranges.T + margins).T.tolist()
 
