@@ -133,12 +133,24 @@ def match_clauses(bank: ClauseBank, view: PatchPlanes) -> None:
 
 
 @step
+def count_matches(view: PatchPlanes, clause: int) -> int:
+    count = 0
+    for part in view.matches[clause]:
+        count += popcount(part)
+    return count
+
+
+@step
 def pick_position(bank: ClauseBank, view: PatchPlanes, clause: int, stream: int) -> None:
     """Pick one of a clause's matching positions at random, and make its patch example 0 of the batch."""
-    matches, count, word = view.matches[clause], 0, 0
-    for part in matches:
-        count += popcount(part)
-    skipped = random_below_32(bank.prng_states, stream, count)
+    skipped = random_below_32(bank.prng_states, stream, count_matches(view, clause))
+    load_match(view, clause, skipped, bank.batch[0])
+
+
+@step
+def load_match(view: PatchPlanes, clause: int, skipped: int, patch: NDArray[np.uint64]) -> None:
+    """Pack into `patch` the bits that a clause sees at the match that follows its first `skipped`."""
+    matches, word = view.matches[clause], 0
     while skipped >= popcount(matches[word]):
         skipped -= popcount(matches[word])
         word += 1
@@ -150,8 +162,8 @@ def pick_position(bank: ClauseBank, view: PatchPlanes, clause: int, stream: int)
         np.uint64(word % POSITION_LANES),
         np.uint64(lowest_bit(left)),
     )
-    for part in range(len(bank.real_features)):
+    for part in range((view.bits + 63) >> 6):
         bits = np.uint64(0)
         for bit in range(min(64, view.bits - 64 * part)):
             bits |= (holds[np.uint64(64 * part + bit), lane] >> shift & _ONE) << np.uint64(bit)
-        bank.batch[0, part] = bits
+        patch[part] = bits
