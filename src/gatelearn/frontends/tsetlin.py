@@ -51,7 +51,7 @@ def plan(adapter: ModelAdapter) -> Plan | None:
                 f"the clauses come to {placed:,} literals over all places, and at most "
                 f"{_MAX_PLACED_LITERALS:,} are translated (prune the machine, or take a longer stride)"
             )
-    add_bits = _encoder_bits(adapter)
+    add_bits = encoder_bits(adapter)
 
     def translate(_: float) -> Translation:
         graph = GraphBuilder(adapter.box)
@@ -92,7 +92,7 @@ def vote_sums(graph: GraphBuilder, clauses: ClauseSet, literals: list[int]) -> l
     return votes
 
 
-def _encoder_bits(adapter: ModelAdapter) -> AddBits:
+def encoder_bits(adapter: ModelAdapter) -> AddBits:
     """Return a function that adds a node for each of the encoder's bits. Any refusal is raised here."""
     encoder, columns = adapter.final.encoder_, Columns(adapter)
     if type(encoder) not in (Booleanizer, AdaptiveBooleanizer):
