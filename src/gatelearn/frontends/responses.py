@@ -25,7 +25,7 @@ from gatelearn.frontends.preprocessing import NotAffine, after_step, works_in_fl
 from gatelearn.frontends.reals import Real
 from gatelearn.frontends.steps import members, sklearn_name
 from gatelearn.frontends.svm.bounds import score_terms
-from gatelearn.frontends.terms import TermModel, Sums, Terms, lifted
+from gatelearn.frontends.terms import Sums, TermModel, Terms, lifted
 from gatelearn.frontends.trees import family as trees
 from gatelearn.ir.box import Points
 from gatelearn.ir.graph import GraphBuilder

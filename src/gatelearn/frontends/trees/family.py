@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import ModelAdapter, without_name_warnings
-from gatelearn.frontends.columns import Columns, Rule, Dependence
+from gatelearn.frontends.columns import Columns, Dependence, Rule
 from gatelearn.frontends.numerics import Floats, above
 from gatelearn.frontends.plan import Link, ParsesText, Plan, Translation, Unsupported
 from gatelearn.frontends.reals import Real

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from gatelearn.report.html.chart import COLOURS, ChartAxis, Chart, legend, linear, raster
+from gatelearn.report.html.chart import COLOURS, Chart, ChartAxis, legend, linear, raster
 from gatelearn.report.html.markup import Html, counted, meter, note, section, sentence, short, table, tag
 from gatelearn.report.text import Record, window_summary
 

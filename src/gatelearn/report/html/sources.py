@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gatelearn.report.html.chart import ChartAxis, Chart, accuracy_axis, legend, logarithmic
+from gatelearn.report.html.chart import Chart, ChartAxis, accuracy_axis, legend, logarithmic
 from gatelearn.report.html.markup import (
     Html,
     card,
