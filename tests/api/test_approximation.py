@@ -224,6 +224,12 @@ def test_the_command_approximates_within_a_budget(tmp_path):
     assert json.loads(result.stdout)["verdict"] == "approximate"
 
 
+def test_repeating_the_rows_adds_no_confidence():
+    assert not confirms(3, 400, 0.01) and confirms(300, 40_000, 0.01)
+    assert not confirms(300, 40_000, 0.01, distinct=400)
+    assert confirms(0, 40_000, 0.01, distinct=400) and not confirms(0, 40_000, 0.01, distinct=298)
+
+
 def test_copies_of_the_tuning_rows_confirm_nothing():
     model = LogisticRegression().fit(X, X[:, 0] > np.median(X[:, 0]))
     circuit = gl.compile(model, data=np.tile(X[:20], (150, 1)), approximate=0.02, only="c")

@@ -29,11 +29,15 @@ def rows_to_confirm(share: float) -> int:
     return math.ceil(math.log(RISK) / math.log1p(-share))
 
 
-def confirms(changed: int, rows: int, share: float) -> bool:
-    """Return whether so few changed rows would be unlikely, if the true share were above `share`."""
+def confirms(changed: int, rows: int, share: float, distinct: int | None = None) -> bool:
+    """Return whether so few changed rows would be unlikely, if the true share were above `share`.
+
+    Repeated rows weigh in the share, but are no further evidence: the sample is as large as the `distinct`.
+    """
     from scipy.special import bdtr  # slow to load, and a bundle is checked without
 
-    return bool(bdtr(changed, rows, share) <= RISK)
+    sample = distinct or rows
+    return bool(bdtr(-(-changed * sample // rows), sample, share) <= RISK)
 
 
 def fingerprint(circuit: Circuit, answers: Callable[[Points], NDArray[Any]]) -> str:
