@@ -36,6 +36,7 @@ class Style:
     cc: str | None = None  # the command of the cross compiler that measures
     fpga: str | None = None  # the FPGA for which the RTL's form and registers are chosen
     clock: float | None = None  # the frequency in MHz that the stream must meet on that FPGA
+    stages: int | None = None  # between the registered ports of that stream; `export` finds the fewest
     bus: Literal["axis", "axi-lite"] | None = None  # the wrapper round the stream
     fold: bool = False  # the model stays in block RAM, and an answer takes several cycles
 
@@ -46,8 +47,10 @@ class Style:
             )
         if self.optimize not in ("size", "speed"):
             raise InputError(f"expected to optimize for size or speed, got {self.optimize!r}")
-        for option, value in (("pipeline", self.pipeline), ("beat_bits", self.beat_bits)):
-            if value is not None and not (isinstance(value, int) and 1 <= value <= 4096):
+        for option in ("pipeline", "beat_bits", "stages"):
+            if (value := getattr(self, option)) is not None and not (
+                isinstance(value, int) and 1 <= value <= 4096
+            ):
                 raise InputError(f"expected {option} to be a whole number from 1 to 4096, got {value!r}")
         if self.device not in (None, *MICROCONTROLLERS):
             raise InputError(f"expected a device out of {', '.join(MICROCONTROLLERS)}, got {self.device!r}")
