@@ -187,12 +187,13 @@ class Approximator:
     ) -> Iterator[_Candidate]:
         """Test the candidates in a fixed order, and record its count in each until the first that fails."""
         tested: list[_Candidate] = []
+        distinct = len(np.unique(rows, axis=0))
         for each in sorted(candidates, key=lambda each: (each.changed, each.size)):
             if any(each.size > old.size * (1 if old.kind == each.kind else _OTHER_KIND) for old in tested):
                 continue
             tested.append(each)
             changed = int(disagrees(each.circuit, rows, answers).sum())
-            if not confirms(changed, len(rows), self.share):
+            if not confirms(changed, len(rows), self.share, distinct):
                 return
             if near.differs(each.circuit.graph).mean() <= self.share:
                 record = {"share": self.share, "rows": len(rows), "changed": changed, "model": each.summary}
