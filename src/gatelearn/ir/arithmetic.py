@@ -43,6 +43,16 @@ def mux_word(gates: AigBuilder, condition: int, if_true: Word, if_false: Word) -
     return [gates.mux(condition, a, b) for a, b in zip_longest(if_true, if_false, fillvalue=FALSE)]
 
 
+def ripple_add(gates: AigBuilder, first: Word, second: Word, carry: int) -> Word:
+    """Return `first + second + carry` in the width of the two words."""
+    total = []
+    for a, b in zip(first, second, strict=True):
+        half = gates.xor(a, b)
+        total.append(gates.xor(half, carry))
+        carry = gates.or_(gates.and_(a, b), gates.and_(half, carry))
+    return total
+
+
 def weighted_sum(
     gates: AigBuilder, terms: Iterable[tuple[int, Word]], offset: int, width: int, for_luts: bool = False
 ) -> Word:

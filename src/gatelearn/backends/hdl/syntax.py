@@ -54,6 +54,7 @@ while with xnor xor ieee std work signed unsigned std_logic std_logic_vector"""
 
 _OUR_SIGNALS = re.compile(
     r"class_index|value|score_\d+|code|core|inputs|outputs|unused|g\d+|rtl|(rank_)?in(_.*)?"
+    r"|(input|test|tree\d+|layer\d+|output)_[a-z]+_\d+(_[a-z]+\d+)?"
 )
 
 
@@ -78,13 +79,16 @@ class Expressions(NamedTuple):
     wires: list[tuple[str, str]]  # each name with its expression, after those that it reads
     outputs: list[str]
     unused: list[str]  # the input bits that nothing reads
+    gates: list[int]  # the number of each wire's gate
 
 
-def as_expressions(aig: Aig, dialect: Dialect, vector: str, prefix: str = "g") -> Expressions:
-    """Write an AIG whose inputs are the bits of `vector`. The names of its wires start with `prefix`."""
+def as_expressions(aig: Aig, dialect: Dialect, vector: str | list[str], prefix: str = "g") -> Expressions:
+    """Write an AIG that reads the bits of `vector`, or a list of bits. Its wires start with `prefix`."""
     operands, is_xor = _with_xors(aig)
     first_gate, fanouts = 1 + aig.n_inputs, _fanouts(aig, operands)
-    texts = [dialect.constant.format(0), *(dialect.bit.format(vector, bit) for bit in range(first_gate - 1))]
+    if isinstance(vector, str):
+        vector = [dialect.bit.format(vector, bit) for bit in range(aig.n_inputs)]
+    texts, gates = [dialect.constant.format(0), *vector], list[int]()
     texts += [""] * aig.gates
     flipped = bytearray(aig.n_signals)  # where the text is the inverse of the signal
     wires: list[tuple[str, str]] = []
@@ -102,13 +106,13 @@ def as_expressions(aig: Aig, dialect: Dialect, vector: str, prefix: str = "g") -
         else:
             texts[signal] = f"{prefix}{len(wires)}"
             wires.append((texts[signal], text))
+            gates.append(signal - first_gate)
     outputs = [
         dialect.constant.format(out) if out < 2 else signs[out & 1 ^ flipped[out >> 1]] + texts[out >> 1]
         for out in aig.outputs.tolist()
     ]
-    return Expressions(
-        wires, outputs, [texts[signal] for signal in range(1, first_gate) if not fanouts[signal]]
-    )
+    unused = [texts[signal] for signal in range(1, first_gate) if not fanouts[signal]]
+    return Expressions(wires, outputs, unused, gates)
 
 
 def _with_xors(aig: Aig) -> tuple[list[list[int]], list[bool]]:
