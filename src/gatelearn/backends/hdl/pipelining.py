@@ -124,7 +124,7 @@ class Pipeline(NamedTuple):
     @classmethod
     def of(cls, circuit: Circuit, style: Style) -> "Pipeline":
         whole = pipelined_logic(circuit)
-        first, *others = cut_into_stages(whole, style.pipeline or 1)
+        first, *others = cut_into_stages(whole, stage_count(style))
         if style.beat_bits and (padding := -whole.n_inputs % style.beat_bits):
             first = padded(first, whole.n_inputs + padding)
         return cls([first, *others], style.beat_bits)
@@ -157,7 +157,16 @@ def pipelined_logic(circuit: Circuit) -> Aig:
 
 
 def is_streamed(style: Style) -> bool:
-    return bool(style.pipeline or style.beat_bits)
+    return bool(style.pipeline or style.beat_bits or style.clock or style.bus or style.fold)
+
+
+def is_registered(style: Style) -> bool:
+    """Whether the stream has registers at all of its ports, which make its latency two clocks longer."""
+    return bool(style.clock and not style.pipeline and not style.fold)
+
+
+def stage_count(style: Style) -> int:
+    return style.pipeline or style.stages or 1
 
 
 def padded(aig: Aig, n_inputs: int) -> Aig:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatelearn.backends import Style
-from gatelearn.backends.hdl.pipelining import Pipeline
+from gatelearn.backends.hdl.pipelining import Pipeline, is_registered, stage_count
 from gatelearn.backends.hdl.syntax import VERILOG, as_expressions, input_ports, output_ports, packed
 from gatelearn.backends.text import port_names, render
 from gatelearn.errors import InputError
@@ -223,7 +223,7 @@ def signal_style(style: Style) -> Style:
             raise InputError(
                 f"expected no {option} for a signal, which gets Verilog with a port for each channel; drop it"
             )
-    return replace(style, pipeline=style.pipeline or 1) if style.writes("hdl") else style
+    return replace(style, pipeline=style.pipeline or 1) if style.writes("hdl") and not style.clock else style
 
 
 def write_module(circuit: Circuit, style: Style) -> str:
@@ -232,7 +232,8 @@ def write_module(circuit: Circuit, style: Style) -> str:
     machine = circuit.machine
     names = port_names(state_box(machine.registers), "reg")
     registers = [wires.declared(net) for net in map(_Net.of, names, machine.registers)]
-    ports = [wires.declared(_Net(*port[:3])) for port in input_ports(stream.channels)]
+    given = "given_" * is_registered(style)
+    ports = [wires.declared(_Net(given + port.name, *port[1:3])) for port in input_ports(stream.channels)]
 
     def block(title: str, enable: str, stem: str, graph: Graph, inputs: Sequence[_Net]) -> _Block:
         values = wires.add(stem, graph, inputs)
@@ -293,6 +294,7 @@ def write_module(circuit: Circuit, style: Style) -> str:
         stages=pipeline.expressions(VERILOG),
         smoothing=smoothing,
         unread=list(wires.unread()),
+        registered=is_registered(style),
     )
 
 
@@ -326,6 +328,7 @@ def write_testbench(circuit: Circuit, style: Style, recordings: Sequence[Signal]
         samples=samples,
         expected=packed(outputs, np.column_stack([run.answers, *scores])),
         ends=(np.cumsum([0, *map(len, signals)])[run.recording] + run.end).tolist(),
-        patience=32 * (circuit.machine.clocks[-1].stop + (style.pipeline or 1) + 2),
+        patience=32 * (circuit.machine.clocks[-1].stop + stage_count(style) + 2),
+        registered=is_registered(style),
         is_made_up=recordings is None,
     )
