@@ -1,6 +1,8 @@
 """Every family through every target, against the model's own `predict` on every point of a small box."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import discriminant_analysis, ensemble, linear_model, naive_bayes, neighbors, svm, tree
@@ -27,7 +29,7 @@ from gatelearn.ir.outputs import from_bits, is_signed
 from gatelearn.ir.simulation import every_point, simulate
 from gatelearn.verification.c import compiled
 from gatelearn.wrappers.boosters import AnyLabels
-from tests.onnx_samples import convolutional
+from tests.onnx_samples import convolutional, network
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -161,3 +163,23 @@ def test_no_mismatch(name, seed, is_proved, tmp_path):
         circuit = routes.patched(adapter, own, wrong)
     for outputs in through_every_target(with_gates(circuit), points, tmp_path, is_proved):
         assert circuit.labels[outputs].tolist() == expected.tolist()
+
+
+def test_no_mismatch_in_a_vector(tmp_path):
+    # Weights in halves, so that every output is a whole number of steps.
+    first, second = (np.random.default_rng(0).integers(-4, 5, (3, n)).astype(np.float32) / 2 for n in (3, 2))
+    content = network((3,), ("a", "MatMul", "x", first), ("b", "Relu", "a"), ("y", "MatMul", "b", second))
+    (points,) = every_point(COUNTS)
+    (expected,) = onnxruntime.InferenceSession(content).run(None, {"x": np.float32(points)})
+    steps = (expected / STEP).tolist()
+
+    circuit = gl.compile(onnx.load_model_from_string(content), COUNTS, onnx_output="numbers", step=STEP)
+    gl.export(circuit, tmp_path)
+    assert gl.load(tmp_path / "circuit.glz").predict(points).tolist() == expected.tolist()
+    source, header, verilog = ((tmp_path / f"model.{suffix}").read_bytes() for suffix in "chv")
+    with compiled(circuit, source, header) as program:
+        assert program.run("predict", points).reshape(-1, 2).tolist() == steps
+    read_back = elaborate(verilog, write_harness(circuit).encode(), len(COUNTS), "none", n_outputs=2)
+    word, width = simulate(read_back, points, COUNTS.each("wire.bits")), len(read_back.outputs) // 2
+    elements = np.column_stack([word % 2**width, word >> width])
+    assert from_bits(elements, width, is_signed(circuit.labels)).tolist() == steps
