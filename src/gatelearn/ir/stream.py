@@ -263,9 +263,11 @@ def features_read(graph: Graph) -> list[int]:
 
 def smoothing_registers(labels: Labels, count: int) -> list[Register]:
     """Return the state that smoothing over `count` answers needs: a flag, and the earlier answers."""
+    if count == 1:
+        return []
     _, low, high, *_ = _answer(labels)
     earlier = [Register(f"earlier{age}", low, high, low, f"answer {age} back") for age in range(1, count)]
-    return [Register("started", 0, 1, 0, "whether there has been an answer"), *earlier] if earlier else []
+    return [Register("started", 0, 1, 0, "whether there has been an answer"), *earlier]
 
 
 def smoothing_graph(labels: Labels, count: int) -> Graph:
