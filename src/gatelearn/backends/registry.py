@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gatelearn.backends import Style
 from gatelearn.backends.c import packaging
-from gatelearn.backends.hdl import verilog
+from gatelearn.backends.hdl import bus, project, verilog
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
 
@@ -31,6 +31,8 @@ class Backend(NamedTuple):
 
 BACKENDS = (
     Backend("hdl", verilog.file_names, verilog.write),
+    Backend("hdl", bus.file_names, bus.write),
+    Backend("hdl", project.file_names, project.write),
     Backend("c", packaging.file_names, packaging.write, from_saved_circuit=True),
 )
 

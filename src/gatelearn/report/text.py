@@ -36,6 +36,8 @@ _CHECKS = {
     "verilog": "gates > Verilog",
     "c": "circuit > C",
     "stream": "gates > stream",
+    "bus": "stream > bus",
+    "project": "project files",
     "aiger": "gates > AIGER",
 }
 

@@ -26,6 +26,7 @@ from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.runtime.processes import map_in_threads
 from gatelearn.verification.approximation import verify_approximate
+from gatelearn.verification.bus import bus_checks
 from gatelearn.verification.c import c_checks
 from gatelearn.verification.equivalence import verify_learned
 from gatelearn.verification.hdl import hdl_checks
@@ -125,6 +126,7 @@ def bundle_checks(
     vectors = port_vectors(circuit.box, points)
     if style.writes("hdl"):
         checks |= hdl_checks(circuit, style, files, vectors)
+        checks |= bus_checks(circuit, style, files)
     if style.writes("c"):
         checks |= c_checks(circuit, style, files, vectors)
         if circuit.stream:
@@ -163,7 +165,7 @@ def summary(verdicts: dict[str, Verdict], margin: float, recorded: Verdict | Non
     """
     unchecked = Verdict(Finding.BOUNDED if margin else Finding.EQUIVALENT, "not checked")
     start = verdicts.get("model", unchecked if recorded is None else weakest([unchecked, recorded]))
-    written = [verdicts[name] for name in ("verilog", "stream") if name in verdicts] or [verdicts["c"]]
+    written = [verdicts[name] for name in ("verilog", "stream", "bus") if name in verdicts] or [verdicts["c"]]
     return {
         "verdict": weakest([start, *written]).finding.value,
         **({"c_verdict": weakest([start, verdicts["c"]]).finding.value} if "c" in verdicts else {}),
