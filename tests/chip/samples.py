@@ -1,3 +1,4 @@
+import math
 import shutil
 
 import numpy as np
@@ -13,7 +14,7 @@ def needs(tool):
 def machine(source="bank:8", classes=2, clauses=2, bits=2, coalesced=False, **settings):
     kind = gl.CoalescedTsetlinClassifier if coalesced else gl.TsetlinClassifier
     settings = {"T": 3, "s": 2.7, "n_states": 3, "shuffle": False, "random_state": 0} | settings
-    X, y = rows(classes, bits, 12)
+    X, y = rows(classes, math.prod(settings["patch"].image) if "patch" in settings else bits, 12)
     return kind(clauses, rng=source and gl.rng.parse(source), **settings).partial_fit(
         X, y, np.arange(classes)
     )

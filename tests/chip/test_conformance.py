@@ -12,6 +12,7 @@ from gatelearn.chip.simulation import SimulationScript, c_runner, random_script,
 from gatelearn.errors import ProofError
 from tests.chip.samples import machine, needs, rows
 
+STRIDED = gl.Patch(2, 1, stride=(2, 3), image=(7, 5, 2))
 # source, lanes, classes, clauses, input bits, settings
 CASES = [
     ("lfsr:16", 1, 2, 4, 3, {}),
@@ -35,6 +36,19 @@ CASES = [
     ("bank:9,clocks=2,selector=shared", "all", 4, 3, 2, {"coalesced": True}),
     ("bank:6,per=automaton", "all", 3, 3, 2, {"coalesced": True, "n_states": 2}),
     ("bank:6", "all", 2, 4, 2, {"one_bank": True}),
+    ("bank:6", "all", 2, 2, 3, {"coalesced": True, "max_literals": 1}),
+    ("bank:8", 2, 2, 4, 5, {"weighted": True, "max_literals": 2}),
+    ("bank:16", 7, 3, 2, 0, {"coalesced": True, "max_literals": 3, "patch": gl.Patch(2, 2, image=(6, 4))}),
+    ("bank:9,per=automaton,selector=shared", 2, 3, 2, 0, {"weighted": True, "patch": STRIDED}),
+    ("lfsr:9,decimals=1,rounded", 1, 2, 3, 0, {"coalesced": True, "patch": gl.Patch(1, 2, image=(1, 14))}),
+    (
+        "cyclic:37,bits=3",
+        1,
+        2,
+        2,
+        0,
+        {"one_bank": True, "boost": True, "patch": gl.Patch(2, 2, image=(4, 2))},
+    ),
 ]
 
 
@@ -63,13 +77,13 @@ def test_the_verilog_holds_the_states_of_the_estimator_after_every_example(case)
     assert counts["examples"] >= 25
     assert np.array_equal(dumped, image.words_of(plan, script.automata))
     if plan.parallel and plan.outputs <= 2:
-        assert counts["worst"] == 4
+        assert counts["worst"] == (6 if plan.design.coalesced else 4)
 
 
 @pytest.mark.parametrize("case", CASES, ids=named)
 def test_the_c_learns_as_partial_fit_does_and_its_saved_state_trains_on(case):
     model, plan = plan_of(case)
-    X, y = rows(plan.classes, plan.prng.features, 60)
+    X, y = rows(plan.classes, plan.row_bits, 60)
     script = SimulationScript(plan)
     for at in range(40):
         script.learn(X[at : at + 1], y[at : at + 1])

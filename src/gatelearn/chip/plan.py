@@ -4,6 +4,7 @@ A plan holds the machine's automata, its PRNG and the degree of parallelism, and
 both languages need. It refuses machines and sources that the chip cannot implement.
 """
 
+import math
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -17,14 +18,49 @@ from gatelearn.rng.source import is_whole
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.design import Design
 from gatelearn.tsetlin.exact.state import DrawThresholds
+from gatelearn.tsetlin.patches import Patch
 
 PREDICT, LEARN, LOAD, DUMP = range(4)  # the opcodes on the port `s_op`
 WORD = 32  # the width of the load and dump streams, in bits
 STATE_BITS = 16  # an automaton's state takes the lower half of such a word
 ALL = "all"
-_SUPPORTED_SETTINGS = ("T", "s", "boost", "clamp", "weighted", "coalesced")
+_SUPPORTED_SETTINGS = ("T", "s", "boost", "clamp", "weighted", "coalesced", "patch", "max_literals")
 _UNSUPPORTED_NAMES = {"scale": "regression", "multilabel": "multi-label targets", "L": "fuzzy clauses"}
-_LIMITS = {"T": 2**15, "automata": 2**22, "automata at once": 2**14, "numbers in the ROM": 2**20}
+_LIMITS = {
+    "T": 2**15,
+    "automata": 2**22,
+    "automata at once": 2**14,
+    "numbers in the ROM": 2**20,
+    "bits of an image": 2**15,
+    "window bits tested at once": 2**16,
+    "clauses times positions": 2**22,
+}
+
+
+@dataclass(frozen=True)
+class PatchBands:
+    """A patch's positions in *bands* of `rows` whole rows. The chip tests a clause on one band per cycle."""
+
+    patch: Patch
+    rows: int
+
+    @property
+    def count(self) -> int:
+        return -(-self.patch.places[0] // self.rows)
+
+    @property
+    def row_step(self) -> int:
+        """The bits of the image from a position's corner to that of the position below."""
+        return int(self.patch.stride[0] * math.prod(self.patch.image[1:]))
+
+    @property
+    def column_step(self) -> int:
+        return int(self.patch.stride[1] * self.patch.image[2])
+
+    @property
+    def strip_bits(self) -> int:
+        """The bits in the rows of the image that a band covers."""
+        return (self.rows - 1) * self.row_step + self.patch.height * int(math.prod(self.patch.image[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +108,19 @@ class ChipPlan:
     @property
     def kind(self) -> str:
         return "coalesced" if self.design.coalesced else "weighted" if self.design.weighted else "classic"
+
+    @property
+    def row_bits(self) -> int:
+        """The bits of an example. With a patch, a clause sees only `prng.features` of them at a time."""
+        return math.prod(self.design.patch.image) if self.design.patch else self.prng.features
+
+    @property
+    def bands(self) -> PatchBands:
+        """With a patch, its bands: as many rows of positions as the lanes cover, and at least one."""
+        assert self.design.patch
+        tall, wide = self.design.patch.places
+        bands = -(-tall // max(1, int(self.lanes) // wide))
+        return PatchBands(self.design.patch, -(-tall // bands))  # the fewest rows that need no more bands
 
     @property
     def parallel(self) -> bool:
@@ -134,6 +183,10 @@ class ChipPlan:
 
     def _check_lanes(self) -> None:
         lanes, prng = self.lanes, self.prng
+        if self.design.patch and not (is_whole(lanes) and 1 <= int(lanes) <= prng.features):
+            raise InputError(
+                f"expected lanes from 1 to the {prng.features} bits of a patch and its place, got {lanes!r}"
+            )
         if not (self.parallel or (is_whole(lanes) and 1 <= int(lanes) <= prng.features)):
             raise InputError(
                 f"expected lanes from 1 to the {prng.features} input bits, or all, got {lanes!r}"
@@ -147,7 +200,15 @@ class ChipPlan:
     def _check_size(self) -> None:
         source, count = self.prng.source, self.automata.states.size
         sizes = self.design.T, count, count * self.parallel, source.period * isinstance(source, Cyclic)
-        for (name, limit), size in zip(_LIMITS.items(), sizes, strict=True):
+        convolution = 0, 0, 0
+        if patch := self.design.patch:
+            tall, wide = patch.places
+            convolution = (
+                self.row_bits,
+                self.bands.rows * wide * patch.window_bits,
+                self.prng.clauses * tall * wide,
+            )
+        for (name, limit), size in zip(_LIMITS.items(), sizes + convolution, strict=True):
             if size > limit:
                 raise InputError(f"expected at most {limit:,} as a chip's {name}, got {size:,}; choose fewer")
 
@@ -170,7 +231,7 @@ def stream_ports(plan: ChipPlan) -> list[tuple[str, int, bool]]:
     """
     label = (plan.classes - 1).bit_length()
     streams = {
-        "s": (True, {"op": 2, "features": plan.prng.features, "label": label}),
+        "s": (True, {"op": 2, "features": plan.row_bits, "label": label}),
         "m": (False, {"class": label}),
         "l": (True, {"data": WORD}),
         "d": (False, {"data": WORD}),

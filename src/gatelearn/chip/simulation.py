@@ -5,6 +5,7 @@ training. A `SimulationRunner` is a compiled testbench that runs such scripts: I
 Verilog, and a native program for the C. Switching activity is counted in the VCD waveforms.
 """
 
+import math
 import re
 import shutil
 from collections import Counter
@@ -123,10 +124,21 @@ def random_script(
 
 
 def clause_test_vectors(automata: Automata, count: int, generator: np.random.Generator) -> NDArray[np.bool_]:
-    """Make `count` rows that each satisfy one clause, as a long clause never fires on a random row."""
+    """Make `count` rows that each satisfy one clause, as a long clause never fires on a random row.
+
+    With a patch, the clause's window is laid on a random image, at a position that it allows if there is one.
+    """
     states = automata.states.reshape(-1, 2, automata.states.shape[3])
     includes = states[generator.integers(len(states), size=count)] >= 0
-    return (generator.random(includes[:, 0].shape) < 0.5) & ~includes[:, 1] | includes[:, 0]
+    rows = (generator.random(includes[:, 0].shape) < 0.5) & ~includes[:, 1] | includes[:, 0]
+    if not (patch := automata.design.patch):
+        return rows
+    codes, (plain, negated) = patch.positions(), includes[..., patch.window_bits :].swapaxes(0, 1)
+    forbidden = plain @ ~codes.T | negated @ codes.T
+    corners = patch.corners().ravel()[np.argmin(forbidden + generator.random(forbidden.shape), axis=1)]
+    images = generator.random((count, math.prod(patch.image))) < generator.random((count, 1))
+    np.put_along_axis(images, corners[:, None] + patch.offsets(), rows[:, : patch.window_bits], axis=1)
+    return images
 
 
 @dataclass(frozen=True)

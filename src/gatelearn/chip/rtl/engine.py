@@ -8,6 +8,7 @@ signed number, and it includes its literal while the sign bit is clear.
 # mypy: disable-error-code=import-untyped
 
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, ResetSignal, Signal, Value
@@ -45,7 +46,7 @@ class Engine(Component):
         )
         self.op, self.label = resetless_register(2, "op"), resetless_register(len(self.s_label), "label")
         self.features, self.other = (
-            resetless_register(plan.prng.features, "features"),
+            resetless_register(plan.row_bits, "features"),
             resetless_register(len(self.label), "other"),
         )
 
@@ -79,6 +80,23 @@ def wire(m: Module, value: Value, name: str) -> Signal:
     signal = Signal(value.shape(), name=name)
     m.d.comb += signal.eq(value)
     return signal
+
+
+def delayed(m: Module, value: Value, name: str, when: Value | int = 1) -> Signal:
+    """Return a pipeline register that takes `value` in the cycles of `when`."""
+    register = resetless_register(len(value), name)
+    with m.If(when):
+        m.d.sync += register.eq(value)
+    return register
+
+
+def partial_ors(m: Module, bits: Value, name: str, width: int) -> Signal:
+    """Register the OR of every `width` bits, which is the first of two cycles of a wide OR."""
+    return delayed(m, Cat(bits[low : low + width].any() for low in range(0, len(bits), width)), name)
+
+
+def count_ones(bits: Value) -> Value:
+    return Value.cast(reduction_tree(add, list(bits))[: len(bits).bit_length()])
 
 
 def reduction_tree(combine: Callable[[Any, Any], Any], items: Sequence[Any]) -> Any:

@@ -11,6 +11,7 @@ from gatelearn.chip.plan import LEARN, PREDICT, ChipPlan
 from gatelearn.chip.rtl.engine import (
     Engine,
     clamped,
+    count_ones,
     literals,
     next_state,
     next_weight,
@@ -122,13 +123,16 @@ class ParallelEngine(Engine):
                 type_i.eq(selected & (weight[-1] != positive)),
                 fired.eq(selected & self.fired[clause]),
             ]
+            if budget := plan.design.max_literals:
+                with m.If(type_i & (count_ones(~Cat(state[-1] for state in self.states[clause])) > budget)):
+                    m.d.comb += fired.eq(0)
             with m.If(self.updating & active):
                 for at, state in enumerate(self.states[clause]):
                     draws = source.rare[clause][at], source.reward[clause][at]
                     m.d.sync += state.eq(next_state(plan, state, true[at], type_i, fired, draws))
                 if plan.learns_weights:
                     moves, moved = next_weight(plan, weight, positive)
-                    with m.If(fired & moves):
+                    with m.If(moves & (selected & self.fired[clause] if plan.design.coalesced else fired)):
                         m.d.sync += weight.eq(moved)
 
     def _answer(self, m: Module, totals: list[Signal]) -> None:

@@ -2,7 +2,7 @@
 
 A slice is the `2 * lanes` literals that share a RAM word. Voting needs only the include bits, so a second RAM
 holds those with a whole clause per word, and one clause votes per cycle. `AutomataRam` is the datapath,
-`ClauseSequencer` holds the counters, and `SlicedEngine` is the state machine.
+`ClauseSequencer` holds the counters, and `SlicedEngine` is the state machine, which `convolution` extends.
 """
 
 # mypy: disable-error-code=import-untyped
@@ -18,11 +18,14 @@ from gatelearn.chip.plan import LEARN, PREDICT, ChipPlan
 from gatelearn.chip.rtl.engine import (
     Engine,
     clamped,
+    count_ones,
+    delayed,
     drawn_class,
     is_negative_class,
     literals,
     next_state,
     next_weight,
+    partial_ors,
     resetless_register,
     selection_index,
     wire,
@@ -38,7 +41,8 @@ class AutomataRam(Elaboratable):
     `fetch` reads slice `part` of `clause` into `held`, two cycles later. With `feedback` it is then updated
     and written back. Without, it stays in `held`, where `shift` rotates it for a load or a dump, and `put`
     writes it back. Two cycles after `evaluate`, `holds` is the clause's output, and `empty` says that it
-    includes no literal.
+    includes no literal. One cycle after that or `read_includes`, `includes` has its include bits. With
+    `max_literals`, `over_budget` says whether the last cycle's `next_clause` includes more.
     """
 
     def __init__(self, plan: ChipPlan, features: Signal, source: SlicePrng) -> None:
@@ -50,6 +54,8 @@ class AutomataRam(Elaboratable):
         self.fetch, self.feedback, self.type_i, self.fired = Signal(), Signal(), Signal(), Signal()
         self.shift, self.put, self.busy = Signal(), Signal(), Signal()
         self.evaluate, self.holds, self.empty = Signal(), Signal(), Signal()
+        self.read_includes, self.includes = Signal(), Signal(2 * prng.features, name="included")
+        self.next_clause, self.over_budget = Signal.like(self.clause, name="next_clause"), Signal()
         self.word = Signal(Shape.cast(plan.states))
         self.held = [resetless_register(self.word.shape(), f"held{lane}") for lane in range(self.count)]
 
@@ -66,14 +72,8 @@ class AutomataRam(Elaboratable):
         fetched, updating, writing = Signal(), Signal(), Signal()
         m.d.sync += [fetched.eq(self.fetch), updating.eq(self.fetch & self.feedback), writing.eq(updating)]
 
-        def delayed(value: Value, name: str, when: Value) -> Signal:
-            register = resetless_register(len(value), name)
-            with m.If(when):
-                m.d.sync += register.eq(value)
-            return register
-
         def delayed_twice(value: Value, name: str) -> Signal:
-            return delayed(delayed(value, f"{name}_fetched", self.fetch), f"{name}_held", fetched)
+            return delayed(m, delayed(m, value, f"{name}_fetched", self.fetch), f"{name}_held", fetched)
 
         features = delayed_twice(self.features.word_select(self.part, self.count // 2), "features")
         type_i, fired = (
@@ -81,7 +81,7 @@ class AutomataRam(Elaboratable):
             delayed_twice(self.fired & self.feedback, "fired"),
         )
         draws: list[Value] = [
-            delayed(flags, flags.name, fetched) for flags in (self.source.rare, self.source.reward)
+            delayed(m, flags, flags.name, fetched) for flags in (self.source.rare, self.source.reward)
         ]
         if self.plan.prng.serial:  # in a clause that fired, the true literal drew first
             draws = [Mux(fired & ~features, flags[::-1], flags) for flags in draws]
@@ -110,23 +110,44 @@ class AutomataRam(Elaboratable):
             write.en.eq(writing | self.put),
             include_port.en.eq(write.en & delayed_twice(last, "last")),
         ]
-        m.d.comb += self.busy.eq(updating | writing)
+        counting = self._count_literals(m, paired, write.en, include_port, actions[len(earlier) :])
+        m.d.comb += self.busy.eq(updating | writing | counting)
         with m.If(write.en):
             m.d.sync += earlier.eq(actions[self.count :])
         return m
 
+    def _count_literals(self, m: Module, states: NDArray[Any], writes: Value, port: Any, latest: Value) -> Value | int:
+        """Keep a bit per clause for `over_budget`, by counting each slice as it is written.
+
+        `port` writes a clause's include bits with its last slice, and `latest` has those of each slice.
+        Returns whether a count is under way.
+        """
+        if not (budget := self.plan.design.max_literals):
+            return 0
+        m.submodules.budgets = memory = _memory((states >= 0).sum(axis=1, keepdims=True) > budget, 1)
+        read, write = memory.read_port(), memory.write_port()
+        m.d.comb += [read.addr.eq(self.next_clause), self.over_budget.eq(read.data)]
+        real = 2 ** (states.shape[1] - (self.slices - 1) * self.count) - 1  # of the last slice
+        bits = delayed(m, Mux(port.en, latest & real, latest), "counted", writes)
+        going, ending, total = Signal(2), Signal(2), Signal(range(states.shape[1] + 1), name="literal_count")
+        m.d.sync += [going.eq(Cat(writes, going)), ending.eq(Cat(port.en, ending))]
+        count = wire(m, total + delayed(m, count_ones(bits), "slice_count"), "count")
+        clause = delayed(m, delayed(m, port.addr, "clause_written"), "clause_counted")
+        m.d.comb += [write.addr.eq(clause), write.data.eq(count > budget), write.en.eq(ending[1])]
+        with m.If(going[1]):
+            m.d.sync += total.eq(Mux(ending[1], 0, count))
+        return going.any()
+
     def _evaluate(self, m: Module, includes: Memory) -> None:
         """Add the pipeline that evaluates a whole clause from its include bits."""
         port = includes.read_port()
-        m.d.comb += [port.addr.eq(self.clause), port.en.eq(self.evaluate)]
+        m.d.comb += [port.addr.eq(self.clause), port.en.eq(self.evaluate | self.read_includes)]
+        m.d.comb += self.includes.eq(port.data)
         for name, result, bits in (
             ("failed", self.holds, wire(m, port.data & ~literals(self.features), "failing")),
             ("used", self.empty, port.data),
         ):
-            groups = Cat(bits[low : low + _OR_WIDTH].any() for low in range(0, len(bits), _OR_WIDTH))
-            gathered = resetless_register(len(groups), name)
-            m.d.sync += gathered.eq(groups)
-            m.d.comb += result.eq(~gathered.any())
+            m.d.comb += result.eq(~partial_ors(m, bits, name, _OR_WIDTH).any())
 
 
 def _memory(rows: NDArray[Any], bits: int) -> Memory:
@@ -141,14 +162,17 @@ def _memory(rows: NDArray[Any], bits: int) -> Memory:
 class ClauseSequencer(Engine):
     """The counters that step through each `clause` of each `output`, and the states that load or dump.
 
-    `update` is 0 while the example's own class is updated, and 1 for the negative class.
+    `update` is 0 while the example's own class is updated, and 1 for the negative class. `seen` has the
+    bits that a clause learns from, and `holds` its output, two cycles after the store's `evaluate`.
     """
 
     def __init__(self, plan: ChipPlan) -> None:
         super().__init__(plan)
         prng = plan.prng
         self.source = SerialPrng(plan) if prng.serial else BankPrng(plan)
-        self.store = AutomataRam(plan, self.features, self.source)
+        self.seen = resetless_register(prng.features, "patch") if plan.design.patch else self.features
+        self.store = AutomataRam(plan, self.seen, self.source)
+        self.holds: Value = self.store.holds
         self.output, self.update = (
             resetless_register(len(self.label), "output_now"),
             resetless_register(1, "update"),
@@ -242,11 +266,7 @@ class SlicedEngine(ClauseSequencer):
 
     def elaborate(self, platform: Any) -> Module:
         m, plan, store = Module(), self.plan, self.store
-        m.submodules.source, m.submodules.store = self.source, store
-        bank = self.output * (plan.prng.banks > 1)
-        m.d.comb += [self.next_clause.eq(self.clause), self.source.bank.eq(Mux(self.source.begin, bank, 0))]
-        m.d.comb += store.clause.eq(bank * plan.prng.clauses + self.clause)
-        m.d.sync += self.clause.eq(self.next_clause)
+        self._connect(m)
         self.fired, self.fired_port = self._flags(m, "fired")
         self._weights(m)
         total, summed = self._class_sum(m)
@@ -265,6 +285,26 @@ class SlicedEngine(ClauseSequencer):
             self._transfer_states(m)
             self._transfer_weights_and_prng(m)
         return m
+
+    def _connect(self, m: Module) -> None:
+        """Add the submodules, and what drives them in every state."""
+        prng, store = self.plan.prng, self.store
+        m.submodules.source, m.submodules.store = self.source, store
+        bank = self.output * (prng.banks > 1)
+        m.d.comb += [self.next_clause.eq(self.clause), self.source.bank.eq(Mux(self.source.begin, bank, 0))]
+        m.d.comb += store.clause.eq(bank * prng.clauses + self.clause)
+        m.d.comb += store.next_clause.eq(bank * prng.clauses + self.next_clause)
+        m.d.sync += self.clause.eq(self.next_clause)
+
+    def _begin_vote(self, m: Module) -> None:
+        m.next = "VOTE"
+
+    def _begin_feedback(self, m: Module, fired: Value) -> None:
+        m.next = "FEEDBACK"
+
+    def _draws_in_turn(self) -> Value | int:
+        """Tell whether a clause's turn takes one of the numbers that also draw the negative class."""
+        return 0
 
     def _flags(self, m: Module, name: str) -> tuple[Value, Any]:
         """Add a RAM with a bit per clause and class update. Return the current bit and the write port."""
@@ -301,7 +341,7 @@ class SlicedEngine(ClauseSequencer):
         )
         m.d.sync += [
             going.eq(Cat(store.evaluate, going)),
-            counts.eq(store.holds & (self.learning | ~store.empty)),
+            counts.eq(self.holds & (self.learning | ~store.empty)),
         ]
         m.d.sync += [Cat(weights).eq(Cat(self.weight, *weights)), Cat(clauses).eq(Cat(self.clause, *clauses))]
         flag_port = self.fired_port
@@ -326,7 +366,7 @@ class SlicedEngine(ClauseSequencer):
         m.d.comb += [limit.addr.eq(selection_index(plan, within, self.positive)), self.m_class.eq(answer)]
         with m.State("CLEAR"):
             m.d.sync += total.eq(0)
-            m.next = "VOTE"
+            self._begin_vote(m)
         with m.State("VOTE"):
             m.d.comb += self.store.evaluate.eq(1)
             self._advance_clause(m)
@@ -380,6 +420,7 @@ class SlicedEngine(ClauseSequencer):
         first = self.other < self.label if plan.prng.serial and plan.outputs > 1 else 0
         selected = self._select(m, first) if plan.prng.serial else self.selected
         type_i, half = self.weight[-1] != self.positive, Signal()
+        fired = self.fired & ~(type_i & store.over_budget)
 
         def end_turn() -> None:
             self._advance_clause(m)
@@ -392,9 +433,10 @@ class SlicedEngine(ClauseSequencer):
             m.next = "TURN"
         with m.State("TURN"):
             m.d.comb += [source.turn.eq(1), source.enter.eq(selected & type_i)]
-            m.d.sync += [store.type_i.eq(type_i), store.fired.eq(self.fired)]
+            m.d.comb += source.step.eq(self._draws_in_turn())
+            m.d.sync += [store.type_i.eq(type_i), store.fired.eq(fired)]
             with m.If(selected & (type_i | self.fired)):
-                m.next = "FEEDBACK"
+                self._begin_feedback(m, fired)
             with m.Else():
                 end_turn()
         with m.State("FEEDBACK"):
@@ -413,11 +455,13 @@ class SlicedEngine(ClauseSequencer):
                     if plan.learns_weights:
                         moves, weight = next_weight(plan, self.weight, self.positive)
                         m.d.comb += [
-                            self.set_weight.en.eq(moves & store.fired),
+                            self.set_weight.en.eq(moves & (self.fired if plan.design.coalesced else store.fired)),
                             self.set_weight.data.eq(weight),
                         ]
                     end_turn()
-        with m.State("END"):
+        # A coalesced clause may learn again at once, by the count of its literals after this update.
+        is_counted = ~store.busy if plan.design.coalesced and plan.design.max_literals else 1
+        with m.State("END"), m.If(is_counted):
             m.next = "IDLE"
             with m.If((self.update == first) & (plan.updates > 1)):
                 self._start_update(m, ~self.update)
