@@ -9,17 +9,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from gatelearn.api.model_kinds import ESTIMATORS, KINDS
+from gatelearn.api.signals import read_scored_signal, window_features
 from gatelearn.encoding.booleanizer import Booleanizer
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import stages
-from gatelearn.io import glz
+from gatelearn.io import bundle, glz
 from gatelearn.ir.box import Box
+from gatelearn.ir.explanation import stream_facts
 from gatelearn.runtime.progress import ProgressCallback, no_progress
 from gatelearn.tables.columns import find_column
 from gatelearn.tables.examples import Examples, TableSource, examples_in, read_examples
@@ -48,22 +51,49 @@ def train(
     machine: Mapping[str, Any],
     progress: ProgressCallback = no_progress,
     kind: str = "classic",
+    features: Path | None = None,
 ) -> dict[str, Any]:
-    """Save a Tsetlin machine that has learned from every row of the table, and return a report on it."""
+    """Save a Tsetlin machine that has learned from every row of the table, and return a report on it.
+
+    With `features`, a signal's bundle, the data are recordings, and its window features are the rows.
+    """
     glz.check_replaceable(file)
     if foreign := sorted(machine.keys() - {"n_thresholds", *_MACHINES[kind]().get_params()}):
         option = "-s" if foreign[0] == "s" else f"--{foreign[0].replace('_', '-')}"
         raise InputError(f"a {kind} machine has no {option}; leave it out, or choose another --machine")
     progress("reading")
-    examples = _read_images(source) if "patch" in machine else read_examples(source)
-    dataset, box = examples.dataset, None if "patch" in machine else examples.box
+    box: Box | None
+    if features:
+        (box, rows, facts), layout = _read_windows(source, features), None
+    else:
+        examples = _read_images(source) if "patch" in machine else read_examples(source)
+        dataset, box = examples.dataset, None if "patch" in machine else examples.box
+        rows, facts, layout = Samples(dataset.X, dataset.y), examples.description(), dataset.layout
     if "patch" in machine:
-        machine = {**machine, "patch": _on_image(machine["patch"], len(dataset.layout.features))}
+        machine = {**machine, "patch": _on_image(machine["patch"], rows.X.shape[1])}
     progress("training")
-    model = _fit_tsetlin(box, Samples(dataset.X, dataset.y), seed, kind, **machine)
-    glz.save(model, file, dataset.layout)
+    model = _fit_tsetlin(box, rows, seed, kind, **machine)
+    glz.save(model, file, layout)
     described = describe_model(model) | ({} if kind == "classic" else {"machine": kind})
-    return {"train_rows": len(dataset.y), **examples.description(), "model": described}
+    return {"train_rows": len(rows.y), **facts, "model": described}
+
+
+def _read_windows(source: TableSource, folder: Path) -> tuple[Box, Samples, dict[str, Any]]:
+    """Read recordings as the bundle's were. Return its features of their labelled windows, and some facts."""
+    circuit, layout = glz.read(bundle.open_bundle(folder) / bundle.CIRCUIT)
+    if not (stream := getattr(circuit, "stream", None)) or layout is None:
+        raise InputError(
+            f"expected --features to name a bundle that was built from recordings, and {folder} is none; "
+            "make one with `gatelearn build --window N`"
+        )
+    if layout.task != source.goal.task:
+        raise InputError(f"expected a bundle for the task {source.goal.task}, got one for {layout.task}")
+    labels = circuit.labels if layout.task == "classify" else np.array([""])
+    raw = read_scored_signal(source.paths, layout, labels, source, renames=True)
+    windows = raw.quantised(stream.channels, layout.task == "regress").windows(stream.window, stream.hop)
+    windows.check_any("the training data")
+    facts = {**stream_facts(stream), "notes": list(raw.notes)}
+    return circuit.box, Samples(window_features(stream, windows), windows.y), facts
 
 
 def _read_images(source: TableSource) -> Examples:

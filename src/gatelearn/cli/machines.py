@@ -24,6 +24,10 @@ def train(
     label_from: options.LabelFrom = None,
     inputs: options.Inputs = None,
     bits: options.Bits = None,
+    features: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="A signal's bundle: learn from its window features of the recordings."),
+    ] = None,
     machine: Annotated[
         Literal["classic", "weighted", "coalesced", "fuzzy", "regression"],
         Option(help="The kind of machine."),
@@ -53,6 +57,10 @@ def train(
     """Learn a Tsetlin machine from every row of a table, and save it."""
     if image and not patch:
         raise InputError("--image gives --patch the shape of the images; add --patch, or leave it out")
+    if features and (patch or inputs or bits or ignore or keep):
+        raise InputError(
+            "--features takes the bundle's channels, so leave out --patch, --input, --bits, --ignore and --keep"
+        )
     if patch and (inputs or bits):
         raise InputError(
             "all pixels share their thresholds, so --patch takes --thresholds, not --input or --bits"
@@ -78,7 +86,7 @@ def train(
         if patch is not None:
             shape = None if image is None else _sizes(image, "--image", r"(x\d{1,6})?")
             settings["patch"] = Patch(*_sizes(patch, "--patch"), image=shape)
-        report = api.train(source, output, seed, settings, progress, machine)
+        report = api.train(source, output, seed, settings, progress, machine, features)
     show(report, as_json)
 
 
