@@ -26,9 +26,10 @@ class LiteralDecoder:
     """The map between a fitted machine's literals and conditions on columns.
 
     With a patch, the columns are those of one position: the window's values, then its row and its column.
+    With `whole_rows` they are those of the image, and the literals are the encoder's.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, whole_rows: bool = False) -> None:
         if not hasattr(type(model), "clauses_"):
             raise InputError(
                 f"expected a Tsetlin machine, got {type(model).__name__}; of a pipeline, give its last step"
@@ -36,7 +37,8 @@ class LiteralDecoder:
         check_is_fitted(model)
         self.clauses: ClauseSet = model.clauses_
         self.columns = _columns(model)
-        if patch := self.clauses.patch:
+        self._patch = patch = None if whole_rows else self.clauses.patch
+        if patch:
             self.columns = [*_in_window(self.columns, patch), *_positions(patch)]
         self._owners = {bit: at for at, column in enumerate(self.columns) for bit, *_ in column.tests}
 
@@ -63,7 +65,7 @@ class LiteralDecoder:
             each = ", ".join(self.columns[at].describe(mask) for at, mask in map(self.mask, literals))
             return f"{LF} votes" + f", less one for each that fails: {each}" * bool(each)
         text = " and ".join(self.columns[at].describe(mask) for at, mask in self.masks(literals).items())
-        return "always" if not text else f"somewhere: {text}" if self.clauses.patch else text
+        return "always" if not text else f"somewhere: {text}" if self._patch else text
 
 
 def _columns(model: Any) -> list[ColumnConditions]:
