@@ -1,7 +1,8 @@
 """Export a Tsetlin machine as a chip's bundle, and read what a chip has learned back into a machine.
 
 The bundle is kept only if its Verilog and its C, as written, reproduce the estimator's answers and states on
-a random test script.
+a random test script. For raw inputs it also holds `encoder`'s files and `sensor`'s glue, and the whole is
+simulated too.
 """
 
 import copy
@@ -10,18 +11,24 @@ import zlib
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from gatelearn.chip import image
+from gatelearn.chip import encoder as encoder_files
+from gatelearn.chip import image, sensor
 from gatelearn.chip.codegen import render, write_c, write_datasheet, write_verilog
+from gatelearn.chip.encoder import ChipEncoder
+from gatelearn.chip.imported import with_automata
 from gatelearn.chip.plan import ChipPlan
 from gatelearn.chip.simulation import c_runner, find_simulator, random_script, verilog_runner
 from gatelearn.errors import InputError
+from gatelearn.frontends.window_features import split_pipeline
 from gatelearn.io import bundle, glz
+from gatelearn.ir.circuit import Circuit
 from gatelearn.rng import Source, from_dict, parse
 from gatelearn.runtime.progress import ProgressCallback, no_progress
 from gatelearn.tables.layout import Layout
 from gatelearn.tsetlin.conditions import LiteralDecoder
+from gatelearn.tsetlin.design import check_settings
 from gatelearn.tsetlin.machine import TsetlinMachine
 from gatelearn.version import __version__
 
@@ -31,12 +38,24 @@ _FILES = (MODEL, "chip.v", "chip_tb.v", "script.txt", "image.hex", "chip.c", "ch
 _TEST_EXAMPLES = 32
 
 
+class _Opened(NamedTuple):
+    """A machine, with the inputs that came with it."""
+
+    machine: Any
+    layout: Layout | None = None
+    inputs: Any = None  # the circuit of its bundle or chip, or the `WindowFeatures` of its pipeline
+    is_raw: bool = False  # whether a chip takes those unless it is told otherwise
+
+
 def export_chip(
     model: Any,
     folder: str | PathLike[str],
     *,
     lanes: int | str = 1,
     rng: Source | None = None,
+    raw: Any = None,
+    T: int | None = None,
+    s: float | None = None,
     layout: Layout | None = None,
     announce: ProgressCallback = no_progress,
 ) -> dict[str, Any]:
@@ -46,29 +65,37 @@ def export_chip(
 
     Parameters
     ----------
-    model : a fitted classic, weighted or coalesced Tsetlin classifier.
+    model : a fitted classic, weighted or coalesced Tsetlin classifier, alone or after `WindowFeatures` in a
+        pipeline; or the path of a .glz file, a study, a chip or a bundle that holds one.
     folder : where the bundle goes.
     lanes : the input bits of one clause that are updated per cycle, or "all" for every clause at once.
     rng : a random source to replace the model's own.
+    raw : also write `sensor_chip`, which takes raw inputs. True uses the model's own ports, and a `Box` gives
+        others. `WindowFeatures`, or a signal's circuit or folder, gives the features that the machine
+        learned from. By default it is True for a pipeline, a signal's bundle and a chip that has it.
+    T, s : the settings with which the chip learns, to replace the model's own.
     layout : the columns of the model's table, to be saved with it.
     announce : is called with a line of text at each step.
     """
-    model, folder = _with_source(model, rng), Path(folder)
-    plan = plan_for(model, lanes)
-    bundle.check_writable(folder, _FILES)
+    opened, folder = _opened(model), Path(folder)
+    model = _with_settings(_with_source(opened.machine, rng), T, s)
+    plan, encoder = plan_for(model, lanes), _encoder_for(model, opened, raw)
+    bundle.check_writable(folder, [*_FILES, *(encoder_files.FILES + sensor.FILES if encoder else ())])
     if bundle.listed_files(folder) and not is_chip(folder):
         raise InputError(f"{folder} holds another kind of bundle, which a chip would replace; choose another")
     simulator = find_simulator(plan)
     announce("writing")
     script = random_script(plan, _TEST_EXAMPLES)
     files = write_c(plan) | {
-        MODEL: glz.encode(model, layout),
+        MODEL: glz.encode(model, layout or opened.layout),
         "chip.v": write_verilog(plan),
         "chip_tb.v": render("chip_tb.v", plan),
         "script.txt": bytes(script),
         "image.hex": image.as_text(image.dump_of(plan, plan.automata)),
         "chip.md": write_datasheet(plan, _bit_meanings(model), model.classes_.tolist()),
     }
+    if encoder:
+        files |= sensor.write_sensor(plan, encoder, files["chip.md"])
     with bundle.drafted(folder, files) as draft:
         written = {name: (draft / name).read_bytes() for name in files}
         announce("checking the C")
@@ -83,6 +110,8 @@ def export_chip(
             "examples": script.examples,
             "simulator": simulator,
         }
+        if encoder:
+            checks["raw"] = sensor.check_sensor(plan, encoder, written, simulator, announce)
         return bundle.commit(draft, {"version": __version__, "chip": _description(plan), **checks})
 
 
@@ -90,9 +119,9 @@ def read_chip(model: Any, learned: str | PathLike[str], *, rng: Source | None = 
     """Return a copy of `model` with the state that its chip has learned.
 
     `learned` is a file with the Verilog's dump, or with the bytes of the C's `chip_save`. Give `rng` if it
-    was given to `export_chip`.
+    was given to `export_chip`. `model` is as there, and the chip's own folder needs nothing else.
     """
-    model = _with_source(model, rng)
+    model = _with_source(_opened(model).machine, rng)
     plan, content, sibling = plan_for(model), Path(learned).read_bytes(), Path(learned).with_name(MODEL)
     # A dump from 0.2.0 does not say which chip it came from, but the bundle that it lies in does.
     needs_bundle = sibling.is_file() and not image.has_chip_id(plan, content)
@@ -158,11 +187,61 @@ def machine_file(path: Path) -> Path:
     raise InputError(
         f"expected a Tsetlin machine in {path}, found none; make one with `gatelearn train`, "
         "`gatelearn build --model tsetlin`, or a `gatelearn size-rng` that recommends a source"
+        + f"; for this signal, run `gatelearn train DATA --features {path}`"
+        * ("channels" in bundle.read_report(path))
     )
 
 
 def is_chip(folder: Path) -> bool:
     return "chip" in bundle.read_report(folder)
+
+
+def takes_raw(model: Any, raw: Any) -> bool:
+    """Tell whether `export_chip` with these arguments writes a chip that takes raw inputs."""
+    return _takes_raw(_opened(model), raw)
+
+
+def _takes_raw(opened: _Opened, raw: Any) -> bool:
+    return opened.is_raw if raw is None else raw is not False
+
+
+def saved_encoder(folder: Path) -> ChipEncoder | None:
+    """Return the encoder of a chip's bundle, or None if it takes only bits."""
+    circuit = _circuit_in(folder)
+    return circuit and ChipEncoder(glz.load(folder / MODEL), circuit)
+
+
+def _opened(model: Any) -> _Opened:
+    if signal := split_pipeline(model):
+        return _Opened(signal.model, None, signal.head, True)
+    if not isinstance(model, str | PathLike):
+        return _Opened(model)
+    path = Path(model)
+    machine, layout = glz.read(machine_file(path))
+    circuit = _circuit_in(path)
+    return _Opened(machine, layout, circuit, bool(circuit and (circuit.stream or is_chip(path))))
+
+
+def _circuit_in(folder: Path, required: bool = False) -> Any:
+    """Return the circuit that takes a bundle's or a chip's raw inputs, or None."""
+    for name in bundle.listed_files(folder).keys() & {bundle.CIRCUIT, encoder_files.SAVED}:
+        if isinstance(circuit := glz.load(folder / name), Circuit):
+            return circuit
+    if required:
+        raise InputError(
+            f"expected {folder} to hold a bundle, or a chip that takes raw inputs, found neither"
+        )
+    return None
+
+
+def _encoder_for(machine: Any, opened: _Opened, raw: Any) -> ChipEncoder | None:
+    if not _takes_raw(opened, raw):
+        return None
+    if raw is None or raw is True:
+        raw = opened.inputs or True
+    elif isinstance(raw, str | PathLike):
+        raw = _circuit_in(Path(raw), required=True)
+    return ChipEncoder.of(machine, raw)
 
 
 def _bit_meanings(model: Any) -> list[str]:
@@ -176,7 +255,23 @@ def _with_source(model: Any, rng: Source | None) -> Any:
         raise InputError(
             f"expected a Tsetlin machine, got a {type(model).__name__}; make one with `gatelearn train`"
         )
-    return copy.copy(model) if rng is None else copy.copy(model).set_params(rng=rng)
+    has_only_clauses = model.__sklearn_is_fitted__() and not hasattr(model, "automata_")
+    model = with_automata(model) if has_only_clauses else copy.copy(model)
+    return model if rng is None else model.set_params(rng=rng)
+
+
+def _with_settings(model: Any, T: int | None, s: float | None) -> Any:
+    """Return the machine with the `T` and `s` that were given, as if it had last learned with them."""
+    if (T, s) == (None, None) or not hasattr(model, "automata_"):
+        return model
+    design = model.automata_.design
+    if design.clamp and T not in (None, design.T):
+        raise InputError(f"this machine clamps its sums to T = {design.T}, so another T would change answers")
+    check_settings({"T": T, "s": s, "rng": None, "shuffle": False})
+    design = replace(design, T=int(T or design.T), s=float(s or design.s))
+    model.T, model.s = model.T_, model.s_ = design.T, design.s
+    model.automata_ = replace(model.automata_, design=design)
+    return model
 
 
 def _description(plan: ChipPlan) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from gatelearn.backends import MICROCONTROLLERS
 from gatelearn.cli import options
 from gatelearn.cli.output import print_note, show, show_progress
 from gatelearn.errors import InputError
@@ -17,6 +18,9 @@ _FILE = "A Tsetlin machine: a .glz file, or the folder of a size-rng study, a ch
 _LANES = "Input bits of a clause that learn in a cycle, or all for all clauses at once. Default: 1."
 _RNG = "The random source, such as bank:16, or the folder of a size-rng study. Default: the model's."
 _LEARNED = "What a chip dumped or its C saved. Then the output is the model with it, as a .glz file."
+_RAW = "Also write sensor_chip, which takes raw readings or samples. Default: for a signal's bundle."
+_FEATURES = "The signal's bundle, or chip, whose window features the machine learned from. Implies --raw."
+_ON = "Measure it on up5k, ice40, ecp5 or ecp5-85; with raw inputs also on cortex-m0, cortex-m4, rv32 or avr."
 
 _DESCRIBERS = {"tunheim-2022": describe_reproduction, "lopez-2018": describe_lopez}
 _RUNS = 100
@@ -99,30 +103,34 @@ def chip(
     output: options.Folder,
     lanes: Annotated[str | None, Option(metavar="N", help=_LANES)] = None,
     rng: Annotated[str | None, Option(metavar="SOURCE", help=_RNG)] = None,
-    device: Annotated[
-        str | None, Option("--on", metavar="DEVICE", help="Measure it on up5k, ice40, ecp5 or ecp5-85.")
-    ] = None,
+    raw: Annotated[bool | None, Option("--raw/--no-raw", help=_RAW)] = None,
+    features: Annotated[Path | None, Option(metavar="DIR", help=_FEATURES)] = None,
+    T: Annotated[int | None, Option("-T", help="The T with which it learns. Default: the model's.")] = None,
+    s: Annotated[float | None, Option("-s", help="The s with which it learns. Default: the model's.")] = None,
+    device: Annotated[str | None, Option("--on", metavar="DEVICE", help=_ON)] = None,
     learned: Annotated[Path | None, Option(metavar="FILE", help=_LEARNED)] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write Verilog and C that go on learning exactly as the model does. Exits with 1 if it does not fit."""
-    if learned and (lanes or device):
-        raise InputError("expected --learned without --lanes and --on, as it makes no chip; leave them out")
+    if learned and (lanes or device or features or (raw, T, s) != (None, None, None)):
+        raise InputError("--learned makes no chip, so it takes only --rng and --output; leave the others out")
+    if features and raw is False:
+        raise InputError("expected --features or --no-raw, got both; leave one out")
     with show_progress() as progress:
-        from gatelearn.chip.bundle import export_chip, machine_file, read_chip, source_named
+        from gatelearn.chip.bundle import export_chip, machine_file, read_chip, source_named, takes_raw
         from gatelearn.chip.measure import measure_chip, part_named
         from gatelearn.io import glz
 
-        model, layout = glz.read(machine_file(file))
         source = None if rng is None else source_named(rng)
         if learned:
-            glz.save(read_chip(model, learned, rng=source), output, layout)
+            glz.save(read_chip(file, learned, rng=source), output, glz.read(machine_file(file)).layout)
             record = {"saved": str(output)}
         else:
-            if device:
+            if device and not (device in MICROCONTROLLERS and takes_raw(file, features or raw)):
                 part_named(device)
             width = 1 if lanes is None else int(lanes) if lanes.isdecimal() else lanes
-            record = export_chip(model, output, lanes=width, rng=source, layout=layout, announce=progress)
+            settings = options.given(rng=source, raw=features or raw, T=T, s=s)
+            record = export_chip(file, output, lanes=width, announce=progress, **settings)
             if device:
                 record |= measure_chip(output, device, progress)
     if as_json:
