@@ -163,6 +163,7 @@ def _identity(model: Any, plan: ChipPlan) -> int:
         list(map(str, getattr(model, "feature_names_in_", encoder.box.names if encoder.box else ()))),
         [plan.kind, int(design.T), float(design.s), bool(design.boost), bool(design.clamp)],
         int(plan.automata.seed),
+        *([repr(design.patch), int(design.max_literals or 0)] if design.patch or design.max_literals else []),
     ]
     return zlib.crc32(json.dumps(constants).encode(), image.fingerprint(plan))
 
@@ -280,7 +281,7 @@ def _description(plan: ChipPlan) -> dict[str, Any]:
         "machine": plan.kind,
         "classes": plan.classes,
         "clauses": prng.banks * prng.clauses,
-        "input_bits": prng.features,
+        "input_bits": plan.row_bits,
         "source": repr(prng.source),
         "lanes": plan.lanes,
     }
