@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gatelearn.chip.bundle import MODEL, plan_for
+from gatelearn.chip import sensor
+from gatelearn.chip.bundle import MODEL, plan_for, saved_encoder
 from gatelearn.chip.codegen import SOURCE, as_rtlil, render, require_amaranth
 from gatelearn.chip.plan import ChipPlan
 from gatelearn.chip.simulation import measure_activity
@@ -71,21 +72,35 @@ PARTS = {
 }
 
 
-def measure_chip(folder: Path, device: str, progress: ProgressCallback = no_progress) -> dict[str, Any]:
-    """Measure the bundle's own files on `device`, and add the figures to its report under `devices`."""
-    part = part_named(device)
-    find_router(part.family)
-    if changed := sorted({MODEL, "chip.v", "chip_tb.v", bundle.REPORT} - bundle.untouched_files(folder)):
+def measure_chip(
+    folder: Path, device: str, progress: ProgressCallback = no_progress, cc: str | None = None
+) -> dict[str, Any]:
+    """Measure the bundle's own files on `device`, and add the figures to its report under `devices`.
+
+    A chip that takes raw inputs is measured with its encoder, on a microcontroller too.
+    """
+    needed = {MODEL, "chip.v", "chip_tb.v", bundle.REPORT}
+    needed |= {*sensor.MEASURED_FILES} if "raw" in bundle.read_report(folder) else set()
+    if changed := sorted(needed - bundle.untouched_files(folder)):
         raise InputError(
             f"{folder / changed[0]} is missing or was changed since its checks; make the chip again"
         )
     bundle.check_amendable(folder)
     plan = plan_for(glz.load(folder / MODEL), bundle.read_report(folder)["chip"]["lanes"])
-    files = {name: (folder / name).read_bytes() for name in ("chip.v", "chip_tb.v")}
+    files, encoder = {name: (folder / name).read_bytes() for name in needed}, saved_encoder(folder)
+    if encoder and device in sensor.MICROCONTROLLERS:
+        progress(f"running the C on {device}")
+        figures = sensor.measure_made_up(plan, encoder, files, device, cc)
+        bundle.amend_report(folder, "devices", {device: figures})
+        return {"device": device, **figures}
+    part = part_named(device)
+    find_router(part.family)
     progress("counting cycles and toggles")
     activity = measure_activity(plan, files)
     progress(f"mapping chip.v for {part.family}")
-    cells, source, netlist = map_chip(plan, files["chip.v"], part)
+    whole = {"top": sensor.TOP, "ports": sensor.sensor_ports(plan, encoder.circuit)} if encoder else {}
+    verilog = sensor.whole_verilog(files) if encoder else files["chip.v"]
+    cells, source, netlist = map_chip(plan, verilog, part, **whole)
     share = {"area_share": round(part.area(source) / part.area(cells), 3)}
     figures = {
         "part": part.name,
@@ -129,9 +144,11 @@ def part_named(device: str) -> ChipFpga:
     return PARTS[device]
 
 
-def map_chip(plan: ChipPlan, verilog: bytes, part: ChipFpga) -> tuple[CellCounts, CellCounts, bytes]:
+def map_chip(
+    plan: ChipPlan, verilog: bytes, part: ChipFpga, **whole: Any
+) -> tuple[CellCounts, CellCounts, bytes]:
     """Synthesise the chip between registers, and return its cells, its PRNG's cells and the JSON netlist."""
-    files = {"chip.v": verilog, "bench.v": render("bench.v", plan)}
+    files = {"chip.v": verilog, "bench.v": render("bench.v", plan, **{"top": "chip", **whole})}
     netlist = map_hierarchy(part.family, files, "bench", [SOURCE])
     modules = json.loads(netlist)["modules"]
     return _count(modules, "bench"), _count(modules, SOURCE), netlist
