@@ -127,7 +127,8 @@ def map_hierarchy(family: str, files: Mapping[str, bytes], top: str, kept: Seque
         f"hierarchy -check -top {top}; proc",
         f"setattr -mod -set keep_hierarchy 1 {' '.join(kept)}",
         f"opt_expr; opt_clean; opt_reduce -fine; wreduce; techmap {' '.join(f'{n}/t:$le' for n in kept)}",
-        f"{_CARRY_CHAIN_COMMANDS[family]} -top {top} -run :check",
+        # Multipliers go to LUTs, which are counted.
+        f"{_CARRY_CHAIN_COMMANDS[family]}{' -nodsp' * (family == 'ecp5')} -top {top} -run :check",
         "blackbox =A:whitebox; write_json mapped.json",
     ]
     return written_by_yosys("; ".join(steps), files, "mapped.json", f"map the chip for {family}")
