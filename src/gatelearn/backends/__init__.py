@@ -15,7 +15,7 @@ MICROCONTROLLERS = ("cortex-m0", "cortex-m4", "rv32", "avr")
 FPGA_NAMES = ("ice40", "up5k", "ecp5", "ecp5-5g", "cyclonev", "xilinx7")
 _OPTIONS_OF = {
     "c": ("constant_time", "batch", "arduino", "cc"),
-    "hdl": ("pipeline", "beat_bits", "vhdl", "clock", "bus", "fold"),
+    "hdl": ("pipeline", "beat_bits", "vhdl", "rtl", "clock", "bus", "fold"),
 }
 
 
@@ -38,6 +38,9 @@ class Style:
     clock: float | None = None  # the frequency in MHz that the stream must meet on that FPGA
     stages: int | None = None  # between the registered ports of that stream; `export` finds the fewest
     bus: Literal["axis", "axi-lite"] | None = None  # the wrapper round the stream
+    rtl: Literal["words", "mixed", "gates"] | None = (
+        None  # the RTL's form; by default, the one that costs least
+    )
     fold: bool = False  # the model stays in block RAM, and an answer takes several cycles
 
     def __post_init__(self) -> None:
@@ -60,6 +63,8 @@ class Style:
             raise InputError(f"expected the bus axis or axi-lite, got {self.bus!r}")
         if self.clock is not None and not (isinstance(self.clock, int | float) and 1 <= self.clock <= 1000):
             raise InputError(f"expected a clock from 1 to 1,000 MHz, got {self.clock!r}")
+        if self.rtl not in (None, "words", "mixed", "gates"):
+            raise InputError(f"expected rtl to be words, mixed or gates, got {self.rtl!r}")
         if self.only not in (None, *_OPTIONS_OF):
             raise InputError(f'expected only to be "c" or "hdl", got {self.only!r}')
         for side, options in _OPTIONS_OF.items():

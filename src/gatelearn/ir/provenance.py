@@ -45,6 +45,8 @@ class Provenance:
     lut_inputs: int | None = None  # size is counted in LUTs of so many inputs, and not in gates
     only: str | None = None  # "c" or "hdl": the one side that it was made for, and that `export` writes
 
+    rtl: dict[str, Any] | None = None  # the fields of its `RtlForm`, and the `fpga` that it was chosen for
+
     # What `verify` needs, to write the same C again.
     c_form: dict[str, str] | None = None  # the `form` that measured best for a `device` and an `optimize`
     about: dict[str, str] | None = None  # the lines of the C's heading, by their titles
