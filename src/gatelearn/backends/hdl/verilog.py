@@ -1,7 +1,7 @@
 """Write the hardware files of a bundle: Verilog-2005, VHDL on request, their testbenches, and AIGER.
 
 The combinational module is the circuit's AIG with its input clamps. The stream module is the same logic,
-pipelined, and for a signal the whole way from samples to answers, which `signal` writes. The
+pipelined, and for a signal the whole way from samples to answers, which `stream` writes. The
 testbenches check themselves on a few test vectors of each class. The AIGER file holds the core alone.
 `file_names` and `write` are this back end's entries in `registry`.
 """
@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.backends import Style
-from gatelearn.backends.hdl import signal
-from gatelearn.backends.hdl.pipelining import Pipeline, is_streamed
+from gatelearn.backends.hdl import stream
 from gatelearn.backends.hdl.syntax import (
     VERILOG,
     VHDL,
@@ -29,7 +28,6 @@ from gatelearn.ir.circuit import Circuit
 
 _VECTORS_PER_CLASS = 16
 _MAX_VECTORS = 512
-_MAX_BEATS = 4096  # in a stream's testbench, unless that is under two rows
 
 PLAIN = Style()
 
@@ -37,9 +35,9 @@ PLAIN = Style()
 def file_names(style: Style) -> list[str]:
     """List the files that `write` returns. Refuse a name that a module cannot have."""
     check_name(style)
-    forms = ["", "_tb", *(["_stream", "_stream_tb"] if is_streamed(style) else [])]
     suffixes = [".v", ".vhd"] if style.vhdl else [".v"]
-    return [*(style.name + form + suffix for suffix in suffixes for form in forms), f"{style.name}.aig"]
+    names = [style.name + form + suffix for suffix in suffixes for form in ("", "_tb")]
+    return [*names, *stream.file_names(style), f"{style.name}.aig"]
 
 
 def write(circuit: Circuit, style: Style, vectors: Points) -> dict[str, bytes]:
@@ -54,17 +52,11 @@ def write(circuit: Circuit, style: Style, vectors: Points) -> dict[str, bytes]:
         files[style.name + ending] = render_with_ports(f"model{ending}", circuit, style, **values).encode()
 
     rows = _packed_vectors(circuit, *_choose_vectors(circuit, vectors))
-    stream = Pipeline.of(circuit, style) if is_streamed(style) and not circuit.stream else None
-    if circuit.stream:
-        files[f"{style.name}_stream.v"] = signal.write_module(circuit, style).encode()
-        files[f"{style.name}_stream_tb.v"] = signal.write_testbench(circuit, style).encode()
+    files |= stream.write(circuit, style, rows)
     if style.vhdl:
         add(".vhd", logic=as_expressions(circuit.module, VHDL, "inputs"))
-    for suffix, dialect in [(".v", VERILOG), (".vhd", VHDL)][: 1 + style.vhdl]:
+    for suffix in [".v", ".vhd"][: 1 + style.vhdl]:
         add(f"_tb{suffix}", vectors=rows)
-        if stream:
-            add(f"_stream{suffix}", stream=stream, stages=stream.expressions(dialect))
-            add(f"_stream_tb{suffix}", stream=stream, vectors=rows[: max(2, _MAX_BEATS // stream.beats)])
     return files
 
 
