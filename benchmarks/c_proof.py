@@ -1,9 +1,8 @@
 """The verdict of the proof of the C and its time, for bundles, and for the models of the C benchmark.
 
-    python benchmarks/c_proof.py bundles BUNDLE...
-    python benchmarks/c_proof.py models TABLES    the files that c_peers_cases.py names
-
-`mutations.py` tries the proof on changed files.
+python benchmarks/c_proof.py bundles BUNDLE...
+python benchmarks/c_proof.py models TABLES        the files that c_peers_cases.py names
+python benchmarks/c_proof.py export TABLES OUT    a bundle of each kind of model, for `mutations.py`
 """
 
 import sys
@@ -19,6 +18,13 @@ from gatelearn.backends.c.source import write_header, write_source
 from gatelearn.ir.circuit import Circuit
 from gatelearn.verification.bundle import open_circuit
 from gatelearn.verification.c_proof.proof import prove_c
+
+MUTATED = {"tree": "wine", "forest": "cancer", "boosted": "occupancy", "linear": "wine", "network": "wine"}
+
+
+def compiled(tables: Path, table: str, kind: str) -> Circuit:
+    case = make_case(tables, table, kind)
+    return gl.compile(case.model, case.box, data=case.learnt, only="c", n_jobs=1)
 
 
 def report(title: str, circuit: Circuit, style: Style) -> None:
@@ -37,9 +43,10 @@ if __name__ == "__main__":
     if job == "bundles":
         for path in paths:
             report(Path(path).name, *open_circuit(Path(path)))
+    for kind, table in MUTATED.items() if job == "export" else ():
+        gl.export(compiled(Path(paths[0]), table, kind), Path(paths[1]) / f"{kind}_{table}")
     for table, kind in product(TABLES, MODELS) if job == "models" else ():
         if kind != "svc":
-            case = make_case(Path(paths[0]), table, kind)
-            circuit = gl.compile(case.model, case.box, data=case.learnt, only="c", n_jobs=1)
+            circuit = compiled(Path(paths[0]), table, kind)
             for optimize in "size", "speed":
                 report(f"{kind} on {table}, for {optimize}", circuit, Style(optimize=optimize, only="c"))

@@ -1,6 +1,7 @@
 """The proof of the C: it passes what is right, and finds faults that only one input or one platform shows."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,15 +15,16 @@ from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
 from gatelearn.backends import Style
-from gatelearn.backends.c.source import write_header, write_source
+from gatelearn.backends.c.source import all_sources, source_text, write_header, write_source
 from gatelearn.ir.circuit import word_level_circuit
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.verification.c import with_proof
 from gatelearn.verification.c_proof.arithmetic import EXACT, Arithmetic
+from gatelearn.verification.c_proof.boundary_search import Simulation, find_difference
 from gatelearn.verification.c_proof.proof import prove_c
 from gatelearn.verification.c_proof.solver import Solver
-from gatelearn.verification.c_proof.terms import GaveUp, Kind, Terms, bounds
+from gatelearn.verification.c_proof.terms import GaveUp, Kind, TermTable, bounds, cone
 from gatelearn.verification.verdict import Finding, Verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -55,7 +57,7 @@ STEP = st.tuples(
 
 @given(st.lists(STEP, min_size=6, max_size=14))
 def test_every_term_has_its_value_and_lies_in_its_range(steps):
-    terms = Terms(np.inf)
+    terms = TermTable(np.inf)
     arithmetic = Arithmetic(terms, Solver(terms))
     points = [{"x": x, "y": y} for x, y in itertools.product(range(-6, 7), range(4))]
     made = [(terms.variable("x", -6, 6), [at["x"] for at in points])]
@@ -88,6 +90,9 @@ def test_every_term_has_its_value_and_lies_in_its_range(steps):
         made.append((value, expected))
     for value, expected in made:  # ranges narrow as later terms are made
         assert bounds(value)[0] <= min(expected) <= max(expected) <= bounds(value)[1]
+    atoms = sorted(cone(value for value, _ in made), key=lambda atom: atom.number)
+    simulation = Simulation(atoms, np.array([made[0][1], made[1][1]]))
+    assert [simulation.of(value).tolist() for value, _ in made] == [expected for _, expected in made]
 
 
 def by_hand(body, before=""):
@@ -159,6 +164,10 @@ def test_a_fault_comes_with_its_input(body, words, at):
         (f"char c = -1; return {RIGHT} + c + 1;", ""),
         (f"int32_t s = 0; return {RIGHT} + *(int16_t *)&s;", ""),
         (f"const int *p; {{ int z = 0; p = &z; }} return {RIGHT} + *p;", ""),
+        (f"int n = 2; int a[n]; a[0] = 0; return {RIGHT} + a[0];", ""),
+        (f"int a[] = {{0, 0}}; return {RIGHT} + a[1];", ""),
+        (f"int z = 0; int *p[2] = {{&z, &z}}; return {RIGHT} + *p[x->in_a > 0];", ""),
+        (f"return {RIGHT} + zero(0, 1);", "static int zero(int a, ...) { return a; }"),
         (f"if (x->in_a == 777) while (1) {{}} return {RIGHT};", ""),
     ],
 )
@@ -188,6 +197,104 @@ def test_compiled_models_are_proved(model, rows):
     assert prove_c(
         circuit, *(write(circuit, C_ONLY).encode() for write in (write_source, write_header)), C_ONLY
     )
+
+
+def proved(circuit, source):
+    return prove_c(circuit, source.encode(), write_header(circuit, C_ONLY).encode(), C_ONLY)
+
+
+def test_early_exits_are_proved_with_whole_trees_as_cut_points(rows, monkeypatch):
+    forest = RandomForestClassifier(6, max_depth=4, random_state=0).fit(*rows)
+    circuit, questions = gl.compile(forest, data=rows[0], only="c"), Solver._questions
+    source = write_source(circuit, Style(optimize="speed"))
+    assert "The rest may be unable" in source
+    monkeypatch.setattr(Solver, "_questions", lambda *given: itertools.islice(questions(*given), 1))
+    assert proved(circuit, source).equivalent
+    assert not proved(circuit, re.sub(r"(if \(votes\[\w+\] >= )(\d+)\d\)", r"\1\2)", source)).passed
+
+
+@pytest.fixture(scope="module")
+def masked():
+    """Rules that are written as masks, and their C."""
+    generator, builder = np.random.default_rng(0), GraphBuilder(box := gl.Box([(-999, 999)] * 3))
+
+    def rule():
+        bits = [builder.at_least(builder.input(at), 100 * int(generator.integers(-4, 5))) for at in range(3)]
+        return builder.all_of([bit if generator.random() < 0.5 else builder.invert(bit) for bit in bits])
+
+    graph = builder.finish(builder.sum([(int(generator.integers(1, 9)), rule()) for _ in range(60)]))
+    circuit = word_level_circuit(box, Scale.of(graph), graph)
+    sources = (source_text(circuit, each) for each in all_sources(circuit, C_ONLY))
+    return circuit, next(source for source in sources if "rule_masks" in source)
+
+
+def test_rules_written_as_masks_are_proved(masked):
+    assert proved(*masked).equivalent
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("hashed >> 27", "hashed >> 28"),
+        ("held &= READ", "held &= 0xfffffffeu & READ"),
+        ("word = 0u", "word = 1u"),
+    ],
+)
+def test_a_fault_in_masks_is_found(masked, old, new):
+    circuit, source = masked
+    assert old in source and proved(circuit, source.replace(old, new, 1)).finding is Finding.COUNTEREXAMPLE
+
+
+@pytest.mark.parametrize("step", ["s += (int32_t)(w & 2u);", "s += (int32_t)(*p & 2u);"])
+def test_a_loop_that_reads_other_bits_of_its_word_is_no_bit_scan(step):
+    """With each bit alone it would add 2, and with both it adds 4."""
+    pointer = "const uint32_t *p = &w;" * ("*p" in step)
+    body = f"uint32_t w = 3u; {pointer} int32_t s = -2; while (w != 0u) {{ {step} w &= w - 1u; }} return {RIGHT} + s;"
+    assert by_hand(body).finding is Finding.COUNTEREXAMPLE
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words", "index"),
+    [
+        ('"caf\\303\\251"', '"caf\\303\\252"', "gives another label", 1),
+        ("READ_CHAR(label[length])", "label[length]", "from RAM, where it is not, where int has 16 bits", 0),
+        ("text[MODEL_LABEL_BYTES]) {", "text[MODEL_LABEL_BYTES - 1]) {", "out of the bounds of the text", 1),
+    ],
+)
+def test_labels_are_proved(old, new, words, index):
+    builder = GraphBuilder(box := gl.Box([(0, 9)]))
+    graph = builder.finish(builder.at_least(builder.input(0), 5))
+    source = write_source(circuit := word_level_circuit(box, np.array(["tea", "café"]), graph), C_ONLY)
+    assert proved(circuit, source).equivalent
+    verdict = proved(circuit, source.replace(old, new))
+    assert words in verdict.method and verdict.counterexample == {"class_index": index}
+
+
+@pytest.mark.parametrize("scale", [1, 2**40], ids=["int64", "wider"])
+@pytest.mark.parametrize("changed", [0, 1, 2])
+def test_the_search_finds_a_bias_that_is_off_by_one(changed, scale):
+    """About one point in a million beside the boundary shows it."""
+    terms, generator = TermTable(np.inf), np.random.default_rng(changed)
+    names, weights = "abcdefgh", generator.integers(-(2**21), 2**21, (3, 8)).tolist()
+    inputs = [terms.variable(name, -2000, 2000) for name in names]
+
+    def answer(biases):
+        a, b, c = (
+            terms.sum(zip(row, inputs, strict=True), bias) for row, bias in zip(weights, biases, strict=True)
+        )
+        leads = terms.at_least(terms.subtract(c, terms.greater(a, b)), 1)
+        return terms.product(terms.select(leads, 2, terms.at_least(terms.subtract(b, a), 1)), scale**2)
+
+    first, second = answer([int(at == changed) for at in range(3)]), answer([0] * 3)
+    at = find_difference(first, second, {})
+    scores = np.array(weights) @ [at[name] for name in names]
+    assert scores.argmax() != (scores + np.eye(3, dtype=int)[changed]).argmax()
+
+
+def test_an_error_in_the_proof_is_not_hidden(monkeypatch):
+    monkeypatch.setattr(TermTable, "sum", None)
+    with pytest.raises(TypeError):
+        by_hand(f"return {RIGHT};")
 
 
 def test_a_count_of_many_bits_is_proved():

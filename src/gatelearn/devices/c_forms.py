@@ -9,7 +9,7 @@ from dataclasses import replace
 from math import inf
 
 from gatelearn.backends import Style
-from gatelearn.backends.c.source import Source, all_sources, recorded_form, source_text, write_header
+from gatelearn.backends.c.source import CSource, all_sources, recorded_form, source_text, write_header
 from gatelearn.backends.c.writer import Cost
 from gatelearn.devices.firmware import measure_c
 from gatelearn.devices.harness import DoesNotFit
@@ -49,7 +49,7 @@ def fit_c(
     costs = {own.form: _measured(circuit, own, quick)}
     first, mean = costs[own.form] if costs[own.form][1] < inf else (own.cost, own.cost.instructions)
 
-    def expected(source: Source, error: float = 1) -> tuple[float, float]:
+    def expected(source: CSource, error: float = 1) -> tuple[float, float]:
         """Rank a form by how its estimate differs from that of the one that was measured first."""
         flash, ram, steps = (guess - base for guess, base in zip(source.cost, own.cost, strict=True))
         share = 1 / circuit.stream.hop if circuit.stream else first.instructions / own.cost.instructions
@@ -74,7 +74,7 @@ def with_measured_form(circuit: Circuit, style: Style) -> Circuit:
     return fit_c(circuit, style, device)[0] if can_measure(device, style.cc) else circuit
 
 
-def _measured(circuit: Circuit, source: Source, quick: bool) -> tuple[Cost, float]:
+def _measured(circuit: Circuit, source: CSource, quick: bool) -> tuple[Cost, float]:
     """Return the cost that limits hold for, and the mean instructions, by which forms are compared."""
     style = source.unit.style
     texts = {".c": source_text(circuit, source), ".h": write_header(circuit, style)}

@@ -50,7 +50,7 @@ _MIN_FIELDS_SET_AT_ONCE = 8
 _CALL = Cost(flash=8, ram=24, instructions=4)
 
 
-class Source(NamedTuple):
+class CSource(NamedTuple):
     """The public functions of a C file, as their statements by name, and all that they need."""
 
     unit: TranslationUnit
@@ -92,7 +92,7 @@ def estimate(
     ).cost
 
 
-def chosen_source(circuit: Circuit, style: Style) -> Source:
+def chosen_source(circuit: Circuit, style: Style) -> CSource:
     """Write the form that the circuit records for this style, or else the best by estimate."""
     if (record := recorded_form(circuit, style)) and (
         found := source_in_form(circuit, replace(style, device=record["device"]), record.get("form"))
@@ -140,16 +140,16 @@ def recorded_form(circuit: Circuit, style: Style) -> dict[str, str] | None:
     return record if is_for_device and record.get("optimize") == style.optimize else None
 
 
-def all_sources(circuit: Circuit, style: Style) -> list[Source]:
+def all_sources(circuit: Circuit, style: Style) -> list[CSource]:
     """Write the circuit in each form that differs from those before it, starting with the style's own."""
-    sources: dict[str, Source] = {}
+    sources: dict[str, CSource] = {}
     for form in dict.fromkeys([DEFAULT_FORMS[style.optimize], *FORMS]):
         source = _from_graph(circuit, style, form, circuit.graph)
         sources.setdefault(repr((source.unit.definitions, source.bodies)), source)
     return [*sources.values(), *_lookups(circuit, style, next(iter(sources.values())).cost)]
 
 
-def source_text(circuit: Circuit, source: Source) -> str:
+def source_text(circuit: Circuit, source: CSource) -> str:
     """Add the functions whose cost no form is chosen by, and write the file. A source can be written once."""
     unit, bodies = source.unit, dict(source.bodies)
     values = context(circuit, unit.style)
@@ -171,7 +171,7 @@ def source_text(circuit: Circuit, source: Source) -> str:
     return render("model.c", heading=heading, prelude=unit.text(), bodies=texts, streamed=streamed, **values)
 
 
-def source_in_form(circuit: Circuit, style: Style, form: str | None) -> Source | None:
+def source_in_form(circuit: Circuit, style: Style, form: str | None) -> CSource | None:
     """Write the circuit in one form, or return None if it has no such form."""
     if form in FORMS:
         return _from_graph(circuit, style, form, circuit.graph)
@@ -179,7 +179,7 @@ def source_in_form(circuit: Circuit, style: Style, form: str | None) -> Source |
     return next((source for source in _lookups(circuit, style, own.cost) if source.form == form), None)
 
 
-def _lookups(circuit: Circuit, style: Style, own: Cost) -> Iterator[Source]:
+def _lookups(circuit: Circuit, style: Style, own: Cost) -> Iterator[CSource]:
     """Yield the tables of answers that may beat code of the cost `own`."""
     box, for_speed = circuit.box, style.optimize == "speed"
     if style.constant_time or vector_size(circuit.labels) or has_layers(circuit.graph):
@@ -192,7 +192,7 @@ def _lookups(circuit: Circuit, style: Style, own: Cost) -> Iterator[Source]:
         yield _from_graph(circuit, style, "balanced" if for_speed else "small", tiles)._replace(form=TILES)
 
 
-def _from_graph(circuit: Circuit, style: Style, form: str, graph: Graph) -> Source:
+def _from_graph(circuit: Circuit, style: Style, form: str, graph: Graph) -> CSource:
     """Write `predict` from a graph of the circuit's answer, and any `scores` from the circuit's own."""
     unit, scores, inputs = TranslationUnit(style, form), circuit.scores, _inputs(circuit)
     ctype, bodies = answer_type(circuit.labels), {}
@@ -204,7 +204,7 @@ def _from_graph(circuit: Circuit, style: Style, form: str, graph: Graph) -> Sour
         bodies["predict"] = bit_sliced.constant_time_answer(unit, circuit, inputs, ctype)
         if scores:
             bodies["scores"] = bit_sliced.constant_time_scores(unit, circuit, inputs, _score_type(circuit))
-        return Source(unit, form, bodies, unit.cost.plus(_CALL))
+        return CSource(unit, form, bodies, unit.cost.plus(_CALL))
 
     body = _body(unit, circuit, graph, class_macros(circuit.labels, style.name))
     if scores:
@@ -225,7 +225,7 @@ def _from_graph(circuit: Circuit, style: Style, form: str, graph: Graph) -> Sour
         bodies["predict"] = array_lines(body, graph[-1].args, Array.local("outputs", ctype, *graph[-1][-2:]))
     else:
         bodies["predict"] = answer_lines(body, ctype)
-    return Source(unit, form, bodies, unit.cost.plus(_CALL))
+    return CSource(unit, form, bodies, unit.cost.plus(_CALL))
 
 
 def _inputs(circuit: Circuit) -> list[Variable]:

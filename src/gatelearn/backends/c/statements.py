@@ -19,7 +19,7 @@ from gatelearn.backends.c.expressions import (
 )
 from gatelearn.backends.c.writer import Cost, Names, TranslationUnit, commented
 
-Term = tuple[int, Value]  # a weight, and what it multiplies
+WeightedValue = tuple[int, Value]  # a weight, and what it multiplies
 
 MAX_INLINE_LENGTH = 160
 
@@ -64,7 +64,7 @@ class Statements:
         """Write a value to be assigned or returned as `ctype`."""
         return (value if value.can_cast(ctype) else self.named(value)).converted(ctype)
 
-    def add_up(self, stem: str, offset: int, terms: Sequence[Term]) -> Value:
+    def add_up(self, stem: str, offset: int, terms: Sequence[WeightedValue]) -> Value:
         """Return a weighted sum, after adding a statement for each term if there are many."""
         centred = [(weight, value.within(0, value.high - value.low)) for weight, value in terms]
         centre = offset + sum(weight * value.low for weight, value in terms)
@@ -108,7 +108,7 @@ class Statements:
             else value._replace(text=f"{abs(weight)} * {value.operand}", composite=True)
         )
 
-    def _in_narrow_parts(self, terms: Sequence[Term]) -> list[Term]:
+    def _in_narrow_parts(self, terms: Sequence[WeightedValue]) -> list[WeightedValue]:
         """Add up as many terms as possible in 32 bits, since small processors have no wider product."""
         wide = [term for term in terms if abs(term[0]).bit_count() > 1 and sum_bits(0, [term]) > 32]
         places = _NARROW_BITS - max(
@@ -124,7 +124,7 @@ class Statements:
                 *(term for term in terms if term[0]),
                 *([(2**places, self._part("upper", highs))] if highs else []),
             ]
-        kept, parts, room = [], [list[Term]()], 2**31 - 1
+        kept, parts, room = [], [list[WeightedValue]()], 2**31 - 1
         for weight, value in terms:
             size = abs(weight) * max(-value.low, value.high, 1)
             if size >= 2**31 or abs(weight) == 1:
@@ -136,13 +136,13 @@ class Statements:
             room -= size
         return [*kept, *((1, self._part("part", part)) for part in parts if part)]
 
-    def _part(self, stem: str, terms: Sequence[Term]) -> Value:
+    def _part(self, stem: str, terms: Sequence[WeightedValue]) -> Value:
         ends = [sorted((weight * value.low, weight * value.high)) for weight, value in terms]
         total = self.add_up(stem, 0, terms).within(*map(sum, zip(*ends, strict=True)))
         return self.declare(stem, total) if total.composite else total
 
 
-def sum_bits(offset: int, terms: Sequence[Term]) -> int:
+def sum_bits(offset: int, terms: Sequence[WeightedValue]) -> int:
     """Return 16, 32, 64 or more: the signed bits that hold each product and each partial sum."""
     low = high = offset
     largest = abs(offset)
@@ -159,7 +159,7 @@ def type_of_bits(bits: int) -> str:
     return arithmetic_type(0, 2 ** (bits - 1) - 1)
 
 
-def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[Term]) -> Cost:
+def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[WeightedValue]) -> Cost:
     """Estimate a weighted sum as straight code."""
     size, steps, products = 0.0, 0.0, 0
     for weight, _ in [*terms, *[(offset, None)] * bool(offset)]:

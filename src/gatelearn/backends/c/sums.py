@@ -33,7 +33,7 @@ from gatelearn.backends.c.expressions import (
     storage_type,
     unsigned_type,
 )
-from gatelearn.backends.c.statements import Term, product_cost, sum_bits, sum_cost, type_of_bits
+from gatelearn.backends.c.statements import WeightedValue, product_cost, sum_bits, sum_cost, type_of_bits
 from gatelearn.backends.c.tables import PackedTable, index
 from gatelearn.backends.c.writer import Array, Cost, Names, Option, commented
 from gatelearn.backends.text import in_comment
@@ -125,7 +125,7 @@ def _ranged(graph: Graph, node: int, places: int = 0) -> Value:
     return Value("", "", graph[node].low >> places, graph[node].high >> places)
 
 
-def _terms(graph: Graph, unit: Scaling) -> tuple[int, list[Term]]:
+def _terms(graph: Graph, unit: Scaling) -> tuple[int, list[WeightedValue]]:
     bias, *weights = graph[unit.base].values
     return bias + unit.offset, [
         (weight, _ranged(graph, arg)) for weight, arg in zip(weights, graph[unit.base].args, strict=True)
@@ -133,7 +133,7 @@ def _terms(graph: Graph, unit: Scaling) -> tuple[int, list[Term]]:
 
 
 def _accumulator(
-    layer: Layer, rows: Sequence[tuple[int, Sequence[Term]]], gathering: Gathering
+    layer: Layer, rows: Sequence[tuple[int, Sequence[WeightedValue]]], gathering: Gathering
 ) -> str | None:
     """Return the type for the loop's sums, which holds any operand too, or None if there is none."""
     ends = [

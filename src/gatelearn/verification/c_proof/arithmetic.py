@@ -6,7 +6,7 @@ rounds down, which the written file asserts when it is compiled.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gatelearn.verification.c_proof.reading import BOOL, Scalar
 from gatelearn.verification.c_proof.solver import Solver
-from gatelearn.verification.c_proof.terms import MAX_TABLE, GaveUp, Term, Terms, Value, bounds
+from gatelearn.verification.c_proof.terms import MAX_TABLE, GaveUp, Term, TermTable, Value, bounds
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _MAX_BITWISE = 8  # bits of two symbolic operands
@@ -63,13 +63,20 @@ class Tabulated:
     values: NDArray[Any]  # of Python's integers
 
 
-Number = Value | Tabulated
+@dataclass(frozen=True, eq=False)
+class BitVector:
+    """A number that is held as its bits, from the lowest. ANDing masks from tables gives one."""
+
+    bits: Sequence[Value]
+
+
+Number = Value | Tabulated | BitVector
 
 
 class Arithmetic:
     """`path` holds the conditions under which the present code runs, and `path_reads` counts their uses."""
 
-    def __init__(self, terms: Terms, solver: Solver) -> None:
+    def __init__(self, terms: TermTable, solver: Solver) -> None:
         self.terms, self._solver = terms, solver
         self.path: list[Value] = []
         self.path_reads = 0
@@ -88,7 +95,26 @@ class Arithmetic:
             return self.terms.table(
                 number.key, number.values[low - number.first : high - number.first + 1].tolist(), low
             )
+        if isinstance(number, BitVector):
+            return self.terms.sum((2**place, bit) for place, bit in enumerate(number.bits))
         return number
+
+    def bits(self, number: Number, count: int) -> list[Value]:
+        """Return the lowest bits of a number."""
+        terms = self.terms
+        if isinstance(number, BitVector):
+            return [*number.bits, *[0] * count][:count]
+        if isinstance(number, Tabulated) and (key := terms.as_steps(number.key)) is not None:
+            return [self._bit_of_entry(number, key, place) for place in range(count)]
+        return [terms.remainder(terms.quotient(self.plain(number), 2**place), 2) for place in range(count)]
+
+    def _bit_of_entry(self, table: Tabulated, key: Value, place: int) -> Value:
+        """A bit that is set in one run of entries is the AND of two comparisons, as it is in a rule."""
+        terms, column = self.terms, table.values >> place & 1
+        edges = (table.first + np.flatnonzero(np.diff([0, *column, 0]))).tolist()
+        if len(edges) != 2:
+            return self.plain(Tabulated(table.key, table.first, column))
+        return terms.all_of([terms.at_least(key, edges[0]), terms.invert(terms.at_least(key, edges[1]))])
 
     def tabulated(self, number: Number) -> Number:
         """Return a term of few values as a table of them, and anything else as it is."""
@@ -101,6 +127,8 @@ class Arithmetic:
         return Tabulated(base, low, np.array(range(low, high + 1), object) * factor + number.offset)
 
     def ends(self, number: Number) -> tuple[int, int]:
+        if isinstance(number, BitVector):
+            return 0, 2 ** len(number.bits) - 1
         return (number.values.min(), number.values.max()) if isinstance(number, Tabulated) else bounds(number)
 
     def _outside(self, number: Number, low: int, high: int) -> dict[str, int] | None:
@@ -171,11 +199,18 @@ class Arithmetic:
         tables = [each for each in (first, second) if isinstance(each, Tabulated)]
         is_alike = tables and (tables[0].key, tables[0].first) == (tables[-1].key, tables[-1].first)
         is_alike = is_alike and len(tables[0].values) == len(tables[-1].values)
-        if is_alike and not (isinstance(first, Term) or isinstance(second, Term)):
+        if is_alike and all(isinstance(each, int | Tabulated) for each in (first, second)):
             a, b = (each.values if isinstance(each, Tabulated) else each for each in (first, second))
             self.terms.spend(len(tables[0].values) // 16)
             b = np.clip(b, 0, 63).astype(object) if sign in ("<<", ">>") and not isinstance(b, int) else b
             return Tabulated(tables[0].key, tables[0].first, EXACT[sign](a, b).astype(object))
+        if sign == "&" and not (isinstance(first, Term) or isinstance(second, Term)):
+            lows, highs = zip(self.ends(first), self.ends(second), strict=True)
+            if min(lows) >= 0 and max(highs) > 1:
+                pairs = zip(
+                    *(self.bits(each, min(highs).bit_length()) for each in (first, second)), strict=True
+                )
+                return BitVector(list(map(self.terms.all_of, pairs)))
         return self._symbolic(sign, self.plain(first), self.plain(second))
 
     def _symbolic(self, sign: str, a: Value, b: Value) -> Value:

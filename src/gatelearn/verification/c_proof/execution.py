@@ -3,7 +3,7 @@
 A branch on a symbolic condition runs both sides, and their states are merged afterwards. The exception is a
 walk through a table, such as that of a decision tree: while the variables that steer a `while` loop differ,
 the sides stay apart, so that positions stay known, and they merge when those variables go out of scope.
-Loops are unrolled until their condition is known to fail.
+Loops are unrolled until their condition is known to fail. One over the set bits of a word is a branch for each.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -14,9 +14,11 @@ from typing import Any
 from pycparser import c_ast
 
 from gatelearn.verification.c_proof.arithmetic import Arithmetic
-from gatelearn.verification.c_proof.expressions import Expression, Expressions, place_of, unknown, walk
-from gatelearn.verification.c_proof.memory import State, Variable
+from gatelearn.verification.c_proof.expressions import Expression, ExpressionCompiler, place_of, unknown
+from gatelearn.verification.c_proof.loops import bit_scans, key_variables, steering_variables, walk
+from gatelearn.verification.c_proof.memory import CObject, State
 from gatelearn.verification.c_proof.reading import (
+    CHAR,
     IN_FLASH,
     VOID,
     ArrayOf,
@@ -25,6 +27,7 @@ from gatelearn.verification.c_proof.reading import (
     PointerTo,
     Scalar,
     Struct,
+    string_bytes,
 )
 from gatelearn.verification.c_proof.terms import GaveUp, Value
 
@@ -51,10 +54,11 @@ _Statement = Callable[[State], _Outcome | None]  # None means that it went on, a
 
 @dataclass(frozen=True)
 class _Function:
-    parameters: list[Variable]
+    parameters: list[CObject]
+    declared: list[CType]  # the parameters' types, with arrays not yet turned into pointers
     result: CType
     body: _Statement
-    variables: list[Variable]
+    variables: list[CObject]
 
 
 class Program:
@@ -62,14 +66,15 @@ class Program:
 
     def __init__(self, declarations: Sequence[Any], platform: Platform, arithmetic: Arithmetic) -> None:
         self._arithmetic, self._terms = arithmetic, arithmetic.terms
-        self._expressions = Expressions(arithmetic, platform, self._call_expression)
+        self._expressions = ExpressionCompiler(arithmetic, platform, self._call_expression)
         self.types, self.memory = self._expressions.types, self._expressions.memory
         self.stand_ins: dict[str, Callable[[State, list[Any]], Any]] = {}
         self._definitions: dict[str, Any] = {}
         self._functions: dict[str, _Function | None] = {}
-        self._steering: set[Variable] = set()
+        self._steering: set[CObject] = set()
         self._steering_names: set[str] = set()
-        self._declared: list[Variable] = []
+        self._bit_scans: set[Any] = set()
+        self._declared: list[CObject] = []
         self._result: CType = VOID
         for before, node in zip([None, *declarations], declarations, strict=False):
             self._add_global(node, before)
@@ -79,6 +84,9 @@ class Program:
 
     def parameter_types(self, name: str) -> list[CType]:
         return [each.ctype for each in self._function(name).parameters]
+
+    def declared_types(self, name: str) -> list[CType]:
+        return self._function(name).declared
 
     def call(self, name: str, state: State, arguments: Sequence[Any]) -> Any:
         """Run a function, and return its value. The state gets what it wrote through pointers."""
@@ -106,18 +114,30 @@ class Program:
                     names[each.name] = value = (
                         self._expressions.constant(each.value) if each.value else value + 1
                     )
-            case c_ast.Decl(init=c_ast.InitList() | c_ast.Constant(type="int")) if "const" in node.quals:
+            case c_ast.Decl(init=c_ast.InitList() | c_ast.Constant(type="int" | "string")) if (
+                "const" in node.quals
+            ):
                 in_flash = node.name == IN_FLASH
                 self._add_table(before if in_flash else node, node.init, in_flash)
 
     def _add_table(self, node: Any, initialiser: Any, in_flash: bool) -> None:
-        """Add a constant of integers. Code that uses any other global is not proved."""
+        """Add a constant of integers, a string, or strings. Code that uses any other global is not proved."""
         element = ctype = self.types.of(node)
+        names = self._expressions.names
+        match ctype, initialiser:
+            case ArrayOf(length=0), c_ast.Constant(type="string") if ctype == ArrayOf(CHAR, 0):
+                text = *string_bytes(initialiser.value), 0
+                names[node.name] = CObject(node.name, ArrayOf(CHAR, len(text)), text, in_flash)
+            case ArrayOf(PointerTo(target), length), c_ast.InitList(exprs=listed) if target == CHAR:
+                strings = [names.get(each.name) if isinstance(each, c_ast.ID) else None for each in listed]
+                pointers = tuple(each.address for each in strings if isinstance(each, CObject))
+                if len(pointers) == len(listed) == length and "const" in getattr(node.type.type, "quals", ()):
+                    names[node.name] = CObject(node.name, ctype, pointers, in_flash)
         while isinstance(element, ArrayOf):
             element = element.element
         if isinstance(element, Scalar) and not element.floating:
             entries = tuple(self._entries(initialiser, ctype, element))
-            self._expressions.names[node.name] = Variable(node.name, ctype, entries, in_flash)
+            names[node.name] = CObject(node.name, ctype, entries, in_flash)
 
     def _entries(self, node: Any, ctype: CType, element: Scalar) -> Iterable[int]:
         if isinstance(ctype, ArrayOf) != isinstance(node, c_ast.InitList):
@@ -143,15 +163,17 @@ class Program:
         outer = expressions.names, expressions.keys, self._steering_names, self._declared, self._result
         expressions.names = type(expressions.names)({}, expressions.names.maps[-1])
         nodes = walk(definition.body)
-        expressions.keys, self._steering_names = _keys(nodes), _steering(nodes)
+        self._bit_scans |= bit_scans(nodes)
+        expressions.keys, self._steering_names = key_variables(nodes), steering_variables(nodes)
         self._declared, self._result = [], self.types.of(declarator.type)
-        parameters = []
-        for node in filter(lambda each: each.name, declarator.args.params if declarator.args else ()):
-            ctype = self.types.of(node)
-            parameters.append(
-                self._declare(node.name, PointerTo(ctype.element) if isinstance(ctype, ArrayOf) else ctype)
-            )
-        function = _Function(parameters, self._result, self._statement(definition.body), self._declared)
+        listed = declarator.args.params if declarator.args else ()
+        types = {each.name: self.types.of(each) for each in listed if getattr(each, "name", None)}
+        parameters = [
+            self._declare(name, PointerTo(ctype.element) if isinstance(ctype, ArrayOf) else ctype)
+            for name, ctype in types.items()
+        ]
+        body = self._statement(definition.body)
+        function = _Function(parameters, list(types.values()), self._result, body, self._declared)
         expressions.names, expressions.keys, self._steering_names, self._declared, self._result = outer
         return function
 
@@ -174,8 +196,8 @@ class Program:
 
         return Expression(function.result, evaluate)
 
-    def _declare(self, name: str, ctype: CType) -> Variable:
-        self._expressions.names[name] = variable = Variable(name, ctype)
+    def _declare(self, name: str, ctype: CType) -> CObject:
+        self._expressions.names[name] = variable = CObject(name, ctype)
         self._declared.append(variable)
         if name in self._steering_names and isinstance(ctype, Scalar):
             self._steering.add(variable)
@@ -199,6 +221,8 @@ class Program:
                 return self._branch(
                     self._expressions.condition(node.cond), *map(self._statement, (node.iftrue, node.iffalse))
                 )
+            case c_ast.While() if node in self._bit_scans:
+                return self._for_each_bit(node.cond.left, self._statement(node.stmt))
             case c_ast.While():
                 return self._loop(node.cond, self._statement(node.stmt))
             case c_ast.DoWhile():
@@ -240,7 +264,8 @@ class Program:
             return declare
         if variable.is_scalar:
             return self._assignment(name, "", node.init, node)
-        if not (isinstance(ctype, ArrayOf) and isinstance(node.init, c_ast.InitList)):
+        is_list = isinstance(node.init, c_ast.InitList)
+        if not (isinstance(ctype, ArrayOf) and is_list and len(node.init.exprs) <= ctype.length):
             raise unknown(node)
         values = [*node.init.exprs, *[c_ast.Constant("int", "0")] * (ctype.length - len(node.init.exprs))]
         elements = (
@@ -310,6 +335,26 @@ class Program:
             return _settled(
                 self._fork(bit, lambda: _on_copy(if_one, state), lambda: _on_copy(if_zero, state)), state
             )
+
+        return run
+
+    def _for_each_bit(self, node: Any, body: _Statement) -> _Statement:
+        """Run the body of a loop that `bit_scans` has recognised."""
+        ctype, variable = (place := self._expressions.place(node)).ctype, place.variable
+        if not (
+            variable and isinstance(ctype, Scalar) and not ctype.signed and ctype.bits >= self.types.int.bits
+        ):
+            raise unknown(node)
+        word = self._expressions.scalar(node).evaluate
+
+        def if_set(place: int, bit: Value) -> _Statement:
+            alone = self._sequence([_setter(variable, lambda _: 1 << place), body])
+            return self._branch(lambda _: bit, alone, lambda _: None)
+
+        def run(state: State) -> _Outcome | None:
+            bits = self._arithmetic.bits(word(state), ctype.bits)
+            state[variable] = 0
+            return self._sequence([if_set(place, bit) for place, bit in enumerate(bits)])(state)
 
         return run
 
@@ -402,7 +447,7 @@ class Program:
         return joined(outcome)
 
 
-def _setter(variable: Variable, value: Callable[[State], Any]) -> _Statement:
+def _setter(variable: CObject, value: Callable[[State], Any]) -> _Statement:
     def assign(state: State) -> None:
         state[variable] = value(state)
 
@@ -426,52 +471,3 @@ def _replace(state: State, new: State) -> None:
     if new is not state:
         state.clear()
         state.update(new)
-
-
-def _names(nodes: Iterable[Any]) -> set[str]:
-    return {
-        each.name for node in nodes if node is not None for each in walk(node) if isinstance(each, c_ast.ID)
-    }
-
-
-def _definitions(nodes: Iterable[Any]) -> list[tuple[str, Any]]:
-    """List each scalar that is given a value among these nodes, with the expression."""
-    found = []
-    for node in nodes:
-        match node:
-            case (
-                c_ast.Decl(name=name, init=source)
-                | c_ast.Assignment(lvalue=c_ast.ID(name=name), rvalue=source)
-            ):
-                found.append((name, source))
-            case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--", expr=c_ast.ID(name=name)):
-                found.append((name, None))
-    return found
-
-
-def _with_sources(names: set[str], nodes: Sequence[Any]) -> set[str]:
-    """Add the variables that those named are worked out from."""
-    sources = [(name, _names([source])) for name, source in _definitions(nodes)] if names else []
-    while more := set().union(*(own for name, own in sources if name in names)) - names:
-        names = names | more
-    return names
-
-
-def _steering(nodes: Sequence[Any]) -> set[str]:
-    """Return the variables that decide when a `while` loop ends, and the positions that such a loop moves."""
-    loops = [node for node in nodes if isinstance(node, c_ast.While | c_ast.DoWhile)]
-    if not loops:
-        return set()
-    moved = {name for loop in loops for name, _ in _definitions(walk(loop.stmt))}
-    positions = _with_sources(
-        _names(node.subscript for node in nodes if isinstance(node, c_ast.ArrayRef)), nodes
-    )
-    return _with_sources(_names(loop.cond for loop in loops), nodes) | (moved & positions)
-
-
-def _keys(nodes: Sequence[Any]) -> set[str]:
-    """Return the variables that a subscript divides or shifts, as for an entry of a packed table."""
-    subscripts = (each for node in nodes if isinstance(node, c_ast.ArrayRef) for each in walk(node.subscript))
-    return _names(
-        each.left for each in subscripts if isinstance(each, c_ast.BinaryOp) and each.op in ("/", ">>")
-    )

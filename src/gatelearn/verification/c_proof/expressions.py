@@ -6,13 +6,17 @@ statements, which `execution` handles.
 
 from collections import ChainMap
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pycparser import c_ast
 
-from gatelearn.verification.c_proof.arithmetic import COMPARISONS, EXACT, Arithmetic
-from gatelearn.verification.c_proof.memory import Memory, Pointer, State, Variable
+from gatelearn.verification.c_proof.arithmetic import COMPARISONS, EXACT, Arithmetic, Fault
+from gatelearn.verification.c_proof.loops import walk
+from gatelearn.verification.c_proof.memory import CObject, Memory, Pointer, State
 from gatelearn.verification.c_proof.reading import (
+    BYTE,
+    CHAR,
     READ_FLASH,
     VOID,
     ArrayOf,
@@ -33,7 +37,7 @@ class Expression(NamedTuple):
 
     ctype: CType
     evaluate: Callable[[State], Any]
-    variable: Variable | None = None
+    variable: CObject | None = None
 
 
 def place_of(node: Any) -> str:
@@ -44,7 +48,7 @@ def unknown(node: Any) -> GaveUp:
     return GaveUp(f"{place_of(node)} has C that the proof does not know")
 
 
-class Expressions:
+class ExpressionCompiler:
     """`names` holds the variables and enumerators in scope. `call` makes the closure of a function call."""
 
     def __init__(
@@ -52,13 +56,14 @@ class Expressions:
     ) -> None:
         self.arithmetic, self.memory, self._call = arithmetic, Memory(arithmetic), call
         self.types = Types(platform, self.constant)
-        self.names = ChainMap[str, Variable | int]()
+        self.names = ChainMap[str, CObject | int]()
         self.keys: set[str] = set()  # names of variables from which a packed table's position is worked out
 
     def constant(self, node: Any) -> int:
-        if not isinstance(value := self.scalar(node).evaluate({}), int):
-            raise unknown(node)
-        return value
+        with suppress(Fault):  # such as a read of a variable, for the length of an array
+            if isinstance(value := self.scalar(node).evaluate({}), int):
+                return value
+        raise unknown(node)
 
     def scalar(self, node: Any) -> Expression:
         found = self.value(node)
@@ -85,6 +90,10 @@ class Expressions:
                 return self.converted(self.value(node.expr), self.types.of(node.to_type), node)
             case c_ast.BinaryOp(op="&&" | "||"):
                 return self._logical(node)
+            case c_ast.BinaryOp(op="==" | "!=", right=c_ast.Constant(value=r"'\0'")):
+                if (left := self.value(node.left)).ctype != CHAR:
+                    raise unknown(node)
+                return self.binary(node.op, left._replace(ctype=BYTE), Expression(BYTE, lambda _: 0), node)
             case c_ast.BinaryOp():
                 return self.binary(node.op, self.scalar(node.left), self.scalar(node.right), node)
             case c_ast.TernaryOp():
@@ -97,7 +106,7 @@ class Expressions:
         """Return an lvalue."""
         where, memory, apply = place_of(node), self.memory, self.arithmetic.apply
         if isinstance(node, c_ast.ID):
-            if not isinstance(variable := self.names.get(node.name), Variable):
+            if not isinstance(variable := self.names.get(node.name), CObject):
                 raise unknown(node)
             address, is_plain = variable.address, variable.is_scalar and variable.constants is None
             return Expression(variable.ctype, lambda _: address, variable if is_plain else None)
@@ -154,7 +163,8 @@ class Expressions:
 
     def converted(self, operand: Expression, ctype: CType, node: Any) -> Expression:
         source, evaluate = operand.ctype, operand.evaluate
-        if ctype in (source, VOID) or (isinstance(ctype, PointerTo) and isinstance(source, PointerTo)):
+        are_pointers = isinstance(ctype, PointerTo) and isinstance(source, PointerTo)
+        if ctype in (source, VOID) or are_pointers or (source, ctype) == (BYTE, CHAR):
             return Expression(ctype, evaluate)
         if (
             not (isinstance(ctype, Scalar) and isinstance(source, Scalar))
@@ -261,15 +271,9 @@ class Expressions:
         return Expression(ctype, evaluate)
 
     def _from_flash(self, node: Any) -> Expression:
-        size, address = node.args.exprs
-        ctype, where = Scalar(8 * self.constant(size), False), place_of(node)
+        if len(node.args.exprs if node.args else ()) != 2:
+            raise unknown(node)
+        size, address, where = self.constant(node.args.exprs[0]), node.args.exprs[1], place_of(node)
+        ctype = Scalar(8 * size, False) if size else PointerTo(VOID)
         pointer, load = self._target(address).evaluate, self.memory.load
         return Expression(ctype, lambda state: load(state, pointer(state), ctype, where, from_flash=True))
-
-
-def walk(node: Any) -> list[Any]:
-    """List a node of the syntax tree and all under it."""
-    found = [node]
-    for each in found:
-        found += [child for _, child in each.children()]
-    return found

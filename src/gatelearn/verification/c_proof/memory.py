@@ -19,7 +19,7 @@ _MAX_CHOICES = 4096  # elements that a symbolic index may pick among, outside a 
 _PARTLY_SET = object()  # written on one side of a branch only
 
 
-class Variable:
+class CObject:
     """A declared object. A constant table has its `constants`, and no place in a state."""
 
     def __init__(
@@ -45,13 +45,19 @@ class Variable:
 class Pointer(NamedTuple):
     """An address `offset` bytes into the part of a variable that has `extent` bytes from `start`."""
 
-    variable: Variable
+    variable: CObject
     start: Number
     extent: int
     offset: Number
 
 
-State = dict[Variable, Any]
+State = dict[CObject, Any]
+
+
+def _contents(state: State, variable: CObject, where: str) -> Any:
+    if variable not in state:
+        raise GaveUp(f"{where} uses {variable} outside its lifetime")
+    return state[variable]
 
 
 class Memory:
@@ -80,6 +86,8 @@ class Memory:
         address = self._address(pointer, ctype.size, where)
         if isinstance(address, int):
             return self._load_at(state, variable, address, ctype, where)
+        if isinstance(ctype, PointerTo):
+            raise GaveUp("a pointer depends on the input")
         if variable.constants is not None and isinstance(own := arithmetic.tabulated(address), Tabulated):
             arithmetic.terms.spend(len(own.values))
             inside = np.clip(own.values, 0, variable.ctype.size - ctype.size).tolist()
@@ -102,6 +110,8 @@ class Memory:
         if isinstance(address, int):
             self._store_at(state, variable, address, ctype, value, where)
             return
+        if isinstance(ctype, PointerTo):
+            raise GaveUp("a pointer depends on the input")
         for at in self._choices(address, variable, ctype):
             old = arithmetic.plain(self._load_at(state, variable, at, ctype, where, is_sure=False))
             is_here = arithmetic.terms.is_zero(arithmetic.terms.add(address, -at))
@@ -114,7 +124,7 @@ class Memory:
                 where,
             )
 
-    def _choices(self, address: Value, variable: Variable, ctype: Scalar | PointerTo) -> range:
+    def _choices(self, address: Value, variable: CObject, ctype: Scalar | PointerTo) -> range:
         """Return the addresses within the variable that a term may be."""
         if isinstance(address, int):
             return range(address, address + 1)
@@ -126,7 +136,7 @@ class Memory:
         return found
 
     def _cell(
-        self, variable: Variable, address: int, ctype: Scalar | PointerTo, where: str
+        self, variable: CObject, address: int, ctype: Scalar | PointerTo, where: str
     ) -> tuple[int, int, Any]:
         """Return which scalar holds the address, how many bytes into it that lies, and its type."""
         offsets, types = variable.layout
@@ -140,13 +150,14 @@ class Memory:
         return index, inside, own
 
     def _load_at(
-        self, state: State, variable: Variable, address: int, ctype: Any, where: str, is_sure: bool = True
+        self, state: State, variable: CObject, address: int, ctype: Any, where: str, is_sure: bool = True
     ) -> Any:
         index, inside, own = self._cell(variable, address, ctype, where)
         if variable.constants is not None:
             value = variable.constants[index]
         else:
-            value = state[variable] if variable.is_scalar else state[variable][index]
+            held = _contents(state, variable, where)
+            value = held if variable.is_scalar else held[index]
         if value is None or value is _PARTLY_SET:
             return self.unset(value if is_sure else _PARTLY_SET, variable, where)
         if own == ctype or not isinstance(own, Scalar):
@@ -154,7 +165,7 @@ class Memory:
         return self._arithmetic.reinterpreted(self._arithmetic.apply(">>", value, 8 * inside), ctype)
 
     def _store_at(
-        self, state: State, variable: Variable, address: int, ctype: Any, value: Any, where: str
+        self, state: State, variable: CObject, address: int, ctype: Any, value: Any, where: str
     ) -> None:
         index, inside, own = self._cell(variable, address, ctype, where)
         if own != ctype and isinstance(own, Scalar):
@@ -167,10 +178,10 @@ class Memory:
                 if isinstance(value, Term):
                     value = self._arithmetic.terms.narrowed(value, *unsigned.ends)
             value = self._arithmetic.reinterpreted(value, own)
-        held = state[variable]
+        held = _contents(state, variable, where)
         state[variable] = value if variable.is_scalar else (*held[:index], value, *held[index + 1 :])
 
-    def unset(self, value: Any, variable: Variable, where: str) -> int:
+    def unset(self, value: Any, variable: CObject, where: str) -> int:
         """Deal with a read of what was not written. It returns only in code that no input reaches."""
         if value is _PARTLY_SET:
             raise GaveUp(f"{where} may read {variable} before it is set")

@@ -17,13 +17,14 @@ from gatelearn.ir.box import Box, Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.graph import Graph
 from gatelearn.ir.layers import expanded, multiplications
-from gatelearn.ir.outputs import vector_size
+from gatelearn.ir.outputs import Scale, vector_size
 from gatelearn.ir.stream import Register, Stream, smoothing_graph, smoothing_registers
-from gatelearn.verification.c_proof.arithmetic import Arithmetic, Fault
+from gatelearn.verification.c_proof.arithmetic import Arithmetic, Fault, Number
 from gatelearn.verification.c_proof.execution import Program
-from gatelearn.verification.c_proof.memory import Pointer, State, Variable
+from gatelearn.verification.c_proof.memory import CObject, Pointer, State
 from gatelearn.verification.c_proof.reading import (
     AVR,
+    CHAR,
     ILP32,
     LP64,
     ArrayOf,
@@ -35,7 +36,7 @@ from gatelearn.verification.c_proof.reading import (
 )
 from gatelearn.verification.c_proof.solver import Solver
 from gatelearn.verification.c_proof.specification import known_ranges, node_values, outputs_of, point_of
-from gatelearn.verification.c_proof.terms import GaveUp, Terms, Value
+from gatelearn.verification.c_proof.terms import GaveUp, TermTable, Value
 from gatelearn.verification.test_vectors import generate_test_vectors
 from gatelearn.verification.verdict import Finding, Verdict
 
@@ -43,6 +44,7 @@ _MAX_WORK = 12_000_000  # about twenty seconds
 _WORK_IF_ENUMERATED = 1_000_000  # the run on every point then stands, so little is lost
 _MAX_BYTES, _MAX_MULTIPLICATIONS = 1_500_000, 50_000
 _LONG = re.compile(rb"\blong\b|\bsizeof\b|\b(0x[\da-f]+|\d+)u?lu?\b|\b\d{10}\b", re.IGNORECASE)
+_CLASS = "class_index"  # names the input of a fault in a label
 _COMMENT = re.compile(rb"/\*.*?\*/", re.DOTALL)
 
 _Units = Mapping[Platform, Sequence[Any]]
@@ -70,10 +72,8 @@ def prove_c(
     except RecursionError:
         return Verdict(Finding.UNDECIDED, "its branches or loops run too deep")
     except Fault as fault:
-        unread = {} if circuit.stream else dict.fromkeys(circuit.box.names, 0)
+        unread = {} if circuit.stream or _CLASS in fault.at else dict.fromkeys(circuit.box.names, 0)
         return Verdict(Finding.COUNTEREXAMPLE, f"in {style.name}.c, {fault}", None, unread | fault.at)
-    except (LookupError, AttributeError, TypeError, ValueError) as error:  # such as a dangling pointer's
-        return Verdict(Finding.UNDECIDED, f"the proof cannot follow it ({error!r})")
     what = "its reset, its step and its classifier" if circuit.stream else "every value of every field"
     return Verdict(Finding.EQUIVALENT, f"read back, and proved for {what}, with int of 16 or 32 bits")
 
@@ -101,7 +101,7 @@ class _Proof:
 
     def __init__(self, circuit: Circuit, name: str, units: _Units, max_work: float) -> None:
         self._circuit, self._name, self._units = circuit, name, units
-        self._terms = Terms(max_work)
+        self._terms = TermTable(max_work)
         self._solver = Solver(self._terms)
         self._arithmetic = Arithmetic(self._terms, self._solver)
 
@@ -125,11 +125,14 @@ class _Proof:
                 for job, wanted in expected.items():
                     self._check_row(program, job, fields, wanted)
                 if program.defines(f"{self._name}_predict_at") and circuit.scores:
-                    kind = program.parameter_types(f"{self._name}_predict_at")[1]
-                    assert isinstance(kind, Scalar)
+                    kind = [None, *program.parameter_types(f"{self._name}_predict_at")][-1]
+                    if not isinstance(kind, Scalar):
+                        raise GaveUp(f"{self._name}_predict_at has other parameters")
                     bound = self._terms.variable(f"threshold, as {kind}", *kind.ends)
                     reaches = self._terms.at_least(self._terms.subtract(expected["scores"][0], bound), 0)
                     self._check_row(program, "predict_at", fields, [reaches], bound)
+                if program.defines(f"{self._name}_label") and not isinstance(circuit.labels, Scale):
+                    self._check_labels(program, circuit.labels.tolist())
         return self._terms.max_work - self._terms.work
 
     def _test_vectors(self) -> dict[str, Points]:
@@ -170,12 +173,12 @@ class _Proof:
 
     def _object(
         self, program: Program, function: str, at: int, values: Sequence[Value] | None = None
-    ) -> tuple[Variable, Any]:
+    ) -> tuple[CObject, Any]:
         """Make what a function's pointer parameter points to, holding these values."""
         types = program.parameter_types(function)
         if at >= len(types) or not isinstance(pointer := types[at], PointerTo):
             raise GaveUp(f"{function} has other parameters")
-        variable = Variable(("the input", "the sample")[min(at, 1)], pointer.target)
+        variable = CObject(("the input", "the sample")[min(at, 1)], pointer.target)
         kinds = variable.layout[1]
         if values is not None and not (
             len(values) == len(kinds)
@@ -194,7 +197,7 @@ class _Proof:
         row, held = self._object(program, function, 0, fields)
         state, types = {row: held}, program.parameter_types(function)
         if len(types) == 2 and isinstance(types[1], PointerTo):
-            outputs = Variable("the outputs", ArrayOf(types[1].target, len(wanted)))
+            outputs = CObject("the outputs", ArrayOf(types[1].target, len(wanted)))
             state[outputs] = (None,) * len(wanted)
             program.call(function, state, [row.address, outputs.address])
             given = state[outputs]
@@ -202,12 +205,30 @@ class _Proof:
             given = [program.call(function, state, [row.address, *more])]
         else:
             raise GaveUp(f"{function} has other parameters")
-        self._compare(program, state[row], held, f"{function} changes its input")
-        self._compare(program, given, wanted, f"{function} gives another answer than the circuit")
+        self._compare(state[row], held, f"{function} changes its input")
+        self._compare(given, wanted, f"{function} gives another answer than the circuit")
 
-    def _compare(self, program: Program, given: Sequence[Any], wanted: Sequence[Value], fault: str) -> None:
-        if len(given) != len(wanted) or not all(map(program.memory.is_set, given)):
-            raise GaveUp("an output may be left unset")
+    def _check_labels(self, program: Program, labels: Sequence[Any]) -> None:
+        """Prove that each class's label is copied whole, into a buffer of the declared length."""
+        match program.declared_types(function := f"{self._name}_label"):
+            case [Scalar(ends=(_, most)), ArrayOf(element) as ctype] if (
+                element == CHAR and len(labels) <= most + 1
+            ):
+                text = CObject("the text", ctype)
+            case _:
+                raise GaveUp(f"{function} has other parameters")
+        for index, label in enumerate(labels):
+            state, wanted = {text: (None,) * ctype.length}, (*str(label).encode().partition(b"\0")[0], 0)
+            try:
+                returned = program.call(function, state, [index, text.address])
+            except Fault as fault:
+                raise Fault(str(fault), {_CLASS: index}) from None
+            if returned != text.address or state[text][: len(wanted)] != wanted:
+                raise Fault(f"{function} gives another label", {_CLASS: index})
+
+    def _compare(self, given: Sequence[Any], wanted: Sequence[Value], fault: str) -> None:
+        if len(given) != len(wanted) or not all(isinstance(own, Number) for own in given):
+            raise GaveUp("an output may be left unset, or is no number")
         for own, expected in zip(given, wanted, strict=True):
             if (at := self._solver.difference(self._arithmetic.plain(own), expected)) is not None:
                 raise Fault(fault, at)
@@ -291,9 +312,9 @@ class _Proof:
         for register, value in zip(registers, outputs, strict=True):
             held[register] = self._terms.narrowed(value, register.low, register.high)
 
-    def _state(self, program: Program, function: str) -> tuple[Variable, list[Any], dict[Any, int]]:
+    def _state(self, program: Program, function: str) -> tuple[CObject, list[Any], dict[Any, int]]:
         """Return the state with anything in it, and the index there of each register and of each member."""
-        variable = Variable("the state", self._object(program, function, 0)[0].ctype)
+        variable = CObject("the state", self._object(program, function, 0)[0].ctype)
         (offsets, kinds), ctype = variable.layout, variable.ctype
         fields = state_of(self._circuit).fields
         results = ["features"] if vector_size(self._circuit.labels) else ["features", "answer"]
@@ -305,6 +326,8 @@ class _Proof:
         places |= {
             each: places[field.name] + at for field in fields for at, each in enumerate(field.registers)
         }
+        if max(places.values()) >= len(kinds):
+            raise GaveUp("the state has other fields")
         held = [
             self._terms.variable(f"what was in field {at}, as {kind}", *kind.ends)
             if isinstance(kind, Scalar)
@@ -318,7 +341,7 @@ class _Proof:
         program.call(function, state := {variable: tuple(held)}, [variable.address])
         registers = [each for each in places if isinstance(each, Register)]
         given = [state[variable][places[each]] for each in registers]
-        self._compare(program, given, [each.reset for each in registers], f"{function} sets another state")
+        self._compare(given, [each.reset for each in registers], f"{function} sets another state")
 
     def _check_step(
         self,
@@ -332,8 +355,10 @@ class _Proof:
         function = f"{self._name}_{'push' if sample else 'finish'}"
         variable, held, places = self._state(program, function)
         for register, value in old.items():
-            low, high = variable.layout[1][places[register]].ends  # type: ignore[union-attr]
-            if not low <= register.low <= register.high <= high:
+            kind = variable.layout[1][places[register]]
+            if not (
+                isinstance(kind, Scalar) and kind.ends[0] <= register.low <= register.high <= kind.ends[1]
+            ):
                 raise GaveUp(f"the state's field for {register.name} is too narrow")
             held[places[register]] = value
         state, arguments = {variable: tuple(held)}, [variable.address]
@@ -350,9 +375,7 @@ class _Proof:
                 0,
             ):
                 raise GaveUp(f"{function} calls the classifier when no window ends")
-            self._compare(
-                program, state[variable][first:][:count], window[0], f"{function} gives other features"
-            )
+            self._compare(state[variable][first:][:count], window[0], f"{function} gives other features")
             return window[1]
 
         for value, feature in zip(window[0], box, strict=True) if window else ():
@@ -368,11 +391,10 @@ class _Proof:
                 {places["answer"]: window[2]} if has_answer else {}
             )
         self._compare(
-            program,
             state[variable],
             list(wanted.values()),
             f"{function} leaves another state than the circuit",
         )
         if returned is not None:
             expected = int(bool(window)) if sample or not window else window[2]
-            self._compare(program, [returned], [expected], f"{function} returns another value")
+            self._compare([returned], [expected], f"{function} returns another value")

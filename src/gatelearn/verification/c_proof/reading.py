@@ -15,7 +15,7 @@ from gatelearn.eda.tools import c_compiler, run, workspace
 from gatelearn.verification.c_proof.terms import GaveUp
 
 _SECONDS = 60.0
-READ_FLASH = "__read_flash"  # takes the number of bytes and an address
+READ_FLASH = "__read_flash"  # takes the number of bytes, or 0 for a pointer, and an address
 IN_FLASH = "__in_flash"  # `PROGMEM` adds a declarator of this name, which takes the table's initialiser
 
 
@@ -74,9 +74,9 @@ class Struct:
 
 CType = Scalar | PointerTo | ArrayOf | Struct
 VOID, BOOL = Scalar(0, False), Scalar(1, False)
-CHAR = Scalar(
-    8, False, floating=True
-)  # signed on a PC and unsigned on an Arm, so nothing is computed with it
+BYTE = Scalar(8, False)
+# A `char` is signed on a PC and unsigned on an Arm, so it is only copied, and compared with '\0'.
+CHAR = Scalar(8, False, floating=True)
 
 
 def cells(ctype: CType, start: int = 0) -> Iterator[tuple[int, Scalar | PointerTo]]:
@@ -89,6 +89,13 @@ def cells(ctype: CType, start: int = 0) -> Iterator[tuple[int, Scalar | PointerT
             yield from cells(member, start + offset)
     else:
         yield start, ctype
+
+
+def string_bytes(literal: str) -> bytes:
+    """Return the bytes of a string literal, without its terminator."""
+    if not re.fullmatch(r'"([ !#-\[\]-~]|\\[0-3][0-7]{2})*"', literal):
+        raise GaveUp("a string has more than plain characters and octal escapes")
+    return re.sub(rb"\\(...)", lambda escape: bytes([int(escape[1], 8)]), literal[1:-1].encode())
 
 
 def parse(source_name: str, files: Mapping[str, bytes], platform: Platform) -> list[Any]:
@@ -121,7 +128,7 @@ def _headers(platform: Platform) -> dict[str, str]:
             integers.append(f"#define {prefix}INT{bits}_MAX {highest}{mark}{suffix}")
             integers.append(f"#define {prefix}INT{bits}_C(n) n{f'##{mark}{suffix}' * bool(mark + suffix)}")
         integers.append(f"#define INT{bits}_MIN (-INT{bits}_MAX - 1)")
-    reads = {"byte": 1, "word": 2, "dword": 4, "ptr": 8}
+    reads = {"byte": 1, "word": 2, "dword": 4, "ptr": 0}
     flash = [f"#define pgm_read_{name}(at) {READ_FLASH}({size}, at)" for name, size in reads.items()]
     return {
         "stdint.h": "\n".join([*integers, ""]),

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from gatelearn.ir.feature import FLOAT_INFINITY, Feature
 from gatelearn.ir.graph import Graph, Node, Op, gates_of, selects_under
-from gatelearn.verification.c_proof.terms import MAX_TABLE, GaveUp, Terms, Value, bounds
+from gatelearn.verification.c_proof.terms import MAX_TABLE, GaveUp, TermTable, Value, bounds
 
 _SIGN = 2**31
 
 
-def point_of(terms: Terms, feature: Feature, field: Value) -> Value:
+def point_of(terms: TermTable, feature: Feature, field: Value) -> Value:
     """Return the point that a field stands for. A float32 is given as its bits, without a sign."""
     if feature.wire.floating:
         is_negative = terms.at_least(field, _SIGN)
@@ -29,7 +29,7 @@ def point_of(terms: Terms, feature: Feature, field: Value) -> Value:
     return terms.select(is_missing, feature.top, point) if feature.missing else point
 
 
-def node_values(terms: Terms, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+def node_values(terms: TermTable, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
     """Return every node's value. The graph has no layers, and a last VECTOR gets 0."""
     values: list[Value] = []
     for node in graph:
@@ -43,7 +43,7 @@ def outputs_of(graph: Graph, values: Sequence[Value]) -> list[Value]:
     return [values[at] for at in graph[-1].args] if graph[-1].op is Op.VECTOR else [values[-1]]
 
 
-def _value(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) -> Value:
+def _value(terms: TermTable, graph: Graph, node: Node, values: Sequence[Value]) -> Value:
     args = [values[at] for at in node.args]
     match node.op:
         case Op.CONSTANT:
@@ -84,7 +84,7 @@ def _value(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) -> V
     raise GaveUp(f"the graph has too large a {node.op}")
 
 
-def known_ranges(terms: Terms, graph: Graph, values: Sequence[Value]) -> list[Value]:
+def known_ranges(terms: TermTable, graph: Graph, values: Sequence[Value]) -> list[Value]:
     """Return the terms of sums, and what each tree adds to all scores together. Early exits rest on those."""
     found = [values[arg] for node in graph if node.op is Op.SUM for arg in node.args]
     scores = [graph[at] for at in graph[-1].args if graph[-1].op is Op.ARGMAX and graph[at].op is Op.SUM]
@@ -116,7 +116,9 @@ def _by_shape(graph: Graph, sums: Sequence[Node]) -> dict[int, tuple[list[tuple[
     return {key: (alike, totals(key, alike)) for key, alike in groups.items()}
 
 
-def _addends(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) -> Iterator[tuple[int, Value]]:
+def _addends(
+    terms: TermTable, graph: Graph, node: Node, values: Sequence[Value]
+) -> Iterator[tuple[int, Value]]:
     """Yield a sum's weights and operands. Trees of one shape are one tree, whose leaves are their sums."""
     for key, (alike, entries) in _by_shape(graph, [node]).items():
         if entries:
@@ -126,7 +128,7 @@ def _addends(terms: Terms, graph: Graph, node: Node, values: Sequence[Value]) ->
 
 
 def _looked_up(
-    terms: Terms, graph: Graph, key: int, entries: Sequence[int], values: Sequence[Value]
+    terms: TermTable, graph: Graph, key: int, entries: Sequence[int], values: Sequence[Value]
 ) -> Value:
     """Look a key up. If that is the number of a tree's leaf, the result is a tree of the entries."""
     first, (selects, leaves) = graph[key].low, selects_under(graph, key)
@@ -139,7 +141,7 @@ def _looked_up(
     return found[key]
 
 
-def _exponent_and_rest(terms: Terms, value: Value, unit: int, exponent: int = 0) -> tuple[Value, Value]:
+def _exponent_and_rest(terms: TermTable, value: Value, unit: int, exponent: int = 0) -> tuple[Value, Value]:
     """Halve a number until it is below `2 * unit`, and count the halvings in units."""
     if bounds(value)[1] < 2 * unit:
         return exponent, value
@@ -148,7 +150,7 @@ def _exponent_and_rest(terms: Terms, value: Value, unit: int, exponent: int = 0)
     return terms.select(is_large, more, exponent), terms.select(is_large, rest, value)
 
 
-def _argmax(terms: Terms, scores: Sequence[Value]) -> Value:
+def _argmax(terms: TermTable, scores: Sequence[Value]) -> Value:
     best = scores[0]
     chosen: Value = 0
     for position, score in enumerate(scores[1:], 1):
@@ -157,7 +159,7 @@ def _argmax(terms: Terms, scores: Sequence[Value]) -> Value:
     return chosen
 
 
-def _gates(terms: Terms, node: Node, bits: Sequence[Value]) -> Value:
+def _gates(terms: TermTable, node: Node, bits: Sequence[Value]) -> Value:
     aig, signals = gates_of(node), [0, *bits]
 
     def literal(number: int) -> Value:

@@ -8,7 +8,7 @@ the same however it was written. Every value has a range, which only ever narrow
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -75,6 +75,23 @@ def bounds(value: Value) -> tuple[int, int]:
     return value.linear.low + value.offset, value.linear.high + value.offset
 
 
+def atoms_of(values: Iterable[Value]) -> Iterator[Atom]:
+    return (atom for value in values if isinstance(value, Term) for atom in value.linear.weights)
+
+
+def cone(values: Iterable[Value]) -> set[Atom]:
+    """Return all the atoms that these values depend on."""
+    return widened(set(atoms_of(values)), -1)
+
+
+def widened(atoms: set[Atom], depth: int) -> set[Atom]:
+    """Add the atoms that these read, so many levels down, or with a negative depth all."""
+    found, level = set(atoms), atoms
+    while depth and (level := set(atoms_of(arg for atom in level for arg in atom.args)) - found):
+        found, depth = found | level, depth - 1
+    return found
+
+
 def value_at(vertices: Vertices, x: int) -> int:
     at = min(bisect_right(vertices, (x, math.inf)), len(vertices) - 1)
     (x0, y0), (x1, y1) = vertices[at - 1], vertices[at]
@@ -89,7 +106,7 @@ def _without_collinear(points: Sequence[tuple[int, int]]) -> Vertices:
     return (points[0], *bends, points[-1])
 
 
-class Terms:
+class TermTable:
     """The table of all terms of one proof. `work` counts what was done, so that a limit repeats exactly."""
 
     def __init__(self, max_work: float) -> None:
@@ -316,6 +333,35 @@ class Terms:
         points = [(x, entries[factor * x + key.offset - first]) for x in range(low, high + 1)]
         before, after = [(start, points[0][1])] * (start < low), [(end, points[-1][1])] * (high < end)
         return self._polyline(base, [*before, *points, *after])
+
+    def as_steps(self, value: Term) -> Value | None:
+        """Rewrite nested choices that all compare one operand, as a binary search does, as a sum of steps."""
+        atoms, pending = set[Atom](), list(atoms_of([value]))
+        while pending:
+            if (atom := pending.pop()) not in atoms:
+                atoms.add(atom)
+                pending += atoms_of(atom.args if atom.kind is Kind.GATED else ())
+        steps = [atom for atom in atoms if atom.kind is not Kind.GATED]
+        if any(atom.kind is not Kind.STEP or atom.args != steps[0].args for atom in steps):
+            return None
+        self.spend(len(steps) * len(atoms))
+
+        def at(x: int) -> int:
+            known: dict[Atom, int] = {}
+
+            def of(term: Term) -> int:
+                return term.offset + sum(weight * known[atom] for atom, weight in term.linear.weights.items())
+
+            for atom in sorted(atoms, key=lambda atom: atom.number):
+                known[atom] = int(x >= atom.data) if atom.kind is Kind.STEP else math.prod(map(of, atom.args))
+            return of(value)
+
+        xs = sorted(atom.data for atom in steps)
+        ys = [at(xs[0] - 1), *map(at, xs)]
+        rises = (
+            (y1 - y0, self._step(steps[0].args[0], x)) for x, (y0, y1) in zip(xs, pairwise(ys), strict=True)
+        )
+        return self.narrowed(self.sum(rises, ys[0]), min(ys), max(ys))
 
     def bounds_if(self, value: Value, conditions: Sequence[Value]) -> tuple[int, int]:
         """Return a range of the value where all the conditions are 1, from those that compare its operand."""

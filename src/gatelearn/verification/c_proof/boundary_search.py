@@ -1,0 +1,168 @@
+"""Search by simulation for an input at which two terms differ, where the SMT solver gives up.
+
+A weight or a bias that is off by one moves a decision boundary by far less than one step of any input. The
+two terms then differ only where a large sum all but equals its bound, which is a subset-sum problem. So the
+search bisects to the boundaries of comparisons that only one of the terms makes, and takes a cloud of points
+round each. Where the sum is linear, the point `p + q - r` has the residual of `p` plus that of `q` less that
+of `r`, so choosing `r` by its residual brings the cloud about a hundred times closer in each round.
+
+It can only find a fault. The seed is fixed, and a point is confirmed in exact integers before it is returned.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatelearn.verification.c_proof.terms import Atom, Kind, Linear, Term, Value, bounds, cone
+
+_STARTS, _CLOUD, _ROUNDS = 1024, 128, 8  # points, points round each boundary, and rounds of differencing
+_TRIES_PER_POINT = 4  # of `p + q - r`, before one is simulated
+_MAX_CLOUDS, _MAX_RESTARTS = 64, 8
+_MAX_CELLS = 2**23  # points times atoms, held at once
+_MAX_OPERATIONS = 2**31  # points times weights, in all: a few seconds
+_SLOWDOWN = 30  # of Python's integers, which stand in where 64 bits may be too few
+_SAFE = 2**61
+
+_Integers = NDArray[Any]
+
+
+def find_difference(first: Value, second: Value, hints: Mapping[str, _Integers]) -> dict[str, int] | None:
+    """Return values of the variables at which two terms differ, or None if none were found.
+
+    `hints` holds telling points, as a column for each variable that it names. The others start at random.
+    """
+    search = _BoundarySearch(first, second)
+    for simulated in search.simulations(hints):
+        for point in simulated.points[:, simulated.of(first) != simulated.of(second)].T[:1]:
+            exact = Simulation(search.atoms, point[:, None].astype(object))
+            if exact.of(first) != exact.of(second):
+                return {atom.data: int(value) for atom, value in zip(search.variables, point, strict=True)}
+    return None
+
+
+class Simulation:
+    """The values of `atoms`, which come after all that they read, at `points` of shape (variables, points)."""
+
+    def __init__(self, atoms: Sequence[Atom], points: _Integers) -> None:
+        self.points, self.values, self._sums = points, dict[Atom, _Integers](), dict[Linear, _Integers]()
+        rows = iter(points)
+        for atom in atoms:
+            self.values[atom] = self._of_atom(atom) if atom.args else next(rows)
+
+    def of(self, value: Value) -> _Integers:
+        if isinstance(value, int):
+            return np.full(self.points.shape[1], value, self.points.dtype)
+        if (total := self._sums.get(value.linear)) is None:
+            total = self._sums[value.linear] = self.of(0)
+            for atom, weight in value.linear.weights.items():
+                total += weight * self.values[atom]
+        return total + value.offset
+
+    def _of_atom(self, atom: Atom) -> _Integers:
+        x, *others = map(self.of, atom.args)
+        match atom.kind:
+            case Kind.STEP:
+                return (x >= atom.data).astype(np.int64).astype(x.dtype)
+            case Kind.QUOTIENT:
+                return x // atom.data  # type: ignore[no-any-return]
+            case Kind.POLYLINE:
+                xs, ys = np.array(atom.data, x.dtype).T
+                at = np.searchsorted(xs[1:-1], x, "right")
+                return ys[at] + (x - xs[at]) * (np.diff(ys) // np.diff(xs))[at]  # type: ignore[no-any-return]
+            case _:
+                return x * others[0]  # type: ignore[no-any-return]
+
+
+class _BoundarySearch:
+    def __init__(self, first: Value, second: Value) -> None:
+        self._answer, self._generator = second, np.random.default_rng(0)
+        self.atoms = sorted(cone([first, second]), key=lambda atom: atom.number)
+        self.variables = [atom for atom in self.atoms if not atom.args]
+        unshared = cone([first]) ^ cone([second])
+        self._edges = [a for a in self.atoms if a in unshared and a.kind in (Kind.STEP, Kind.QUOTIENT)]
+
+        terms = [t for t in (first, second, *(t for a in self.atoms for t in a.args)) if isinstance(t, Term)]
+        weights = [weight for linear in {t.linear for t in terms} for weight in linear.weights.values()]
+        ends = [end for term in terms for end in (*bounds(term), *term.linear.domain, term.offset)]
+        ends += [end for a in self.atoms if a.kind is Kind.POLYLINE for vertex in a.data for end in vertex]
+        ends += [a.data for a in self.atoms if a.kind in (Kind.STEP, Kind.QUOTIENT)]
+        ends += [each for each in (first, second) if isinstance(each, int)]
+        self._dtype = np.dtype(np.int64 if max(map(abs, [*weights, *ends])) < _SAFE else object)
+        self._lows, self._highs = (
+            np.array([[getattr(atom, end)] for atom in self.variables], self._dtype)
+            for end in ("low", "high")
+        )
+        slowdown = _SLOWDOWN if self._dtype == object else 1
+        self._points_left = _MAX_OPERATIONS // (slowdown * (len(weights) + 8 * len(self.atoms) + 1))
+        self._clouds = int(np.clip(_MAX_CELLS // (slowdown * _CLOUD * (len(self.atoms) + 1)), 1, _MAX_CLOUDS))
+
+    def simulations(self, hints: Mapping[str, _Integers]) -> Iterator[Simulation]:
+        """Yield each batch of points that is tried."""
+        for _ in range(_MAX_RESTARTS):
+            if self._points_left < 0 or not self.variables:
+                return
+            yield (starts := self._simulated(self._starts(hints)))
+            if self._edges and (pairs := self._across_boundaries(starts)):
+                yield from self._closing_in(*pairs)
+
+    def _simulated(self, points: _Integers) -> Simulation:
+        self._points_left -= max(points.shape[1], _STARTS)  # fewer take about as long
+        return Simulation(self.atoms, np.clip(points, self._lows, self._highs))
+
+    def _starts(self, hints: Mapping[str, _Integers]) -> _Integers:
+        count, generator = min(_STARTS, self._clouds * _CLOUD), self._generator
+        picked, rows = generator.integers(len(next(iter(hints.values()), [0])), size=count), []
+        for atom in self.variables:
+            if atom.data in hints:
+                rows.append(hints[atom.data][picked])
+            else:  # of every magnitude
+                drawn = generator.integers(max(atom.low, -_SAFE), min(atom.high, _SAFE), count, endpoint=True)
+                rows.append(drawn >> generator.integers(0, (atom.high - atom.low).bit_length(), count))
+        return np.array(rows).astype(self._dtype)
+
+    def _across_boundaries(self, starts: Simulation) -> tuple[Simulation, Simulation] | None:
+        """Bisect between points with different answers, until they are neighbours."""
+        answers = starts.of(self._answer)
+        # Each answer is drawn equally often, since the fault may lie in a rare class.
+        _, kinds, counts = np.unique(answers, return_inverse=True, return_counts=True)
+        ends = self._generator.choice(len(kinds), (2, 4 * self._clouds), p=1 / counts[kinds] / len(counts))
+        ends = ends[:, answers[ends[0]] != answers[ends[1]]]
+        if not ends.size:
+            return None
+        near, far, own = starts.points[:, ends[0]], starts.points[:, ends[1]], answers[ends[0]]
+        while np.abs(far - near).max() > 1:
+            stays = self._simulated(middle := near + (far - near) // 2).of(self._answer) == own
+            near, far = np.where(stays, middle, near), np.where(stays, far, middle)
+        return self._simulated(near), self._simulated(far)
+
+    def _closing_in(self, near: Simulation, far: Simulation) -> Iterator[Simulation]:
+        """Bring a cloud round each pair ever closer to the last unshared comparison that parts the two."""
+        flips = np.array([near.values[atom] != far.values[atom] for atom in self._edges])
+        if not (pairs := np.flatnonzero(flips.any(axis=0))[: self._clouds].tolist()):
+            return
+        edges = [self._edges[np.flatnonzero(flips[:, pair])[-1]] for pair in pairs]
+        levels = [
+            atom.data * (1 if atom.kind is Kind.STEP else max(near.values[atom][at], far.values[atom][at]))
+            for atom, at in zip(edges, pairs, strict=True)
+        ]
+        shape = len(self.variables), len(pairs), _CLOUD
+        points = near.points[:, pairs, None] + self._generator.integers(-1, 2, shape).astype(self._dtype)
+        for _ in range(_ROUNDS):
+            yield (found := self._simulated(points.reshape(shape[0], -1)))
+            sums = {atom: found.of(atom.args[0]).reshape(shape[1:]) for atom in set(edges)}
+            points = found.points.reshape(shape).copy()
+            for at, (atom, level) in enumerate(zip(edges, levels, strict=True)):
+                # The boundary lies between the residuals -1 and 0, so both are aimed at.
+                points[:, at] = self._differenced(points[:, at], (sums[atom][at] - level).astype(float) + 0.5)
+
+    def _differenced(self, cloud: _Integers, residuals: NDArray[np.float64]) -> _Integers:
+        """Return the points `p + q - r` whose residuals promise to be least."""
+        order = np.argsort(residuals)
+        p, q = self._generator.integers(_CLOUD, size=(2, _TRIES_PER_POINT * _CLOUD))
+        wanted = residuals[p] + residuals[q]
+        r = order[np.searchsorted((residuals[order][1:] + residuals[order][:-1]) / 2, wanted)]
+        promise = np.where((r == p) | (r == q), np.inf, np.abs(wanted - residuals[r]))
+        best = np.argsort(promise, kind="stable")[:_CLOUD]
+        return cloud[:, p[best]] + cloud[:, q[best]] - cloud[:, r[best]]  # type: ignore[no-any-return]
