@@ -2,8 +2,9 @@
 
 python benchmarks/chip.py learn xor|iris FOLDER [RUNS]    FOLDER holds Granmo's files
 python benchmarks/chip.py learn mnist MNIST.npz [EPOCHS]
-python benchmarks/chip.py sources mnist MNIST.npz [EPOCHS]    the twin on banks and on ideal numbers
-python benchmarks/chip.py fit xor|iris|mnist DATA LANES DEVICE [SOURCE]
+python benchmarks/chip.py convolve patches MNIST.npz [EPOCHS]    the twin's accuracy, and the Verilog's cycles
+python benchmarks/chip.py sources mnist|patches MNIST.npz [EPOCHS]    the twin on banks and on ideal numbers
+python benchmarks/chip.py fit xor|iris|mnist|patches DATA LANES DEVICE [SOURCE]
 """
 
 import sys
@@ -16,9 +17,9 @@ from sklearn.model_selection import train_test_split
 
 import gatelearn as gl
 from gatelearn.chip.bundle import export_chip, plan_for
-from gatelearn.chip.codegen import render, write_verilog
+from gatelearn.chip.codegen import render, write_c, write_verilog
 from gatelearn.chip.measure import measure_chip
-from gatelearn.chip.simulation import SimulationScript, verilog_runner
+from gatelearn.chip.simulation import SimulationScript, c_runner, verilog_runner
 from gatelearn.papers.tunheim import binary_iris, noisy_xor
 from gatelearn.report.devices import describe_chip
 from gatelearn.tsetlin.automata import Automata
@@ -28,8 +29,19 @@ MODELS = {
     "xor": gl.TsetlinClassifier(10, 15, 3.9, n_epochs=100, rng=gl.rng.LFSRBank(16, per="automaton"), **PAPER),
     "iris": gl.TsetlinClassifier(100, 10, 3.0, n_epochs=100, boost=True, rng=gl.rng.LFSRBank(16), **PAPER),
     "mnist": gl.CoalescedTsetlinClassifier(128, 200, 5.0, n_epochs=1, boost=True, rng=gl.rng.LFSRBank(16)),
+    # T, s, the literal budget and 40 epochs were chosen on the last 10,000 training images.
+    "patches": gl.CoalescedTsetlinClassifier(
+        128,
+        200,
+        3.0,
+        n_epochs=1,
+        boost=True,
+        patch=gl.Patch(10, 10, image=(28, 28)),
+        max_literals=16,
+        rng=gl.rng.LFSRBank(16),
+    ),
 }
-LANES = {"xor": 12, "iris": 16, "mnist": 98}
+LANES = {"xor": 12, "iris": 16, "mnist": 98, "patches": 38}
 
 
 def data(name: str, path: Path, seed: int) -> list[np.ndarray]:
@@ -70,16 +82,36 @@ def learn(name: str, path: Path, count: int) -> None:
             tested = slice(100 if name == "mnist" else None)
             scores.append(np.mean(script.predict(X_test[tested]) == y_test[tested]))
             counts = runner.run(bytes(script), "+steady")
-            cycles = f"{counts['cycles'] / counts['examples']:.1f} cycles each, {counts['worst']} at worst"
-            print(
-                f"{scores[-1]:.2%}, the same as Python after {counts['examples']:,} examples, {cycles}",
-                flush=True,
-            )
+            print(f"{scores[-1]:.2%}, the same as Python after {described(counts)}", flush=True)
     if name == "mnist":
         score = model.set_params(n_epochs=count).fit(X, y).score(X_test, y_test)
         print(f"the Python twin after {count} epochs: {score:.2%}")
     else:
         print(f"{np.mean(scores):.2%} over {count} runs, from {min(scores):.2%} to {max(scores):.2%}")
+
+
+def convolve(name: str, path: Path, epochs: int) -> None:
+    """Train the twin. Then the Verilog and the C learn 1,000 examples, from scratch and from the twin's end."""
+    X, X_test, y, y_test = data(name, path, 0)
+    model = MODELS[name].set_params(random_state=0, n_epochs=epochs).fit(X, y)
+    print(f"the Python twin after {epochs} epochs: {model.score(X_test, y_test):.2%}", flush=True)
+    plan = plan_for(model, LANES[name])
+    files = {"chip.v": write_verilog(plan), "chip_tb.v": render("chip_tb.v", plan)}
+    with verilog_runner(plan, files, "verilator") as verilog, c_runner(plan, write_c(plan)) as c:
+        for start, automata in ("untrained", untrained(model, 0)), ("trained", plan.automata):
+            script = SimulationScript(plan)
+            script.load(automata)
+            script.learn(X[:1000], y[:1000])
+            script.dump()
+            script.predict(X_test[:100])
+            c.run(bytes(script))
+            counts = verilog.run(bytes(script), "+steady")
+            print(f"{start}: the same as Python after {described(counts)}", flush=True)
+
+
+def described(counts: dict[str, int]) -> str:
+    mean = counts["cycles"] / counts["examples"]
+    return f"{counts['examples']:,} examples, {mean:.1f} cycles each, {counts['worst']} at worst"
 
 
 def compare_sources(name: str, path: Path, epochs: int) -> None:
@@ -105,6 +137,8 @@ if __name__ == "__main__":
     job, name, path, *rest = sys.argv[1:]
     if job == "learn":
         learn(name, Path(path), int(rest[0]) if rest else 5)
+    elif job == "convolve":
+        convolve(name, Path(path), int(rest[0]) if rest else 40)
     elif job == "sources":
         compare_sources(name, Path(path), int(rest[0]) if rest else 3)
     else:

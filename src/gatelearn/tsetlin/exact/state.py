@@ -21,9 +21,7 @@ from gatelearn.tsetlin.feedback import FeedbackRule, correct_votes, feed_back
 LANES = 32  # literals in a word
 GROUP = 16  # clauses that are evaluated at once
 TYPE_IB, TYPE_IA, TYPE_II = 0, 1, 2  # Type I with output 0, Type I with output 1, and Type II
-_LITERALS_OF_BYTE = ((2 - (np.arange(256)[:, None] >> np.arange(8) & 1)) @ 4 ** np.arange(8)).astype(
-    np.uint16
-)
+LITERALS_OF_BYTE = ((2 - (np.arange(256)[:, None] >> np.arange(8) & 1)) @ 4 ** np.arange(8)).astype(np.uint16)
 
 STEPS = ("other_class", "selection", "type_i", "shuffle")
 OTHER_CLASS, SELECTION, TYPE_I, SHUFFLE = range(len(STEPS))
@@ -77,7 +75,7 @@ def unpair(paired: NDArray[Any], shape: StateShape) -> NDArray[Any]:
 
 def true_literals(rows: NDArray[np.uint64], shape: StateShape) -> NDArray[np.uint32]:
     """Expand packed rows into `[row, word]`, with a bit for each literal. Padding features are false."""
-    return np.ascontiguousarray(_LITERALS_OF_BYTE[rows.view(np.uint8)[:, : 2 * shape.words]]).view(np.uint32)
+    return np.ascontiguousarray(LITERALS_OF_BYTE[rows.view(np.uint8)[:, : 2 * shape.words]]).view(np.uint32)
 
 
 @step

@@ -81,7 +81,7 @@ def train_exact(
         seeded = Ideal(automata.seed) if source == Ideal() else source
         driver, clocks = _SerialDriver(seeded, arguments, epochs * len(rows)), 1
     shuffler, in_order = Ideal(_SHUFFLE_STREAM + automata.seed), np.arange(len(rows), dtype=np.uint32)
-    passes_per_row = variant.n_updates * len(variant.corners) if variant else 1
+    passes_per_row = variant.n_updates * variant.planes.matches.shape[1] if variant else 1
     rows_per_call = max(1, _WORDS_PER_CALL // (shape.clauses * shape.words * clocks * passes_per_row))
     epochs_per_call = 1 if shuffle == "source" or design.drop_clause else max(1, _ROWS_PER_CALL // len(rows))
 

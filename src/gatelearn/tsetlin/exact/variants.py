@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.runtime.arrays import aligned_zeros
+from gatelearn.runtime.arrays import aligned_zeros, words_for
 from gatelearn.runtime.jit import kernel, step
-from gatelearn.runtime.simd import load, popcount, popcount_lanes, store, where
+from gatelearn.runtime.simd import load, lowest_bit, popcount, popcount_lanes, store, where
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.exact.kernels import (
     BankRegisters,
@@ -26,6 +26,7 @@ from gatelearn.tsetlin.exact.kernels import (
 from gatelearn.tsetlin.exact.state import (
     GROUP,
     LANES,
+    LITERALS_OF_BYTE,
     MISSES,
     OTHER_CLASS,
     SELECTION,
@@ -40,18 +41,26 @@ from gatelearn.tsetlin.exact.state import (
     pair,
     step_automata,
 )
+from gatelearn.tsetlin.fast.convolution import (
+    POSITION_LANES,
+    PatchPlanes,
+    count_matches,
+    load_image,
+    load_match,
+)
 from gatelearn.tsetlin.feedback import FeedbackRule, fuzzy_steps, if_excluded, reweighted, selection_odds
 from gatelearn.tsetlin.patches import Patch
 
 _NONE = np.zeros(0, np.uint32)
 _NO_ROWS = np.zeros((0, 0), np.uint16)
 _NO_REGISTERS = BankRegisters(_NONE, _NONE, _NO_ROWS, _NO_ROWS, *[Clocking((0, 0, 0, 0), 0, 0, 0)] * 3)
+_NO_PLANES = PatchPlanes.of(Patch(1, 1, image=(1, 1)), 1)
 
 _MISSES_PER_CALL = 2**24  # for Ctrl-C, as a poor source may spend most of its period on one other class
 
 
 class VariantState(NamedTuple):
-    """What the variants add to an `ExactState`. A flat row counts as an image with one patch position."""
+    """What the variants add to an `ExactState`."""
 
     weights: NDArray[np.int32]  # [output, clause of its bank]
     transitions: NDArray[np.int16]  # like the states, or empty
@@ -59,19 +68,15 @@ class VariantState(NamedTuple):
     draws_other_class: bool
     n_updates: int  # for each example
     convolves: bool
-    corners: NDArray[np.int64]
-    offsets: NDArray[np.int64]
-    views: NDArray[np.uint32]  # [position, word]: a bit for each true literal
-    failed: NDArray[np.uint32]  # [position, clause of the bank]: 0 if it holds; if fuzzy, a count
+    planes: PatchPlanes  # unused unless it convolves
+    patch: NDArray[np.uint64]  # the packed bits of the match that a clause learns from
+    literals: NDArray[np.uint32]  # [word]: a bit for each true literal, of the row or of `patch`
+    failed: NDArray[np.uint32]  # [clause of the bank]: 0 if it holds; if fuzzy, a count
     votes: NDArray[np.int64]  # [clause of the bank]
 
     @classmethod
     def of(cls, automata: Automata, shape: StateShape) -> "VariantState":
         design, outputs = automata.design, len(automata.weights)
-        patch = design.patch or Patch(1, 1, image=(1, 1, shape.features))
-        seen = np.zeros((len(patch.positions()), shape.words * LANES // 2), bool)
-        seen[:, patch.window_bits : patch.n_bits] = patch.positions()
-        views = np.packbits(np.stack([seen, ~seen], axis=2).reshape(len(seen), -1), axis=1, bitorder="little")
         transitions = np.zeros((0, 0), np.int16)
         if design.d:
             fresh = np.zeros(automata.states.shape, np.int16)
@@ -84,10 +89,10 @@ class VariantState(NamedTuple):
             paired,
             2 if paired else outputs,
             design.patch is not None,
-            patch.corners().ravel(),
-            patch.offsets(),
-            views.view(np.uint32),
-            aligned_zeros((len(seen), shape.groups * GROUP), np.uint32),
+            PatchPlanes.of(design.patch, shape.clauses) if design.patch else _NO_PLANES,
+            np.zeros(words_for(shape.features), np.uint64),
+            np.zeros(shape.words, np.uint32),
+            aligned_zeros((shape.groups * GROUP,), np.uint32),
             np.zeros(shape.clauses, np.int64),
         )
 
@@ -145,8 +150,10 @@ def train_variant(
                 missed += 1
                 continue
             prng.counts[MISSES] = 0
-        _load_views(variant, rows[order[done]])
-        load_example(machine, shape, variant.views[0])
+        if variant.convolves:
+            load_image(variant.planes, rows[order[done]])
+        else:
+            _load_bits(machine, shape, variant, rows[order[done]])
         selections = prng.at[0]
         prng.at[0] += variant.n_updates * shape.clauses * prng.serial
         prng.counts[SELECTION] += variant.n_updates * shape.clauses
@@ -158,7 +165,10 @@ def train_variant(
                 output, goal = update, goals[update]
             first = 0 if rule.coalesced else output * shape.clauses
             if turn == 0 or not rule.coalesced:
-                _evaluate(machine, shape, rule, variant, first)
+                if variant.convolves:
+                    _match(machine, shape, variant, first)
+                else:
+                    _evaluate(machine, shape, rule, variant, first)
             at = selections + update * shape.clauses
             _update_output(machine, shape, rule, variant, prng, at, first, variant.weights[output], goal)
         done += 1
@@ -196,8 +206,10 @@ def _update_output(
                 weights[index] = reweighted(rule, weights[index], upwards, within)
             if variant.convolves and kind != TYPE_IB:
                 pick = _draw(prng, SELECTION) if prng.serial else pick
-                position = _matching_position(variant, index, pick, prng.thresholds.scale)
-                load_example(machine, shape, variant.views[position])
+                matches = count_matches(variant.planes, index)
+                skipped = min(pick * matches // prng.thresholds.scale, matches - 1)
+                load_match(variant.planes, index, skipped, variant.patch)
+                _load_bits(machine, shape, variant, variant.patch)
             if rule.d:
                 _deterministic_feedback(machine, shape, rule, prng, variant.transitions, clause, row, kind)
             elif rule.L and kind == TYPE_IB:
@@ -209,14 +221,15 @@ def _update_output(
 
 
 @step
-def _load_views(variant: VariantState, row: NDArray[np.uint64]) -> None:
-    """Copy a packed row's bits into the view of each patch position."""
-    for position in range(len(variant.corners)):
-        view = variant.views[position]
-        for bit in range(len(variant.offsets)):
-            at, shift = variant.corners[position] + variant.offsets[bit], 2 * (bit & 15)
-            literals = 2 - (np.int64(row[at >> 6]) >> (at & 63) & 1)
-            view[bit >> 4] = view[bit >> 4] & ~(3 << shift) | literals << shift
+def _load_bits(
+    machine: ExactState, shape: StateShape, variant: VariantState, bits: NDArray[np.uint64]
+) -> None:
+    """Make packed bits the example that feedback reads."""
+    for word in range(shape.words):
+        features = np.int64(bits[word >> 2]) >> 16 * (word & 3)
+        low, high = LITERALS_OF_BYTE[features & 255], LITERALS_OF_BYTE[features >> 8 & 255]
+        variant.literals[word] = np.int64(low) | np.int64(high) << 16
+    load_example(machine, shape, variant.literals)
 
 
 @step
@@ -224,31 +237,36 @@ def _evaluate(
     machine: ExactState, shape: StateShape, rule: FeedbackRule, variant: VariantState, first: int
 ) -> None:
     """Fill `failed` and `votes` for the bank that starts at clause `first`."""
+    for group in range(0, shape.clauses, GROUP):
+        failed = load(variant.failed, (0,), GROUP) & 0
+        for word in range(shape.words):
+            false = load(machine.includes, (word, first + group), GROUP) & ~variant.literals[word]
+            failed = failed + popcount_lanes(false) if rule.L else failed | false
+        store(variant.failed, (group,), failed)
     for clause in range(shape.clauses):
-        variant.votes[clause] = 0
-    for position in range(len(variant.views)):
-        for group in range(0, shape.clauses, GROUP):
-            failed = load(variant.failed, (0, 0), GROUP) & 0
-            for word in range(shape.words):
-                false = load(machine.includes, (word, first + group), GROUP) & ~variant.views[position, word]
-                failed = failed + popcount_lanes(false) if rule.L else failed | false
-            store(variant.failed, (position, group), failed)
-        for clause in range(shape.clauses):
-            vote = (rule.LF - np.int64(variant.failed[position, clause])) * variant.active[first + clause]
-            variant.votes[clause] = max(variant.votes[clause], vote)
+        vote = rule.LF - np.int64(variant.failed[clause])
+        variant.votes[clause] = max(0, vote) * variant.active[first + clause]
 
 
 @step
-def _matching_position(variant: VariantState, clause: int, number: int, scale: int) -> int:
-    """Return match number `floor(u * matches)` of a clause, where `u = number / scale`, or else its last."""
-    matches = 0
-    for position in range(len(variant.views)):
-        matches += variant.failed[position, clause] == 0
-    skipped, position = min(number * matches // scale, matches - 1), -1
-    while skipped >= 0:
-        position += 1
-        skipped -= variant.failed[position, clause] == 0
-    return position
+def _match(machine: ExactState, shape: StateShape, variant: VariantState, first: int) -> None:
+    """Fill the planes' `matches`, and `votes`, for the convolutional bank that starts at clause `first`."""
+    planes = variant.planes
+    negations = planes.holds.shape[1] >> 1
+    for clause in range(shape.clauses):
+        fired = False
+        for vector in range(len(planes.holds)):
+            matches = load(planes.real, (POSITION_LANES * vector,), POSITION_LANES)
+            for word in range(shape.words):
+                pending = np.uint64(machine.includes[word, first + clause])
+                while pending:
+                    literal = LANES * word + lowest_bit(pending)
+                    plane = np.uint64((literal >> 1) + negations * (literal & 1))
+                    matches = matches & load(planes.holds, (vector, plane, 0), POSITION_LANES)
+                    pending &= pending - np.uint64(1)
+            store(planes.matches, (clause, POSITION_LANES * vector), matches)
+            fired |= (matches == 0) != 2**POSITION_LANES - 1
+        variant.votes[clause] = fired and variant.active[first + clause]
 
 
 @step
@@ -289,7 +307,6 @@ def _stochastic_feedback(
     included: int,
 ) -> None:
     """Give a clause of ordinary automata any feedback but fuzzy Type Ib."""
-    thresholds = prng.thresholds
     for word in range(shape.words):
         states = load(machine.states, (clause, LANES * word), LANES)
         rising = load(machine.rising, (word, kind, 0), LANES)
@@ -301,19 +318,27 @@ def _stochastic_feedback(
             rising, rare = fuzzy_steps(rule, states, rising, false, included)
         else:
             true: int = np.int64(rising >= 1)  # type: ignore[assignment]
-            falls = 0
-            for position in range(min(LANES, 2 * shape.features - LANES * word)):
-                literal = position ^ (true >> (position | 1) & 1)  # the true one of a pair draws first
-                if not true >> literal & 1:
-                    falls |= (
-                        _draw_for_literal(prng, row, LANES * word + literal) <= thresholds.rare
-                    ) << literal
-                elif not rule.boost:
-                    falls |= (
-                        _draw_for_literal(prng, row, LANES * word + literal) > thresholds.reward
-                    ) << literal
-            rare = where(falls, zeros - 1, zeros)
+            count = min(LANES, 2 * shape.features - LANES * word)
+            rare = where(_rare_literals(rule, prng, row, word, count, true), zeros - 1, zeros)
         step_automata(machine, rule, clause, word, rising, rare)
+
+
+@step
+def _rare_literals(rule: FeedbackRule, prng: VariantPrng, row: int, word: int, count: int, true: int) -> int:
+    """Draw for the `count` literals of a word. Return the false ones that fall, and the true ones held back."""
+    thresholds, rare = prng.thresholds, 0
+    if not prng.serial:
+        numbers = load(prng.registers.literals, (row, LANES * word), LANES)
+        prng.counts[TYPE_I] += count - popcount(np.uint64(true)) * rule.boost
+        falling, rewarded = np.int64(numbers <= thresholds.rare), np.int64(numbers <= thresholds.reward)
+        return (falling & ~true | ~rewarded & true) & (1 << count) - 1  # type: ignore[return-value]
+    for position in range(count):
+        literal = position ^ (true >> (position | 1) & 1)  # the true one of a pair draws first
+        if not true >> literal & 1:
+            rare |= (_draw(prng, TYPE_I) <= thresholds.rare) << literal
+        elif not rule.boost:
+            rare |= (_draw(prng, TYPE_I) > thresholds.reward) << literal
+    return rare
 
 
 @step
