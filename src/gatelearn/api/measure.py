@@ -32,7 +32,7 @@ def measure(
     if "chip" in bundle.read_report(folder):
         from gatelearn.chip.measure import measure_chip  # it loads scikit-learn
 
-        return measure_chip(folder, device, announce)
+        return measure_chip(folder, device, announce, cc)
     if device not in DEVICES:
         raise InputError(f"expected a device out of {', '.join(DEVICES)}, got {device!r}")
     hashes = bundle.checked_files(bundle.open_bundle(folder))

@@ -87,15 +87,45 @@ def _chip_bundle_rows(record: Record) -> Rows:
         yield "source", chip["source"]
         yield "lanes", str(chip["lanes"])
         yield "verdict", f"Verilog and C tested against the estimator on {record['examples']} examples"
+        yield from raw_input_rows(record)
         yield "files", ", ".join(record["files"])
+
+
+def raw_input_rows(record: Record) -> Rows:
+    """Yield (title, text) rows on the encoder of a chip that takes raw inputs."""
+    if not (raw := record.get("raw")):
+        return
+    kind = "readings" if raw["takes"] == "readings" else "samples"
+    cut = f", in windows of {raw['window']:,} at a hop of {raw['hop']:,}" if "window" in raw else ""
+    ports = ", ".join(raw["ports"][:8]) + ", ..." * (len(raw["ports"]) > 8)
+    yield "sensor_chip", f"takes raw {kind} on {ports}{cut}{', in clips' * (raw['takes'] == 'clips')}"
+    for title, name in (("bits", "model"), ("Verilog", "stream"), ("C", "c")):
+        yield f"encoder's {title}", f"{raw['links'][name]['finding']}: {raw['links'][name]['method']}"
+    tested = f"{raw['inputs']:,} {'rows' if kind == 'readings' else kind}, with {raw['examples']:,} labels"
+    yield "the whole", f"Verilog and C tested against the estimator on {tested}"
+
+
+def _chip_firmware_rows(record: Record) -> Rows:
+    yield from _excess_rows(record)
+    if record["fits"]:
+        yield "flash", f"{record['flash']:,} bytes at {record['flags']}"
+        yield "RAM", f"{record['stack']:,} bytes of stack at worst seen, {record['ram']:,} of state"
+        for each, counts in record["instructions_per"].items():
+            yield (
+                "instructions",
+                f"{counts['mean']:,} per {each} on average, {counts['worst']:,} at worst seen",
+            )
 
 
 def figure_rows(record: Record) -> Rows:
     """Yield (title, text) rows for a chip's figures on one FPGA, starting with the device."""
     if "device" not in record:
         return
-    source, cycles, toggles = record["source"], record["cycles"], record["toggles"]["learning"]
     yield "device", f"{record['device']}: {record['part']}"
+    if "luts" not in record:
+        yield from _chip_firmware_rows(record)
+        return
+    source, cycles, toggles = record["source"], record["cycles"], record["toggles"]["learning"]
     yield "size", f"{_cells(record)}, with the registers round its ports"
     for name, shortfall in record.get("excess", {}).items():
         yield "does not fit", f"it needs {shortfall['needs']:,} {name}, and the part has {shortfall['has']:,}"
