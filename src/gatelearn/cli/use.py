@@ -136,6 +136,7 @@ def measure(
     if as_json:
         show(record, as_json)
     else:
-        print(describe_chip(record) if "toggles" in record else describe_device(record))
+        is_chip = record.keys() & {"toggles", "instructions_per"}
+        print(describe_chip(record) if is_chip else describe_device(record))
     if not (record["fits"] and record.get("stream", record)["fits"]):
         raise Exit(1)

@@ -125,6 +125,11 @@ def chip_page(record: Record) -> bytes:
     ]
     for name, figures in record.get("devices", {}).items():
         speed = "It does not fit."
+        if "luts" not in figures:
+            if figures["fits"]:
+                flash = note(f"{figures['flash']:,} bytes of flash.")
+                cards.append(card(name, f"{figures['ram'] + figures['stack']:,}", "bytes of RAM", flash))
+            continue
         if figures["fits"]:
             speed = f"{figures['examples_per_second']:,} examples a second, at {figures['megahertz']} MHz."
         cards.append(card(name, f"{figures['luts']:,}", "LUTs", note(speed)))
