@@ -4,13 +4,17 @@ The module is wrapped between input and output registers, so the delay is that o
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from joblib import cpu_count
 
 from gatelearn.backends import Style
+from gatelearn.backends.hdl.bus import top_interface
 from gatelearn.backends.hdl.pipelining import is_streamed
+from gatelearn.backends.hdl.project import rtl_names
+from gatelearn.backends.hdl.stream import Interface
 from gatelearn.backends.hdl.syntax import input_ports, output_ports
 from gatelearn.devices.harness import DoesNotFit, check_capacity
 from gatelearn.eda.fpga_mapping import MappedDesign, PartOverflow, find_router, map_to, routed_period
@@ -49,8 +53,6 @@ _BENCH = """module {top} (input wire clk, input wire serial, output wire alive);
 endmodule
 """
 
-Ports = Sequence[tuple[str, int]]  # names and widths
-
 
 def measure_fpga(
     device: str,
@@ -59,52 +61,65 @@ def measure_fpga(
     sources: Mapping[str, bytes],
     progress: ProgressCallback = no_progress,
 ) -> dict[str, Any]:
-    """Return the figures of the combinational module, with those of any stream under `stream`.
+    """Return the figures of the combinational module, with those of any stream and its bus under `stream`.
 
     For a signal they are those of its stream alone, which is the whole way from samples to answers.
     """
-    part = FPGAS[device]
-    family, signal = part.family, circuit.stream
-    if part.options:
-        find_router(family)
-    inputs = [(port.name, port.bits) for port in input_ports(signal.channels if signal else circuit.box)]
-    outputs = [(port.name, port.bits) for port in output_ports(circuit)]
-
-    def figures(module: str, inputs: Ports, outputs: Ports, clock: Sequence[str]) -> dict[str, Any]:
-        progress(f"mapping {module}.v for {family}")
-        files = {f"{module}.v": sources[f"{module}.v"], f"{_TOP}.v": _bench(module, inputs, outputs, clock)}
-        fewest_luts = bool(signal or circuit.provenance.lut_inputs)
-        mapped = map_to(family, files, _TOP, fewest_luts, carry_chains=bool(signal))
-        found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
-        found["routed"] = False
-        try:
-            needs = {"LUTs": mapped.luts, "registers": mapped.registers}
-            if part.alms:
-                needs["ALMs"] = found["alms"] = _min_alms(mapped)
-            check_capacity(
-                part.name, needs, {"LUTs": part.luts, "registers": part.registers, "ALMs": part.alms}
-            )
-            if part.options:
-                progress(f"placing and routing the {mapped.luts:,} LUTs of {module}.v")
-                period = routed_period(family, part.options.split(), mapped.netlist)
-                found.update(routed=True, nanoseconds=round(period, 2), megahertz=round(1000 / period, 1))
-        except DoesNotFit as error:
-            return error.record | found
-        except PartOverflow as error:
-            return DoesNotFit(part.name, error.short).record | found
-        return {"part": part.name, "fits": True, **found}
-
-    modules: list[tuple[str, Ports, Ports, Sequence[str]]] = [(style.name, inputs, outputs, [])]
-    if is_streamed(style):
-        data = [("s_data", style.beat_bits)] if style.beat_bits else inputs
-        inputs = [("rst", 1), ("s_valid", 1), ("m_ready", 1), *data]
-        inputs += [("s_last", 1)] if signal and signal.is_clip else []
-        outputs = [("s_ready", 1), ("m_valid", 1), *outputs]
-        modules.append((f"{style.name}_stream", inputs, outputs, [".clk(clk)"]))
-    if signal:
-        return figures(*modules[-1]) | {"clocked": True}
-    record, *streams = map_in_threads(lambda module: figures(*module), modules, cpu_count())
+    if FPGAS[device].options:
+        find_router(FPGAS[device].family)
+    stream = partial(measure_stream, device, circuit, style, sources, progress)
+    if circuit.stream or style.fold:
+        return stream() | {"clocked": True}
+    module = Interface(style.name, "", input_ports(circuit.box), output_ports(circuit))
+    file = f"{style.name}.v"
+    jobs = [partial(_figures, device, circuit, style, module, {file: sources[file]}, progress)]
+    jobs += [stream] * is_streamed(style)
+    record, *streams = map_in_threads(lambda job: job(), jobs, cpu_count())
     return record | {"stream": streams[0]} if streams else record
+
+
+def measure_stream(
+    device: str,
+    circuit: Circuit,
+    style: Style,
+    sources: Mapping[str, bytes],
+    progress: ProgressCallback = no_progress,
+) -> dict[str, Any]:
+    """Return the figures of the stream, inside its bus wrapper if it has one."""
+    files = {name: sources[name] for name in rtl_names(style)}
+    return _figures(device, circuit, style, top_interface(circuit, style), files, progress)
+
+
+def _figures(
+    device: str,
+    circuit: Circuit,
+    style: Style,
+    top: Interface,
+    files: Mapping[str, bytes],
+    progress: ProgressCallback,
+) -> dict[str, Any]:
+    """Map a module, and place and route it if nextpnr knows the part."""
+    part, signal = FPGAS[device], circuit.stream
+    progress(f"mapping {top.module}.v for {part.family}")
+    files = {**files, f"{_TOP}.v": _bench(top)}
+    fewest_luts = bool(signal or circuit.provenance.lut_inputs)
+    mapped = map_to(part.family, files, _TOP, fewest_luts, carry_chains=bool(signal))
+    found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
+    found["routed"] = False
+    try:
+        needs = {"LUTs": mapped.luts, "registers": mapped.registers}
+        if part.alms:
+            needs["ALMs"] = found["alms"] = _min_alms(mapped)
+        check_capacity(part.name, needs, {"LUTs": part.luts, "registers": part.registers, "ALMs": part.alms})
+        if part.options:
+            progress(f"placing and routing the {mapped.luts:,} LUTs of {top.module}.v")
+            period = routed_period(part.family, part.options.split(), mapped.netlist)
+            found.update(routed=True, nanoseconds=round(period, 2), megahertz=round(1000 / period, 1))
+    except DoesNotFit as error:
+        return error.record | found
+    except PartOverflow as error:
+        return DoesNotFit(part.name, error.short).record | found
+    return {"part": part.name, "fits": True, **found}
 
 
 def _min_alms(mapped: MappedDesign) -> int:
@@ -112,14 +127,14 @@ def _min_alms(mapped: MappedDesign) -> int:
     return max(math.ceil((mapped.luts + mapped.six_input_luts) / 2), math.ceil(mapped.registers / 4))
 
 
-def _bench(module: str, inputs: Ports, outputs: Ports, clock: Sequence[str]) -> bytes:
-    """Write the top module, which puts `module` between registers."""
-    connections, tops = list(clock), []
-    for vector, ports in (("given", inputs), ("result", outputs)):
+def _bench(measured: Interface) -> bytes:
+    """Write the top module, which puts a module between registers."""
+    connections, tops = [f".{measured.clock}(clk)"] * bool(measured.clock), []
+    for vector, ports in (("given", measured.inputs), ("result", measured.outputs)):
         low = 0
-        for name, bits in ports:
+        for name, bits, *_ in ports:
             connections.append(f".{name}({vector}[{low + bits - 1}:{low}])")
             low += bits
         tops.append(low - 1)
     values = {"inputs": tops[0], "outputs": tops[1], "connections": ", ".join(connections)}
-    return _BENCH.format(top=_TOP, module=module, **values).encode()
+    return _BENCH.format(top=_TOP, module=measured.module, **values).encode()

@@ -1,42 +1,57 @@
-"""Pipelining: cut an AIG into stages of equal depth, and describe the valid/ready stream around them.
+"""Pipelining: cut the logic into stages of equal delay, and describe the valid/ready stream around them.
 
-The cuts are placed one after another. A gate must lie before a cut if too much logic follows it for the later
-stages, and may do so if it fits the depth of this stage. Between those limits, a minimum cut (by maximum
-flow) finds the fewest signals to register, as in minimum-register retiming.
-
-`Pipeline` is the one description from which the Verilog and the VHDL are written, and against which
-`verification.hdl` proves the Verilog.
+The delay is that on the style's FPGA, as `delays` estimates it, or else the number of ANDs. `retiming` chooses
+the signals to register. `Pipeline` is the one description from which the Verilog and the VHDL are written,
+and against which `verification.stream` proves the Verilog.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.backends import Style
-from gatelearn.backends.hdl.syntax import Dialect, Expressions, as_expressions
-from gatelearn.ir.aig import FALSE, Aig, AigBuilder
+from gatelearn.backends.hdl.delays import DELAYS, timing_graph
+from gatelearn.backends.hdl.retiming import Signals, TimingGraph
+from gatelearn.backends.hdl.syntax import Dialect, Expressions, HdlPort, as_expressions
+from gatelearn.backends.hdl.words import Statements, as_statements
+from gatelearn.ir.aig import Aig, AigBuilder
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.netlist import Netlist
 
-Mask = NDArray[np.bool_]  # over signals
-
-_BEFORE, _AFTER = 0, 1  # the source and the sink of the flow
-_UNCUTTABLE = 2**30
+_USUAL_FPGA = "xilinx7"  # for word-level logic, if none is named
 
 
-def cut_into_stages(aig: Aig, count: int) -> list[Aig]:
-    """Return `count` stages of depth at most `ceil(depth / count)`. Each reads the one before it."""
-    depth, heights = -(-aig.depth // count), _heights(aig)
-    done = np.arange(aig.n_signals) <= aig.n_inputs
-    crossing, stages = np.arange(1, 1 + aig.n_inputs), []
-    for later in range(count - 1, 0, -1):
-        must, may = done | (heights > later * depth), _levels(aig, done) <= depth
-        reached = _min_cut(aig, must, may & (heights > 0) | done)
-        leaving = _crossing(aig, reached)
-        stages.append(_stage(aig, crossing, reached & ~done, 2 * leaving))
-        done, crossing = reached, leaving
-    return [*stages, _stage(aig, crossing, ~done & (heights > 0), aig.outputs)]
+def cut_into_stages(aig: Aig, count: int, timing: TimingGraph | None = None) -> list[Aig]:
+    """Return `count` stages, each of which reads the one before it.
+
+    They are balanced by `timing`, and without it have a depth of at most `ceil(depth / count)`.
+    """
+    wiring = TimingGraph.of(aig)
+    cones = _cones(wiring, timing or wiring, count, aig.n_inputs, aig.outputs)
+    return [_stage(aig, inputs, np.array(cells, np.int64), outputs) for inputs, cells, outputs in cones]
+
+
+def cut_netlist(netlist: Netlist, count: int, timing: TimingGraph) -> list[Netlist]:
+    """Do the same for word-level logic, whose adders and comparators stay whole."""
+    cones = _cones(
+        TimingGraph.of_netlist(netlist), timing, count, netlist.n_inputs, np.array(netlist.outputs)
+    )
+    return [netlist.part(cells, inputs.tolist(), outputs.tolist()) for inputs, cells, outputs in cones]
+
+
+def _cones(
+    wiring: TimingGraph, timing: TimingGraph, count: int, n_inputs: int, outputs: NDArray[np.integer]
+) -> Iterator[tuple[Signals, list[int], NDArray[np.integer]]]:
+    """Yield each stage's input signals, cells and output literals. A gate may lie in LUTs of two stages."""
+    registers = [np.arange(1, 1 + n_inputs), *timing.cuts(count)]
+    for inputs, literals in zip(
+        registers, [*(2 * signals for signals in registers[1:]), outputs], strict=True
+    ):
+        yield inputs, wiring.cone(inputs.tolist(), (literals >> 1).tolist()), literals
 
 
 def join_stages(stages: Sequence[Aig]) -> Aig:
@@ -48,68 +63,21 @@ def join_stages(stages: Sequence[Aig]) -> Aig:
     return gates.finish(signals)
 
 
-def _heights(aig: Aig) -> NDArray[np.int64]:
-    """Count the gates on the longest path from each gate to an output, itself included."""
-    heights = [0] * aig.n_signals
-    for signal in (aig.outputs >> 1).tolist():
-        heights[signal] = 1
-    for signal, fanins in reversed(list(enumerate((aig.fanins >> 1).tolist(), 1 + aig.n_inputs))):
-        for fanin in fanins if heights[signal] else ():
-            heights[fanin] = max(heights[fanin], heights[signal] + 1)
-    return np.array(heights)
-
-
-def _levels(aig: Aig, done: Mask) -> NDArray[np.int64]:
-    """Return each gate's logic level, counted from the signals that are `done`."""
-    levels, rest = [0] * aig.n_signals, np.flatnonzero(~done)
-    fanins = aig.fanins[rest - 1 - aig.n_inputs] >> 1
-    for signal, (a, b) in zip(rest.tolist(), fanins.tolist(), strict=True):
-        levels[signal] = 1 + max(levels[a], levels[b])
-    return np.array(levels)
-
-
-def _min_cut(aig: Aig, must: Mask, may: Mask) -> Mask:
-    """Return the signals before the latest minimum cut: all of `must`, and no others than `may`.
-
-    A signal that crosses the cut costs one register, whatever its fanout.
-    """
-    free = np.flatnonzero(may & ~must)
-    place = np.where(must, _BEFORE, _AFTER)
-    place[free] = 2 + np.arange(len(free))
-    read = np.append(aig.fanins, aig.outputs) >> 1
-    fanouts = np.append(place[1 + aig.n_inputs :].repeat(2), np.full(len(aig.outputs), _AFTER))
-    matters = (read != 0) & (place[read] != _AFTER) & (fanouts != _BEFORE)
-    read, fanouts = read[matters], fanouts[matters]
-    signals, register = np.unique(read, return_inverse=True)
-    registers = 2 + len(free) + np.arange(len(signals))
-    # Flow goes from a signal through its register to its fanouts. A back edge keeps a gate after its fanins.
-    back = (fanouts != _AFTER) & (place[read] != _BEFORE)
-    tails = np.concatenate([place[signals], registers[register], fanouts[back]]).astype(np.int32)
-    heads = np.concatenate([registers, fanouts, place[read][back]]).astype(np.int32)
-    size = 2 + len(free) + len(signals)
-    from scipy.sparse import csgraph, csr_array  # slow to load, and only a pipeline needs it
-
-    capacity = csr_array((np.ones(len(tails), np.int32), (tails, heads)), shape=(size, size))
-    capacity.data[:] = np.where(capacity.indices >= 2 + len(free), 1, _UNCUTTABLE)
-    residual = (capacity - csgraph.maximum_flow(capacity, _BEFORE, _AFTER).flow) > 0
-    return ~np.isin(place, csgraph.breadth_first_order(residual.T, _AFTER, return_predecessors=False))
-
-
-def _crossing(aig: Aig, done: Mask) -> NDArray[np.int64]:
-    """List the `done` signals that later gates or outputs read: at least one, as a register needs a bit."""
-    read = np.unique(np.append(aig.fanins[~done[1 + aig.n_inputs :]], aig.outputs) >> 1)
-    crossing = read[done[read] & (read != 0)].astype(np.int64)
-    return crossing if len(crossing) else np.array([FALSE])
-
-
-def _stage(aig: Aig, inputs: NDArray[np.int64], gates: Mask, outputs: NDArray[np.integer]) -> Aig:
+def _stage(aig: Aig, inputs: Signals, gates: NDArray[np.int64], outputs: NDArray[np.integer]) -> Aig:
     """Extract the `gates` as an AIG of their own, from the signals `inputs` to the literals `outputs`."""
-    signals = np.append(inputs, np.flatnonzero(gates))
+    signals = np.append(inputs, 1 + aig.n_inputs + gates)
     renumbered = np.zeros((aig.n_signals, 2), np.int32)
     renumbered[signals] = 2 * np.arange(1, 1 + len(signals))[:, None] + [0, 1]
     renumbered[0] = 0, 1
     literals = renumbered.ravel()
-    return Aig(len(inputs), literals[aig.fanins[gates[1 + aig.n_inputs :]]], literals[outputs])
+    return Aig(len(inputs), literals[aig.fanins[gates]], literals[outputs])
+
+
+class WordStage(NamedTuple):
+    """A word-level stage as text. `fields` are the slices of its register, one for each of the outputs."""
+
+    logic: Statements
+    fields: list[HdlPort]
 
 
 class Pipeline(NamedTuple):
@@ -120,14 +88,20 @@ class Pipeline(NamedTuple):
 
     stages: list[Aig]
     beat_bits: int | None  # of `s_data`; without it, the features have a port each
+    netlists: Sequence[Netlist] = ()  # the stages as they are written, if that is word by word
 
     @classmethod
     def of(cls, circuit: Circuit, style: Style) -> "Pipeline":
-        whole = pipelined_logic(circuit)
-        first, *others = cut_into_stages(whole, stage_count(style))
-        if style.beat_bits and (padding := -whole.n_inputs % style.beat_bits):
-            first = padded(first, whole.n_inputs + padding)
-        return cls([first, *others], style.beat_bits)
+        count, netlists = stage_count(style), []
+        if netlist := getattr(circuit, "netlist", None):
+            netlists = cut_netlist(netlist, count, device_timing(circuit, style.fpga or _USUAL_FPGA))
+            first, *others = (own.aig for own in netlists)
+        else:
+            timing = device_timing(circuit, style.fpga) if style.fpga and count > 1 else None
+            first, *others = cut_into_stages(pipelined_logic(circuit), count, timing)
+        if style.beat_bits and (padding := -first.n_inputs % style.beat_bits):
+            first = padded(first, first.n_inputs + padding)
+        return cls([first, *others], style.beat_bits, netlists)
 
     @property
     def input_bits(self) -> int:
@@ -150,10 +124,32 @@ class Pipeline(NamedTuple):
             for before, stage in enumerate(self.stages)
         ]
 
+    def statements(self, dialect: Dialect) -> Iterator[WordStage]:
+        """Write each of the `netlists` as statements over the register before it."""
+        for before, netlist in enumerate(self.netlists):
+            source = HdlPort(f"held{before}" if before else "row", netlist.n_inputs, False, "")
+            drivers = TimingGraph.of_netlist(netlist).drivers
+            ends = np.cumsum(
+                [0, *(len(list(run)) for _, run in groupby(drivers[at >> 1] for at in netlist.outputs))]
+            )
+            fields = [HdlPort("", high - low, False, "", low) for low, high in pairwise(ends.tolist())]
+            widths = [field.bits for field in fields]
+            yield WordStage(as_statements(netlist, dialect, [source], widths, f"g{before + 1}_"), fields)
+
+
+@lru_cache(maxsize=1)  # a search for the fewest stages cuts one circuit many times
+def device_timing(circuit: Circuit, fpga: str) -> TimingGraph:
+    """Return the delays, in picoseconds, of what a pipeline is cut from."""
+    return timing_graph(
+        getattr(circuit, "netlist", None) or Netlist.of(pipelined_logic(circuit)), DELAYS[fpga]
+    )
+
 
 def pipelined_logic(circuit: Circuit) -> Aig:
     """Return what a pipeline is cut from. A signal's features need no clamps, so there it is the core."""
-    return circuit.machine.core if circuit.stream else circuit.module
+    if circuit.stream:
+        return circuit.machine.core
+    return netlist.aig if (netlist := getattr(circuit, "netlist", None)) else circuit.module
 
 
 def is_streamed(style: Style) -> bool:

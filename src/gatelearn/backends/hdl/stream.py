@@ -67,13 +67,13 @@ def write_module(circuit: Circuit, style: Style, suffix: str = ".v") -> str:
     """Write the stream module in the language of that file suffix."""
     if circuit.stream:
         return signal.write_module(circuit, style)
-    pipeline = Pipeline.of(circuit, style)
+    pipeline, dialect = Pipeline.of(circuit, style), VERILOG if suffix == ".v" else VHDL
     return render_with_ports(
         f"model_stream{suffix}",
         circuit,
         style,
         stream=pipeline,
-        stages=pipeline.expressions(VERILOG if suffix == ".v" else VHDL),
+        stages=list(pipeline.statements(dialect)) if pipeline.netlists else pipeline.expressions(dialect),
         registered=is_registered(style),
         data=data_ports(circuit, style),
     )
