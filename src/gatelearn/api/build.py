@@ -137,6 +137,7 @@ def build(
         facts=facts,
         rows=rows,
         recordings=tested,
+        progress=progress,
         keep_model=keep_model,
         **asdict(style),
     )

@@ -24,6 +24,7 @@ from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
 from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
 from gatelearn.devices.c_forms import with_measured_form
+from gatelearn.devices.timing import meet_clock
 from gatelearn.eda.tools import c_compiler, find_yosys, workspace
 from gatelearn.errors import InputError, ProofError
 from gatelearn.io import bundle, glz
@@ -40,6 +41,7 @@ from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.opt.depth import reduce_depth
+from gatelearn.runtime.progress import ProgressCallback, no_progress
 from gatelearn.tables.cells import counted
 from gatelearn.tables.layout import Layout
 from gatelearn.verification.bundle import BundleFiles, bundle_checks, bundled_model, run_checks, summary
@@ -62,6 +64,7 @@ def export(
     recordings: Sequence[Signal] = (),
     keep_model: bool = False,
     on: str | Sequence[str] | None = None,
+    progress: ProgressCallback = no_progress,
     **choices: Any,
 ) -> dict[str, Any]:
     """Write the bundle, check the files as written, and give its report. If a check fails, nothing changes.
@@ -89,6 +92,9 @@ def export(
     if not keep_model:
         circuit = _without_rows(circuit, facts)
     circuit = with_measured_form(with_heading(_with_gates_for(circuit, style), model, facts), style)
+    if style.clock:
+        check_ready(Path(folder), style)  # routing takes minutes
+        style, facts["clock"] = meet_clock(circuit, style, progress)
     page = page_facts(circuit, style, model, rows)
     points = generate_test_vectors(circuit)
     port_values = port_vectors(circuit.box, points)

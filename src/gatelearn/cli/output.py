@@ -31,6 +31,9 @@ def show_bundle(report: Mapping[str, Any], as_json: bool, folder: Path) -> None:
     name = report["style"]["name"]
     sources = [file for end in (".c", ".h", ".v", "_stream.v") if (file := name + end) in report["files"]]
     print_note(f"wrote {', '.join(sources)} and more; {folder / 'report.html'} shows how to call them")
+    if (clock := report.get("clock")) and not clock["met"]:
+        print_note("the files are right, but miss the clock; lower --clock, or try --optimize speed")
+        raise SystemExit(1)
 
 
 def is_formula(text: str) -> bool:

@@ -45,7 +45,7 @@ _CHECKS = {
 def describe(record: Record) -> str:
     """Describe whichever of data, search, accuracy, size and verdicts the record holds."""
     scores = _accuracy_rows, _error_rows, _alarm_rows, _group_rows, _unfamiliar_rows
-    parts = _data_rows, _search_rows, *scores, _size_rows, _compile_rows, _verdict_rows
+    parts = _data_rows, _search_rows, *scores, _size_rows, _clock_rows, _compile_rows, _verdict_rows
     rows = [row for part in parts for row in part(record)]
     width = max(len(title) for title, _ in rows)
     return "\n".join(f"{title:{width}}  {printable(text)}" for title, text in rows)
@@ -57,6 +57,7 @@ def provenance_rows(record: Record) -> Iterator[tuple[str, str]]:
     if record.keys() >= {"accuracy", "interval", "baseline"}:
         yield from (("accuracy", text) for text in _subset_accuracies(record))
     yield from _compile_rows(record)
+    yield from _clock_rows(record)
 
 
 def row_noun(record: Record) -> str:
@@ -349,12 +350,28 @@ def _size_rows(record: Record) -> Iterator[tuple[str, str]]:
         if len(meanings) > _MAX_GROUPS:
             yield "", f"and {len(meanings) - _MAX_GROUPS:,} more"
     elif "stream" in record.get("links", {}) and "style" in record:
-        clocks = record["style"]["pipeline"] or 1
+        stages = record["style"].get("stages")  # they lie between registered ports
+        clocks = stages + 2 if stages else record["style"]["pipeline"] or 1
         unit = "beat" if record["style"]["beat_bits"] else "row"
         yield (
             "stream",
             f"takes a {unit} on every clock, and answers {clocks} clock{'s' * (clocks > 1)} after a row",
         )
+
+
+def _clock_rows(record: Record) -> Iterator[tuple[str, str]]:
+    if not (isinstance(clock := record.get("clock"), Mapping) and "not_routed" in clock):
+        return
+    reached = f"{clock['megahertz']:g} MHz in {clock['stages']} stage{'s' * (clock['stages'] > 1)}"
+    wanted = f"{clock['target']:g} MHz on {clock['device']}"
+    if clock["not_routed"]:
+        outcome = "NOT CONFIRMED" if clock["met"] else "NOT MET"
+        yield "clock", f"{wanted} is {outcome}: an estimate gives {reached}; {clock['not_routed']}"
+    else:
+        outcome = "is met:" if clock["met"] else "is NOT MET: the best is"
+        yield "clock", f"{wanted} {outcome} {reached}, routed in {clock['luts']:,} LUTs"
+    if len(clock["tried"]) > 1:
+        yield "", "MHz by stages: " + ", ".join(f"{own:g} in {n}" for n, own in clock["tried"].items())
 
 
 def _compile_rows(record: Record) -> Iterator[tuple[str, str]]:

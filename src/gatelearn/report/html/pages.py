@@ -223,6 +223,10 @@ def _file_verdicts(record: Record) -> Iterator[Html]:
             scope = "" if kind in ("verilog", "stream") else " in range"
             claim = _CLAIMS[check["finding"]].format(" gives the circuit's answer", scope)
             yield verdict(check["finding"], (tag("code", name + suffix), claim), check["method"])
+    if check := checks.get("bus"):
+        yield verdict(
+            check["finding"], "The bus wrapper takes the right step in every clock.", check["method"]
+        )
     if record["style"].get("vhdl"):
         advice = " is written from the same gates. To test it, run ", tag("code", f"{name}_tb.vhd"), "."
         yield verdict("unchecked", (tag("code", f"{name}.vhd"), advice))
