@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from gatelearn.report.devices import device_rows, figure_rows
+from gatelearn.report.devices import device_rows, figure_rows, raw_input_rows
 from gatelearn.report.html.accuracy import confusion, group_scores, headline, pareto_section
 from gatelearn.report.html.chart import regions_section
 from gatelearn.report.html.errors import alarms_section, regression_section
@@ -151,7 +151,7 @@ def chip_page(record: Record) -> bytes:
         tag("div.cards", cards),
         section("Checks", tag("ul.verdicts", checks)),
         devices(record, figure_rows),
-        section("Design", definitions(facts)),
+        section("Design", definitions([*facts, *raw_input_rows(record)])),
     )
 
 
