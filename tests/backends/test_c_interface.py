@@ -12,7 +12,8 @@ from gatelearn.backends import Style
 from gatelearn.backends.c import packaging
 from gatelearn.backends.c.macros import constants, interface_hash, model_id
 from gatelearn.backends.c.source import PLAIN
-from gatelearn.devices.microcontroller import measure_firmware, run_on
+from gatelearn.devices.firmware import measure_c
+from gatelearn.devices.microcontroller import run_on
 from gatelearn.eda.tools import c_compiler
 from gatelearn.ir.circuit import circuit_from_graph
 from gatelearn.ir.feature import Feature, PortType
@@ -175,5 +176,5 @@ def test_flash_counts_the_setters_too():
     )
     assert run.answers.tolist() == [1]
     assert (
-        abs(measure_firmware("cortex-m0", circuit, Style(), sources)["flash"] - run.flash) <= 12
+        abs(measure_c("cortex-m0", circuit, Style(), sources)["flash"] - run.flash) <= 12
     )  # its stack frame

@@ -21,8 +21,9 @@ from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.verification.c import with_proof
 from gatelearn.verification.c_proof.arithmetic import EXACT, Arithmetic
-from gatelearn.verification.c_proof.boundary_search import Simulation, find_difference
+from gatelearn.verification.c_proof.boundary_search import find_difference
 from gatelearn.verification.c_proof.proof import prove_c
+from gatelearn.verification.c_proof.simulation import Cone, Simulation
 from gatelearn.verification.c_proof.solver import Solver
 from gatelearn.verification.c_proof.terms import GaveUp, Kind, TermTable, bounds, cone
 from gatelearn.verification.verdict import Finding, Verdict
@@ -93,6 +94,26 @@ def test_every_term_has_its_value_and_lies_in_its_range(steps):
     atoms = sorted(cone(value for value, _ in made), key=lambda atom: atom.number)
     simulation = Simulation(atoms, np.array([made[0][1], made[1][1]]))
     assert [simulation.of(value).tolist() for value, _ in made] == [expected for _, expected in made]
+
+
+@given(st.lists(st.integers(-20, 20), min_size=6, max_size=6))
+def test_the_cases_of_a_cone_give_every_value_that_it_has(numbers):
+    terms, (a, b, c, d, e, f) = TermTable(np.inf), numbers
+    x, y = terms.variable("x", -20, 20), terms.variable("y", -20, 20)
+    parts = (
+        terms.clamp(x, min(a, b), max(a, b)),
+        terms.at_least(x, c),
+        terms.at_least(y, d),
+        terms.greater(y, e),
+    )
+    value = terms.sum([*zip((1, 100, 1000, 10_000), parts, strict=True), (10**7 * (f > 15), x)])
+    own = Cone.of([value])
+    if cases := own.cases(2000):
+        found = {each for simulation in own.simulations(cases) for each in simulation.of(value).tolist()}
+        grid = np.array(list(itertools.product(range(-20, 21), repeat=len(cases)))).T
+        assert found == set(Simulation(own.atoms, grid).of(value).tolist())
+    else:
+        assert isinstance(value, int)
 
 
 def by_hand(body, before=""):

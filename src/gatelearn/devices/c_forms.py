@@ -13,11 +13,10 @@ from gatelearn.backends.c.source import CSource, all_sources, recorded_form, sou
 from gatelearn.backends.c.writer import Cost
 from gatelearn.devices.firmware import measure_c
 from gatelearn.devices.harness import DoesNotFit
-from gatelearn.devices.microcontroller import can_measure, measure_firmware
+from gatelearn.devices.microcontroller import can_measure
 from gatelearn.ir.circuit import Circuit
 
 _MAX_MEASURED = 3
-_FEW_ROWS = 16  # enough to rank the forms by speed, where no limit holds for the worst row
 _NEAR = 1.25  # an estimate may be this much too high
 _TOO_LARGE = Cost(inf, inf, inf)
 
@@ -45,7 +44,7 @@ def fit_c(
         ]
         return max([1, *shares]), own.unit.price(cost._replace(instructions=mean))
 
-    quick = max_ram is None and max_instructions is None
+    quick = max_ram is None and max_instructions is None  # no limit then holds for the worst row
     costs = {own.form: _measured(circuit, own, quick)}
     first, mean = costs[own.form] if costs[own.form][1] < inf else (own.cost, own.cost.instructions)
 
@@ -80,13 +79,9 @@ def _measured(circuit: Circuit, source: CSource, quick: bool) -> tuple[Cost, flo
     texts = {".c": source_text(circuit, source), ".h": write_header(circuit, style)}
     files = {style.name + suffix: text.encode() for suffix, text in texts.items()}
     with suppress(DoesNotFit):
-        if quick and not circuit.stream:
-            figures = measure_firmware(str(style.device), circuit, style, files, _FEW_ROWS)
-        else:
-            figures = measure_c(str(style.device), circuit, style, files, quick)
+        figures = measure_c(str(style.device), circuit, style, files, quick)
         # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
         instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
-        return Cost(figures["flash"], figures["ram"] + figures["stack"], instructions), figures[
-            "instructions"
-        ]["mean"]
+        cost = Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)
+        return cost, figures["instructions"]["mean"]
     return _TOO_LARGE, inf

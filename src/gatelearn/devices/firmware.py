@@ -1,11 +1,14 @@
 """Measure any circuit's C on a microcontroller: a classifier's by the call, and a stream's by the sample.
 
+A classifier's flash includes filling the input, and `scores` if there are any; its instructions are `predict`'s.
+Its mean is over random points of the box, and its worst case also covers points on boundaries and outside.
+
 A stream's flash is all that `init`, `push` and `finish` link, and its static RAM is its state. Its mean is
 over whole hops of noise, once answers have begun, so it includes the share of the features and the
 classifier. For clips, that share is one `finish` a second.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -13,18 +16,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.backends import Style
-from gatelearn.devices.harness import as_structs, wrong_stream
+from gatelearn.backends.c.source import context, declared_functions
+from gatelearn.backends.text import render
+from gatelearn.devices.harness import as_structs, check_answers, measurement_vectors, wrong_stream
 from gatelearn.devices.microcontroller import (
     LEVELS,
     PARTS,
     FirmwareRun,
     compiler_name,
-    measure_firmware,
     run_on,
 )
+from gatelearn.errors import ProofError
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.layers import multiplications
+from gatelearn.ir.outputs import vector_size
 from gatelearn.ir.signal_runs import Signal, noise, run_signals, stream_of, stress_signals, typical_length
 
+_MAX_ROWS, _FEW_ROWS = 1000, 16
+_MAX_STEPS = 2**21  # rows times graph nodes
+_MAX_SETTERS = 32  # a wider input, such as an image, is copied from a buffer
 _MEAN_SAMPLES, _STRESS_SAMPLES, _FEW_SAMPLES = 256, 768, 32
 _LOUDNESS = 0.25
 # One function makes every call, as the emulator has one entry. Its few instructions count as the caller's.
@@ -46,6 +56,10 @@ _SCORE = """__attribute__((used, section(".text.entry"))) void score(void *score
 """
 
 
+# A run, what gives the mean and the worst of its counts, and how much was checked.
+_Measured = tuple[FirmwareRun, Callable[[NDArray[np.int64]], dict[str, float]], dict[str, int]]
+
+
 class _Call(IntEnum):
     PUSH = 0
     ANSWER = 1
@@ -57,24 +71,10 @@ def measure_c(
 ) -> dict[str, Any]:
     """Return the report's figures for a bundle's C, in one compilation, and check its answers.
 
-    With `quick`, a stream gets few samples, so only its flash and its static RAM are exact.
+    With `quick` there are few rows or samples, so only the flash and the static RAM are exact.
     """
-    if not (stream := circuit.stream):
-        return measure_firmware(device, circuit, style, sources)
-    warm_up = stream.window or 0
-    length = warm_up + stream.hop * -(-(_FEW_SAMPLES if quick else _MEAN_SAMPLES) // stream.hop)
-    signals = [
-        noise(stream, length, np.random.default_rng(0), _LOUDNESS),
-        *([] if quick else stress_signals(stream, _STRESS_SAMPLES)),
-    ]
-    run, calls = _checked_run(device, circuit, style, sources, signals)
-    is_counted = calls != _Call.INIT if stream.is_clip else calls == _Call.PUSH
-
-    def spread(counts: NDArray[np.int64]) -> dict[str, float]:
-        own = counts[is_counted]
-        finish = own[length] / typical_length(stream) if stream.is_clip else 0
-        return {"mean": round(float(own[warm_up:length].mean() + finish), 1), "worst": int(own.max())}
-
+    measure = _of_stream if circuit.stream else _of_rows
+    run, spread, counts = measure(device, circuit, style, sources, quick)
     return {
         "part": PARTS[device],
         "fits": True,
@@ -83,14 +83,68 @@ def measure_c(
         "flash": run.flash,
         "stack": run.stack,
         "ram": run.ram,
-        "instructions_per_sample": spread(run.instructions)["mean"],
+        **({"instructions_per_sample": spread(run.instructions)["mean"]} if circuit.stream else {}),
         "instructions": spread(run.instructions),
         **({} if run.cycles is None else {"cycles": spread(run.cycles)}),
-        "samples_checked": sum(map(len, signals)),
+        **counts,
     }
 
 
-def _checked_run(
+def _of_rows(
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], quick: bool
+) -> _Measured:
+    affordable = _MAX_STEPS // (len(circuit.graph) + multiplications(circuit.graph))
+    count = _FEW_ROWS if quick else min(max(affordable, _FEW_ROWS), _MAX_ROWS)
+    vectors = measurement_vectors(circuit, count)
+
+    def spread(counts: NDArray[np.int64]) -> dict[str, float]:
+        return {"mean": round(float(counts[:count].mean()), 1), "worst": int(counts.max())}
+
+    return _run_rows(device, circuit, style, sources, vectors), spread, {"rows_checked": len(vectors)}
+
+
+def _run_rows(
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], vectors: NDArray[np.int64]
+) -> FirmwareRun:
+    """Link the documented way from a sensor's integers to the answer, and run it on the vectors."""
+    declared = declared_functions(sources[f"{style.name}.h"], style)
+    entry = render("entry.c", declared=declared, max_setters=_MAX_SETTERS, **context(circuit, style))
+    rows = as_structs(circuit.box, vectors, device != "avr")
+    run = run_on(device, {**sources, "gatelearn-entry.c": entry.encode()}, rows, style.optimize, style.cc)
+    if not vector_size(circuit.labels):
+        check_answers(circuit, vectors, run.answers, device)
+        return run
+    # `entry` gives one number, so it hashes the vector.
+    digests = np.zeros(len(vectors), np.uint32)
+    for column in circuit.evaluate(circuit.box.from_ports(vectors)).T:
+        digests = digests * np.uint32(33) + column.astype(np.uint32)
+    if (digests != run.answers.astype(np.uint32)).any():
+        raise ProofError(f"the C on {device} gives other answers than the circuit; build the bundle again")
+    return run
+
+
+def _of_stream(
+    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], quick: bool
+) -> _Measured:
+    stream = stream_of(circuit)
+    warm_up = stream.window or 0
+    length = warm_up + stream.hop * -(-(_FEW_SAMPLES if quick else _MEAN_SAMPLES) // stream.hop)
+    signals = [
+        noise(stream, length, np.random.default_rng(0), _LOUDNESS),
+        *([] if quick else stress_signals(stream, _STRESS_SAMPLES)),
+    ]
+    run, calls = _run_signals(device, circuit, style, sources, signals)
+    is_counted = calls != _Call.INIT if stream.is_clip else calls == _Call.PUSH
+
+    def spread(counts: NDArray[np.int64]) -> dict[str, float]:
+        own = counts[is_counted]
+        finish = own[length] / typical_length(stream) if stream.is_clip else 0
+        return {"mean": round(float(own[warm_up:length].mean() + finish), 1), "worst": int(own.max())}
+
+    return run, spread, {"samples_checked": sum(map(len, signals))}
+
+
+def _run_signals(
     device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], signals: Sequence[Signal]
 ) -> tuple[FirmwareRun, NDArray[np.int64]]:
     """Run the signals, and check when each answer comes and what it is. Return each row's call too."""

@@ -3,7 +3,7 @@
 Cortex-M and RISC-V programs are compiled by Zig's Clang and run in the Unicorn emulator, which counts
 instructions but not cycles. Their stack use is found by painting the stack. The ATmega328P is compiled by
 avr-gcc and run in simavr, which counts cycles too. The user's own GCC may stand in for either.
-`run_on` takes any C, and `measure_firmware` a bundle's.
+`run_on` takes any C; `firmware` measures a bundle's with it.
 """
 
 import importlib.util
@@ -16,23 +16,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.backends import Style
-from gatelearn.backends.c.source import context, declared_functions
-from gatelearn.backends.text import render
 from gatelearn.devices.harness import (
-    as_structs,
-    check_answers,
     check_capacity,
-    measurement_vectors,
     must_run,
     package_folder,
     program,
 )
 from gatelearn.eda.tools import c_compiler, split_command, workspace
-from gatelearn.errors import InputError, ProofError, ToolError
-from gatelearn.ir.circuit import Circuit
-from gatelearn.ir.layers import multiplications
-from gatelearn.ir.outputs import vector_size
+from gatelearn.errors import InputError, ToolError
 
 MAX_INSTRUCTIONS = 10**8  # in one call
 
@@ -61,10 +52,6 @@ _LINKING = (
     "-o",
     "program.elf",
 )
-
-_MAX_ROWS, _MIN_ROWS = 1000, 16
-_MAX_STEPS = 2**21  # rows times graph nodes
-_MAX_SETTERS = 32  # a wider input, such as an image, is copied from a buffer
 
 
 class _Core(NamedTuple):
@@ -188,60 +175,9 @@ def _command(cc: str, arguments: Sequence[str]) -> list[str]:
     return [str(Path(found).absolute()), *arguments, *options]
 
 
-def measure_firmware(
-    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], max_rows: int = _MAX_ROWS
-) -> dict[str, Any]:
-    """Return the report's figures for a bundle's C on a microcontroller, and check its answers.
-
-    A mean is over random points of the box. A worst case also covers points on boundaries and outside the
-    box. Flash includes filling the input, and `scores` if there are any. The instructions are `predict`'s.
-    """
-    count = int(
-        np.clip(_MAX_STEPS // (len(circuit.graph) + multiplications(circuit.graph)), _MIN_ROWS, max_rows)
-    )
-    vectors = measurement_vectors(circuit, count)
-    run = _checked_run(device, circuit, style, sources, vectors)
-
-    def spread(counts: NDArray[np.int64]) -> dict[str, float]:
-        return {"mean": round(float(counts[:count].mean()), 1), "worst": int(counts.max())}
-
-    return {
-        "part": PARTS[device],
-        "fits": True,
-        "flags": LEVELS[style.optimize],
-        **({"compiler": compiler_name(style.cc)} if style.cc else {}),
-        "flash": run.flash,
-        "stack": run.stack,
-        "ram": run.ram,
-        "instructions": spread(run.instructions),
-        **({} if run.cycles is None else {"cycles": spread(run.cycles)}),
-        "rows_checked": len(vectors),
-    }
-
-
 def compiler_name(cc: str) -> str:
     """Name the user's compiler for the report, without its folder."""
     return Path(_command(cc, [])[0]).name
-
-
-def _checked_run(
-    device: str, circuit: Circuit, style: Style, sources: Mapping[str, bytes], vectors: NDArray[np.int64]
-) -> FirmwareRun:
-    """Link the documented way from a sensor's integers to the answer, and run it on the vectors."""
-    declared = declared_functions(sources[f"{style.name}.h"], style)
-    entry = render("entry.c", declared=declared, max_setters=_MAX_SETTERS, **context(circuit, style))
-    rows = as_structs(circuit.box, vectors, device != "avr")
-    run = run_on(device, {**sources, "gatelearn-entry.c": entry.encode()}, rows, style.optimize, style.cc)
-    if not vector_size(circuit.labels):
-        check_answers(circuit, vectors, run.answers, device)
-        return run
-    # `entry` gives one number, so it hashes the vector.
-    digests = np.zeros(len(vectors), np.uint32)
-    for column in circuit.evaluate(circuit.box.from_ports(vectors)).T:
-        digests = digests * np.uint32(33) + column.astype(np.uint32)
-    if (digests != run.answers.astype(np.uint32)).any():
-        raise ProofError(f"the C on {device} gives other answers than the circuit; build the bundle again")
-    return run
 
 
 def _zig_cc(core: _Core) -> list[str]:

@@ -1,4 +1,4 @@
-"""Search by simulation for an input at which two terms differ, where the SMT solver gives up.
+"""Search by simulation for an input at which two terms differ, which the SMT solver may never find.
 
 A weight or a bias that is off by one moves a decision boundary by far less than one step of any input. The
 two terms then differ only where a large sum all but equals its bound, which is a subset-sum problem. So the
@@ -6,121 +6,74 @@ search bisects to the boundaries of comparisons that only one of the terms makes
 round each. Where the sum is linear, the point `p + q - r` has the residual of `p` plus that of `q` less that
 of `r`, so choosing `r` by its residual brings the cloud about a hundred times closer in each round.
 
-It can only find a fault. The seed is fixed, and a point is confirmed in exact integers before it is returned.
+It can only find a fault. The seed is fixed, so it repeats.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.verification.c_proof.terms import Atom, Kind, Linear, Term, Value, bounds, cone
+from gatelearn.verification.c_proof.simulation import SAFE, Cone, Numbers, Simulation
+from gatelearn.verification.c_proof.terms import Kind, Value, cone
 
 _STARTS, _CLOUD, _ROUNDS = 1024, 128, 8  # points, points round each boundary, and rounds of differencing
 _TRIES_PER_POINT = 4  # of `p + q - r`, before one is simulated
-_MAX_CLOUDS, _MAX_RESTARTS = 64, 8
-_MAX_CELLS = 2**23  # points times atoms, held at once
-_MAX_OPERATIONS = 2**31  # points times weights, in all: a few seconds
-_SLOWDOWN = 30  # of Python's integers, which stand in where 64 bits may be too few
-_SAFE = 2**61
-
-_Integers = NDArray[Any]
+_MAX_CLOUDS = 64
+_MAX_OPERATIONS = 2**31  # of the simulation, in all: a few seconds
 
 
-def find_difference(first: Value, second: Value, hints: Mapping[str, _Integers]) -> dict[str, int] | None:
+def find_difference(
+    first: Value, second: Value, hints: Mapping[str, Numbers], facts: Sequence[Value] = (), restarts: int = 8
+) -> dict[str, int] | None:
     """Return values of the variables at which two terms differ, or None if none were found.
 
     `hints` holds telling points, as a column for each variable that it names. The others start at random.
     """
-    search = _BoundarySearch(first, second)
-    for simulated in search.simulations(hints):
-        for point in simulated.points[:, simulated.of(first) != simulated.of(second)].T[:1]:
-            exact = Simulation(search.atoms, point[:, None].astype(object))
-            if exact.of(first) != exact.of(second):
-                return {atom.data: int(value) for atom, value in zip(search.variables, point, strict=True)}
+    search = _BoundarySearch(first, second, seed=restarts)
+    for simulated in search.simulations(hints, restarts):
+        if (at := simulated.counterexample(first, second, facts)) is not None:
+            return at
     return None
 
 
-class Simulation:
-    """The values of `atoms`, which come after all that they read, at `points` of shape (variables, points)."""
-
-    def __init__(self, atoms: Sequence[Atom], points: _Integers) -> None:
-        self.points, self.values, self._sums = points, dict[Atom, _Integers](), dict[Linear, _Integers]()
-        rows = iter(points)
-        for atom in atoms:
-            self.values[atom] = self._of_atom(atom) if atom.args else next(rows)
-
-    def of(self, value: Value) -> _Integers:
-        if isinstance(value, int):
-            return np.full(self.points.shape[1], value, self.points.dtype)
-        if (total := self._sums.get(value.linear)) is None:
-            total = self._sums[value.linear] = self.of(0)
-            for atom, weight in value.linear.weights.items():
-                total += weight * self.values[atom]
-        return total + value.offset
-
-    def _of_atom(self, atom: Atom) -> _Integers:
-        x, *others = map(self.of, atom.args)
-        match atom.kind:
-            case Kind.STEP:
-                return (x >= atom.data).astype(np.int64).astype(x.dtype)
-            case Kind.QUOTIENT:
-                return x // atom.data  # type: ignore[no-any-return]
-            case Kind.POLYLINE:
-                xs, ys = np.array(atom.data, x.dtype).T
-                at = np.searchsorted(xs[1:-1], x, "right")
-                return ys[at] + (x - xs[at]) * (np.diff(ys) // np.diff(xs))[at]  # type: ignore[no-any-return]
-            case _:
-                return x * others[0]  # type: ignore[no-any-return]
-
-
 class _BoundarySearch:
-    def __init__(self, first: Value, second: Value) -> None:
-        self._answer, self._generator = second, np.random.default_rng(0)
-        self.atoms = sorted(cone([first, second]), key=lambda atom: atom.number)
-        self.variables = [atom for atom in self.atoms if not atom.args]
+    def __init__(self, first: Value, second: Value, seed: int) -> None:
+        self._answer, self._generator = second, np.random.default_rng(seed)
+        self.cone = own = Cone.of([first, second])
         unshared = cone([first]) ^ cone([second])
-        self._edges = [a for a in self.atoms if a in unshared and a.kind in (Kind.STEP, Kind.QUOTIENT)]
+        self._edges = [a for a in self.cone.atoms if a in unshared and a.kind in (Kind.STEP, Kind.QUOTIENT)]
 
-        terms = [t for t in (first, second, *(t for a in self.atoms for t in a.args)) if isinstance(t, Term)]
-        weights = [weight for linear in {t.linear for t in terms} for weight in linear.weights.values()]
-        ends = [end for term in terms for end in (*bounds(term), *term.linear.domain, term.offset)]
-        ends += [end for a in self.atoms if a.kind is Kind.POLYLINE for vertex in a.data for end in vertex]
-        ends += [a.data for a in self.atoms if a.kind in (Kind.STEP, Kind.QUOTIENT)]
-        ends += [each for each in (first, second) if isinstance(each, int)]
-        self._dtype = np.dtype(np.int64 if max(map(abs, [*weights, *ends])) < _SAFE else object)
         self._lows, self._highs = (
-            np.array([[getattr(atom, end)] for atom in self.variables], self._dtype)
+            np.array([[getattr(atom, end)] for atom in self.cone.variables], self.cone.dtype)
             for end in ("low", "high")
         )
-        slowdown = _SLOWDOWN if self._dtype == object else 1
-        self._points_left = _MAX_OPERATIONS // (slowdown * (len(weights) + 8 * len(self.atoms) + 1))
-        self._clouds = int(np.clip(_MAX_CELLS // (slowdown * _CLOUD * (len(self.atoms) + 1)), 1, _MAX_CLOUDS))
+        self._points_left = _MAX_OPERATIONS // own.operations
+        self._clouds = min(max(1, own.batch // _CLOUD), _MAX_CLOUDS)
 
-    def simulations(self, hints: Mapping[str, _Integers]) -> Iterator[Simulation]:
+    def simulations(self, hints: Mapping[str, Numbers], restarts: int) -> Iterator[Simulation]:
         """Yield each batch of points that is tried."""
-        for _ in range(_MAX_RESTARTS):
-            if self._points_left < 0 or not self.variables:
+        for _ in range(restarts):
+            if self._points_left < 0 or not self.cone.variables:
                 return
             yield (starts := self._simulated(self._starts(hints)))
             if self._edges and (pairs := self._across_boundaries(starts)):
                 yield from self._closing_in(*pairs)
 
-    def _simulated(self, points: _Integers) -> Simulation:
+    def _simulated(self, points: Numbers) -> Simulation:
         self._points_left -= max(points.shape[1], _STARTS)  # fewer take about as long
-        return Simulation(self.atoms, np.clip(points, self._lows, self._highs))
+        return Simulation(self.cone.atoms, np.clip(points, self._lows, self._highs))
 
-    def _starts(self, hints: Mapping[str, _Integers]) -> _Integers:
+    def _starts(self, hints: Mapping[str, Numbers]) -> Numbers:
         count, generator = min(_STARTS, self._clouds * _CLOUD), self._generator
         picked, rows = generator.integers(len(next(iter(hints.values()), [0])), size=count), []
-        for atom in self.variables:
+        for atom in self.cone.variables:
             if atom.data in hints:
                 rows.append(hints[atom.data][picked])
             else:  # of every magnitude
-                drawn = generator.integers(max(atom.low, -_SAFE), min(atom.high, _SAFE), count, endpoint=True)
+                drawn = generator.integers(max(atom.low, -SAFE), min(atom.high, SAFE), count, endpoint=True)
                 rows.append(drawn >> generator.integers(0, (atom.high - atom.low).bit_length(), count))
-        return np.array(rows).astype(self._dtype)
+        return np.array(rows).astype(self.cone.dtype)
 
     def _across_boundaries(self, starts: Simulation) -> tuple[Simulation, Simulation] | None:
         """Bisect between points with different answers, until they are neighbours."""
@@ -147,8 +100,8 @@ class _BoundarySearch:
             atom.data * (1 if atom.kind is Kind.STEP else max(near.values[atom][at], far.values[atom][at]))
             for atom, at in zip(edges, pairs, strict=True)
         ]
-        shape = len(self.variables), len(pairs), _CLOUD
-        points = near.points[:, pairs, None] + self._generator.integers(-1, 2, shape).astype(self._dtype)
+        shape = len(self.cone.variables), len(pairs), _CLOUD
+        points = near.points[:, pairs, None] + self._generator.integers(-1, 2, shape).astype(self.cone.dtype)
         for _ in range(_ROUNDS):
             yield (found := self._simulated(points.reshape(shape[0], -1)))
             sums = {atom: found.of(atom.args[0]).reshape(shape[1:]) for atom in set(edges)}
@@ -157,7 +110,7 @@ class _BoundarySearch:
                 # The boundary lies between the residuals -1 and 0, so both are aimed at.
                 points[:, at] = self._differenced(points[:, at], (sums[atom][at] - level).astype(float) + 0.5)
 
-    def _differenced(self, cloud: _Integers, residuals: NDArray[np.float64]) -> _Integers:
+    def _differenced(self, cloud: Numbers, residuals: NDArray[np.float64]) -> Numbers:
         """Return the points `p + q - r` whose residuals promise to be least."""
         order = np.argsort(residuals)
         p, q = self._generator.integers(_CLOUD, size=(2, _TRIES_PER_POINT * _CLOUD))

@@ -8,6 +8,7 @@ from the writer: a wrong one could only make the proof fail.
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -112,7 +113,7 @@ class _Proof:
             points = fields = [self._terms.variable(each.name, each.low, each.high) for each in box]
         else:
             fields, points = self._fields(box)
-        self._solver.hints = self._test_vectors
+        self._solver.hints = cache(self._test_vectors)
         graph, nodes = expanded(circuit.graph, box, circuit.scores.nodes if circuit.scores else ())
         values = self._values(graph, points)
         expected = {"predict": outputs_of(graph, values)}

@@ -3,8 +3,8 @@
 Most of a question is about parts that were already shown to be equal. So the atoms further down are first
 left as free variables in their ranges (cut points), and are opened only while Z3 finds the question
 satisfiable. An answer with nothing left closed is a real input. Where it makes the question smaller, whole trees
-are cut points first, which is enough for an early exit from a forest. If Z3 cannot tell whether two values
-differ, `boundary_search` looks for an input that shows it.
+are cut points first, which is enough for an early exit from a forest. `boundary_search` looks for a counterexample
+briefly before Z3 is asked, and for longer if Z3 cannot tell.
 """
 
 import math
@@ -15,6 +15,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from gatelearn.verification.c_proof.boundary_search import find_difference
+from gatelearn.verification.c_proof.simulation import Cone
 from gatelearn.verification.c_proof.terms import (
     Atom,
     GaveUp,
@@ -34,6 +35,7 @@ _MAX_RESOURCES = 5_000_000  # for each question, in Z3's own count, which unlike
 _MAX_SECONDS = 20  # for each question, as that count misses most of the work on large numbers
 _RESOURCES_PER_WORK = 3
 _WORK_PER_QUESTION = 2000
+_MAX_OPERATIONS, _OPERATIONS_PER_WORK = 2**28, 1000  # for simulating every case, which then replaces Z3
 _SMALL_QUESTION = 10_000  # characters
 _DEPTHS = (0, 1, 2, 4, 8)
 
@@ -55,9 +57,20 @@ class Solver:
         """Return values of the variables at which the two differ, or None if there are none."""
         if first == second:
             return None
+        own = Cone.of([first, second])
+        if cases := own.cases(_MAX_OPERATIONS // own.operations):
+            self._terms.spend(math.prod(map(len, cases)) * own.operations // _OPERATIONS_PER_WORK)
+            differing = (each for each in own.simulations(cases) if (each.of(first) != each.of(second)).any())
+            if (simulation := next(differing, None)) is None:
+                return None
+            if (at := simulation.counterexample(first, second, self.facts)) is not None:
+                return at
+        # A short search takes less time than Z3 takes to give up.
+        if (hints := self.hints()) and (at := find_difference(first, second, hints, self.facts, restarts=1)):
+            return at
 
         def search() -> dict[str, int] | None:
-            return find_difference(first, second, self.hints())
+            return find_difference(first, second, hints, self.facts)
 
         return self._satisfy([first, second], "(distinct {} {})", (), cone([first]) ^ cone([second]), search)
 
