@@ -64,7 +64,7 @@ def convert(
             {"notes": (interface.new_interface_note(change),)} if interface and change else {}
         )
         circuit = with_optimised_stage(model) if model.has_gates and style.needs_gates else model
-        return export(circuit, folder, layout=layout, facts=facts, **asdict(style))
+        return export(circuit, folder, layout=layout, facts=facts, progress=progress, **asdict(style))
 
     check_predicts(model)
     settings["missing"], marks = _restated(model, missing)
@@ -126,7 +126,15 @@ def convert(
         scores = evaluate_compiled(circuit, layout, table, source)
         facts = {**scores, "notes": tuple(dict.fromkeys((*notes, *scores.get("notes", ()))))}
     return export(
-        circuit, folder, model, layout=layout, facts=facts, rows=data, keep_model=keep_model, **asdict(style)
+        circuit,
+        folder,
+        model,
+        layout=layout,
+        facts=facts,
+        rows=data,
+        keep_model=keep_model,
+        progress=progress,
+        **asdict(style),
     )
 
 
