@@ -9,12 +9,14 @@ from pkgutil import resolve_name
 
 import numba
 import pytest
-from numba.core import caching
+from numba.core import caching, compiler_machinery
 
 from gatelearn.runtime import jit
 from gatelearn.runtime.jit import kernel
 
 PARAMETERS = {
+    "caching:FunctionCache._load_overload": "self sig target_context",
+    "caching:FunctionCache.load_overload": "self sig target_context",
     "caching:IndexDataCacheFile.load": "self key",
     "caching:IndexDataCacheFile.save": "self key data",
     "caching:IndexDataCacheFile._load_index": "self",
@@ -28,6 +30,7 @@ PARAMETERS = {
     "compiler:Compiler.define_pipelines": "self",
     "dispatcher:Dispatcher.compile": "self sig",
     "dispatcher:Dispatcher.enable_caching": "self",
+    "runtime:rtsys.initialize": "ctx",
     "serialize:dumps": "obj",
 }
 
@@ -45,6 +48,10 @@ def increment(number):
 
 def test_a_dispatcher_keeps_its_cache_file_where_we_replace_it():
     assert type(numba.njit(cache=True)(increment)._cache._cache_file) is caching.IndexDataCacheFile
+
+
+def test_the_passes_that_we_leave_out_have_their_names():
+    assert {each.name() for each in compiler_machinery._pass_registry._registry} >= jit._UNUSED_PASSES
 
 
 def test_the_nrt_option_still_forbids_allocation():

@@ -7,9 +7,10 @@ The module changes three things in Numba, through private parts that `tests/runt
 lists:
 
 - The cache. Loading a cached kernel runs its code, so the cache is never in a folder that any user could
-  fill. Entries have checksums, and a change to any step invalidates them.
+  fill. Entries have checksums, and a change to any step invalidates them. Loading one does without Numba's
+  implementations of Python and NumPy, which take a quarter of a second to import.
 - The pipeline. Numba optimises each step and emits machine code for it, and then does both again inside
-  every caller. Here only kernels are optimised and emitted, which shortens compilation.
+  every caller. Here only kernels are optimised and emitted, and passes for what they cannot use are left out.
 - Signals. Ctrl-C and SIGTERM are deferred while LLVM runs, where they would be lost.
 """
 
@@ -33,16 +34,18 @@ from types import FrameType
 from typing import Any, TypeVar
 
 import numba
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, create_pass_builder, create_pipeline_tuning_options
 from numba.core import caching, event, serialize
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parents[1]
 _HOLDS_COMPILED_CODE = re.compile(rb"\n *(@kernel|@step|(from|import) numba)\b")
 _MODULE_PREFIX = "gatelearn."
 _RETRY_SECONDS = 0.01
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_UNUSED_PASSES = {"nopython_rewrites", "inline_closure_likes"}  # for array expressions, and comprehensions
 
 _cache_setting_lock = threading.Lock()
 
@@ -115,7 +118,8 @@ def _cache_on_disk(compiled: Any) -> None:
             previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
             try:
                 compiled.enable_caching()
-                compiled._cache._cache_file.__class__ = _CheckedFiles  # Numba has no hook for this
+                compiled._cache.__class__ = _KernelCache  # Numba has no hook for these
+                compiled._cache._cache_file.__class__ = _CheckedFiles
             finally:
                 config.CACHE_DIR = previous
 
@@ -158,6 +162,12 @@ def _private_in(shared: Path) -> Path | None:
         around.st_mode & stat.S_ISVTX or not around.st_mode & 0o022
     )
     return folder if is_private and stays else None
+
+
+class _KernelCache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # all that machine code needs of `target_context.refresh()`
+        return self._load_overload(sig, target_context)
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):
@@ -206,11 +216,16 @@ class _StepLibrary(_Library):
 class _KernelLibrary(_Library):
     def _optimize_final_module(self) -> None:
         self.relink((Linkage.available_externally,), Linkage.linkonce_odr)  # to keep what is not inlined
-        super()._optimize_final_module()
+        # Level 0 only inlines the steps. Without it, each would be optimised again at every depth of calls.
+        for level in sorted({0, int(numba.config.OPT)}):  # type: ignore[attr-defined]
+            tuning = create_pipeline_tuning_options(level)
+            tuning.loop_vectorization = bool(level)
+            builder = create_pass_builder(self._codegen._tm, tuning)
+            builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _KernelCompiler(Compiler):
-    """Numba's usual pipeline, emitting into one of the libraries above."""
+    """Numba's pipeline, less the unused passes, emitting into one of the libraries above."""
 
     library_class: type[_Library] = _KernelLibrary
 
@@ -218,7 +233,10 @@ class _KernelCompiler(Compiler):
         state = self.state
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _UNUSED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _StepCompiler(_KernelCompiler):

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from gatelearn.runtime.jit import step
@@ -93,27 +93,23 @@ def _compare(builder: Any, symbol: str, vector: Vector, left: Any, right: Any) -
 
 
 def _define(function: Any, apply: Callable[..., Any], gives_mask: bool = False) -> None:
-    """Overload `function` for a vector on the left, and a vector of that type or a scalar on the right."""
+    """Define `function` for a vector on the left, and a vector of that type or a scalar on the right.
 
-    @intrinsic
-    def lanewise(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            result = apply(builder, left, args[0], _as_vector(context, builder, args[1], right, left))
-            if gives_mask:
-                return builder.zext(builder.bitcast(result, ir.IntType(left.lanes)), _MASK)
-            return result
+    It is typed and lowered directly, as an `overload` would be one more function to compile for each use.
+    """
 
-        return (types.uint64 if gives_mask else left)(left, right), emit
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            return (types.uint64 if gives_mask else left) if isinstance(left, Vector) else None
 
-    @overload(function, jit_options={"forceinline": True, "no_cfunc_wrapper": True})
-    def _(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector):
+        return result
 
-            def implementation(left: Any, right: Any) -> Any:
-                return lanewise(left, right)
-
-            return implementation
-        return None
+    @lower_builtin(function, Vector, types.Any)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = signature.args
+        result = apply(builder, left, args[0], _as_vector(context, builder, args[1], right, left))
+        return builder.zext(builder.bitcast(result, ir.IntType(left.lanes)), _MASK) if gives_mask else result
 
 
 def _define_arithmetic(function: Any, instruction: str) -> None:
