@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 from gatelearn import Box
 from gatelearn.errors import InputError
 from gatelearn.ir.feature import PortType
+from tests.reference.quantiser import nearest_point
 
 SHAPES = st.tuples(st.integers(1, 30), st.integers(1, 3))
 READINGS = st.floats(-1e12, 1e12, width=64) | st.integers(-300, 300).map(lambda n: n / 10)
@@ -193,3 +194,25 @@ def test_sparse_rows_are_read_as_dense_ones():
     box = Box.from_data(csr_matrix(rows))
     assert box == Box.from_data(rows)
     np.testing.assert_array_equal(box.quantize(csr_matrix(rows)), box.quantize(rows))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("width", [1, 3, 20, 600])
+def test_quantising_matches_the_twin(width, monkeypatch):
+    monkeypatch.setattr("gatelearn.ir.box._CELLS_AT_ONCE", 1500)
+    generator = np.random.default_rng(width)
+    rows = generator.normal(0, 10.0 ** generator.integers(-2, 4, width), (4000 // width, width)).round(2)
+    rows[0, 0] = np.nan
+    box = Box.from_data(rows[:3] if width > 1 else rows[:30], 6)
+    rows[1], rows[2] = 1e308, box.each("origin") + box.each("step") * (box.each("low") + 0.5)
+    expected = [list(map(nearest_point, box, row)) for row in rows.tolist()]
+    assert box.quantize(rows).tolist() == box.quantize(np.asfortranarray(rows)).tolist() == expected
+    assert box.map_points(rows, np.copy, np.float32, at_once=2).tolist() == expected
+
+
+@pytest.mark.parametrize(("cell", "words"), [(np.nan, "missing value"), (-np.inf, "infinity")])
+def test_a_bad_reading_is_named_by_its_row_in_the_whole_table(cell, words):
+    rows = np.zeros((70_000, 2))
+    rows[69_000, 1] = cell
+    with pytest.raises(InputError, match=f"row 69001, column 'x1'.*{words}"):
+        Box([(0, 1)] * 2).quantize(rows)

@@ -7,7 +7,7 @@ Verilog port or the C field carries, which the circuit clamps to a point.
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -15,7 +15,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from gatelearn.errors import InputError
 from gatelearn.ir.feature import FLOAT_INFINITY, FLOAT_MAGNITUDE, Feature, PortType
@@ -26,6 +26,7 @@ from gatelearn.ir.quantiser import (
     holds_text,
     narrow_port_types,
     nearest_points,
+    quantise_cells,
     refit_feature,
 )
 from gatelearn.ir.rows import as_rows, column_names, dense, refuse_missing, with_text_restored
@@ -36,7 +37,9 @@ Points = NDArray[np.int64]  # of shape (rows, features)
 _Type = PortType | str | None
 # For each feature's name, or "*": its port's type, alone or with a scale and an offset.
 Ports = Mapping[str, _Type | tuple[_Type, float | None] | tuple[_Type, float | None, float | None]]
-_FEW_FEATURES = 12  # NumPy is slow along so short an axis, so such rows are quantised column by column
+_CELLS_AT_ONCE = 1 << 16  # which stay in the second-level cache
+_MIN_ROWS_AT_ONCE = 256
+_CELLS_PER_LOOP = 512  # of the quantiser's inner loop, which spans several rows so that it fills its vectors
 
 
 @dataclass(frozen=True, init=False)
@@ -119,11 +122,11 @@ class Box:
         names = f", names={list(self.names)}" if self.named else ""
         return f"Box({[(feature.low, feature.high) for feature in self]}{names})"
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self)
 
-    @property
+    @cached_property
     def named(self) -> bool:
         """Whether the names are more than the stand-ins `x0, x1, ...`."""
         return list(self.names) != _default_names(len(self))
@@ -150,33 +153,63 @@ class Box:
 
     def quantize(self, X: Any) -> Points:
         """Return the point nearest to each row. A reading outside the box is clamped to its edge."""
-        rows, is_missing = self._checked(X)
+        rows = self.numbers(X)
         points = np.empty(rows.shape, np.int64)
-        for chunk in row_chunks(len(rows), len(self), items=1 << 15):
-            nearest = self.nearest(
-                np.asfortranarray(rows[chunk]) if len(self) < _FEW_FEATURES else rows[chunk]
-            )
-            points[chunk] = (
-                nearest if is_missing is None else np.where(is_missing[chunk], self.each("top"), nearest)
-            )
+        for chunk in row_chunks(*rows.shape, _CELLS_AT_ONCE):
+            self._quantise(rows[chunk], chunk.start, points[chunk])
         return points
+
+    def map_points(
+        self,
+        rows: NDArray[Any],
+        function: Callable[[NDArray[Any]], NDArray[Any]],
+        dtype: DTypeLike = np.int64,
+        at_once: int = 0,
+    ) -> NDArray[Any]:
+        """Apply a function of each point to rows of `numbers`, `at_once` at a time, while they are in cache."""
+        size, results = at_once or max(_MIN_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(self)), []
+        buffer = np.empty(rows[:size].shape, dtype)
+        for start in range(0, max(1, len(rows)), size):
+            self._quantise(readings := rows[start : start + size], start, points := buffer[: len(readings)])
+            results.append(function(points))
+        return np.concatenate(results)
+
+    def _quantise(self, readings: NDArray[Any], first_row: int, points: NDArray[Any]) -> None:
+        if (grids := self._repeated_grids) is not None:
+            cells = readings.astype(np.float64, "C", "same_kind", copy=False)
+            if quantise_cells(cells.ravel(), grids, points.ravel()):
+                return
+        is_missing = refuse_missing(readings, self.each("missing"), self.names, first_row)
+        nearest = self.nearest(readings)
+        points[:] = nearest if is_missing is None else np.where(is_missing, self.each("top"), nearest)
+
+    @cached_property
+    def _repeated_grids(self) -> NDArray[np.float64] | None:
+        """The grids as `quantise_cells` takes them, or None if a port is float32 and so has none."""
+        if self.each("wire.floating").any():
+            return None
+        grids = np.array([self.each(name) for name in ("origin", "step", "low", "high")], np.float64)
+        return np.tile(grids, -(-_CELLS_PER_LOOP // len(self)))
 
     def clamped(self, X: Any) -> NDArray[np.bool_]:
         """Return, for each cell of `X`, whether its reading lies outside the box and so goes to its edge."""
-        rows, is_missing = self._checked(X)
-        outside = np.empty(rows.shape, bool)
-        for chunk in row_chunks(len(rows), len(self), items=1 << 15):
+        rows = self.numbers(X)
+        is_missing, outside = (
+            refuse_missing(rows, self.each("missing"), self.names),
+            np.empty(rows.shape, bool),
+        )
+        for chunk in row_chunks(*rows.shape, _CELLS_AT_ONCE):
             points = self._unclamped(rows[chunk], slice(None))
             outside[chunk] = (points < self.each("low")) | (points > self.each("high"))
         return outside if is_missing is None else outside & ~is_missing
 
-    def _checked(self, X: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-        """Return the rows as numbers, and a mask of missing values or None. Absent sparse cells are 0."""
+    def numbers(self, X: Any) -> NDArray[Any]:
+        """Return the rows as numbers, with NaN for a missing value. Absent sparse cells are 0."""
         X = with_text_restored(X, [feature.categories for feature in self]) if hasattr(X, "iloc") else X
         rows = as_rows(dense(X), len(self), self.names, strict=self.named)
         if rows.dtype.kind in "OU":
             rows = np.column_stack([_category_indices(*pair) for pair in zip(self, rows.T, strict=True)])
-        return rows, refuse_missing(rows, self.each("missing"), self.names)
+        return rows
 
     def nearest(self, readings: NDArray[Any], features: Any = slice(None)) -> NDArray[np.float64]:
         """Quantise readings without the checks of `quantize`. `features` is as in `readings`."""
@@ -226,17 +259,19 @@ class Box:
 
     def from_ports(self, values: Points) -> Points:
         """Return the points that the Verilog and the C make of port values, by clamping them."""
-        floating = self.each("wire.floating")
-        is_missing = np.where(
-            floating, values & FLOAT_MAGNITUDE > FLOAT_INFINITY, values == self.each("wire.missing_value")
-        )
+        floating, missing = self.each("wire.floating"), self.each("missing")
         points = np.clip(_float_order(values, floating), self.each("low"), self.each("high"))
-        return np.where(is_missing & self.each("missing"), self.each("top"), points)
+        if missing.any():
+            is_nan = values & FLOAT_MAGNITUDE > FLOAT_INFINITY
+            is_missing = np.where(floating, is_nan, values == self.each("wire.missing_value"))
+            np.copyto(points, self.each("top"), where=is_missing & missing)
+        return points
 
     def to_ports(self, points: Points, beyond: Points | int = 0) -> Points:
         """Return the port values of the points, or of those that lie so many steps `beyond` them."""
         values = _float_order(points + beyond, self.each("wire.floating"))
-        return np.where(points > self.each("high"), self.each("wire.missing_value"), values)
+        is_missing = points > self.each("high")
+        return np.where(is_missing, self.each("wire.missing_value"), values) if is_missing.any() else values
 
 
 def port_of(name: str, specs: Mapping[str, PortSpec]) -> PortSpec:

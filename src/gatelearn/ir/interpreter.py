@@ -103,7 +103,7 @@ class _Machine:
 
     def __init__(self, graph: Graph, outputs: Sequence[int]) -> None:
         self._columns = len(outputs)
-        self._is_wide = any(node.low < _SIGN or node.high > ~_SIGN for node in graph)
+        self._is_wide = is_wide(graph)
         assembler = _Assembler(0)
         assembler.write(assembler.add(graph, outputs))
         self._program = assembler.finish(object if self._is_wide else np.int64)
@@ -132,6 +132,11 @@ class _Machine:
             _execute_wide(self._program, points[rows].astype(object), results[rows])
         fits = results.size == 0 or (results.min() >= _SIGN and results.max() <= ~_SIGN)
         return results.astype(np.int64) if fits else results
+
+
+def is_wide(graph: Graph) -> bool:
+    """Return whether a node needs more than 64 bits, so that the graph is run on Python's integers."""
+    return any(node.low < _SIGN or node.high > ~_SIGN for node in graph)
 
 
 def evaluate(graph: Graph, points: Points) -> NDArray[Any]:

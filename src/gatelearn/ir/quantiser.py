@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from gatelearn.errors import InputError
 from gatelearn.ir.feature import Feature, PortType, as_fraction
+from gatelearn.runtime.jit import kernel
 
 _MAX_POINT = 2**30  # leaves a 32-bit port room to spare
 _HUGE_READING = 1e100
@@ -75,6 +76,23 @@ def nearest_points(readings: Any, origin: Any, step: Any) -> NDArray[np.float64]
         points /= step
     points += 0.5
     return np.floor(points, out=points)
+
+
+@kernel
+def quantise_cells(readings: NDArray[np.float64], grids: NDArray[np.float64], points: NDArray[Any]) -> bool:
+    """Fill `points` with `nearest_points`, clamped, in one pass. Return whether every reading was finite.
+
+    Both arrays are flat. The rows of `grids` are the origins, steps, lows and highs, which repeat along them.
+    """
+    origins, steps, lows, highs, finite = grids[0], grids[1], grids[2], grids[3], True
+    for start in range(0, len(readings), len(origins)):
+        given, found = readings[start:], points[start:]
+        for at in range(min(len(origins), len(given))):
+            finite &= abs(given[at]) < np.inf
+            point = np.floor((given[at] - origins[at]) / steps[at] + 0.5)
+            point = point if point > lows[at] else lows[at]  # `max` would keep NaN, and not be vectorised
+            found[at] = point if point < highs[at] else highs[at]
+    return finite
 
 
 def fit_feature(

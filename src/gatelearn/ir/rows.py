@@ -124,7 +124,7 @@ def present_values(values: NDArray[Any], name: str) -> tuple[NDArray[np.bool_], 
 
 
 def refuse_missing(
-    rows: NDArray[Any], allowed: NDArray[np.bool_], names: Sequence[str] | None
+    rows: NDArray[Any], allowed: NDArray[np.bool_], names: Sequence[str] | None, first_row: int = 0
 ) -> NDArray[np.bool_] | None:
     """Return a mask of the missing values, or None if there is none.
 
@@ -136,7 +136,7 @@ def refuse_missing(
     wrong = np.isinf(rows) | (is_missing & ~allowed)
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
-        place = f"row {row + 1}, column {names[column] if names else int(column) + 1!r}"
+        place = f"row {first_row + row + 1}, column {names[column] if names else int(column) + 1!r}"
         if is_missing[row, column]:
             raise InputError(
                 f"{place}: expected a reading, got a missing value (NaN), and training had none in this "
