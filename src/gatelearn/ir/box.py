@@ -166,7 +166,7 @@ class Box:
         dtype: DTypeLike = np.int64,
         at_once: int = 0,
     ) -> NDArray[Any]:
-        """Apply a function of each point to rows of `numbers`, `at_once` at a time, while they are in cache."""
+        """Quantise rows of `numbers`, `at_once` at a time, and apply `function` while they are in cache."""
         size, results = at_once or max(_MIN_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(self)), []
         buffer = np.empty(rows[:size].shape, dtype)
         for start in range(0, max(1, len(rows)), size):
