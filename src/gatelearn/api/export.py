@@ -103,6 +103,7 @@ def export(
         saved = glz.load(scratch / bundle.CIRCUIT)
     for backend in backends_for(style):
         files |= backend.write(saved if backend.from_saved_circuit else circuit, style, port_values)
+    del port_values  # of a wide box they take hundreds of megabytes, and the checks make their own
     if model is not None:
         files |= _model_files(model, None if circuit.stream else layout, rows, keep_model, facts)
 

@@ -86,6 +86,7 @@ def clamp_gates(feature: Feature, lowest_place: int = 0) -> int:
     return _port_decoder(_cache_key(feature), tuple(range(lowest_place, feature.bits)), ()).gates
 
 
+@lru_cache(maxsize=2)  # each check of a bundle asks for it
 def clamp_aig(box: Box) -> Aig:
     """Return the AIG from the ports' bits, in two's complement, to the core's inputs."""
     widths = [feature.wire.bits for feature in box]

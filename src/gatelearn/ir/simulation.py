@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gatelearn.ir.aig import Aig
 from gatelearn.ir.box import Box, Points
-from gatelearn.runtime.arrays import aligned_zeros, words_for
+from gatelearn.runtime.arrays import aligned_zeros, row_chunks, words_for
 from gatelearn.runtime.jit import kernel, step
 from gatelearn.runtime.simd import SLICE_ROWS, SLICE_WORDS, load, read_literal, slice_rows, store, where
 
@@ -149,13 +149,19 @@ def port_vectors(box: Box, points: Points) -> Points:
     """
     low, high, missing, signed = (box.each(name) for name in ("low", "high", "missing", "wire.signed"))
     lowest, highest = box.each("wire.low") + (missing & signed), box.each("wire.high") - (missing & ~signed)
-    headroom = np.where(points == high, highest - high, 0)
-    headroom = np.where((points == low) & (lowest < low), lowest - low, headroom)
-    edges, headroom = points[headroom.any(axis=1)], headroom[headroom.any(axis=1)]
-    between = (headroom * np.random.default_rng(0).random(headroom.shape)).astype(np.int64)
-    return np.concatenate(
-        [box.to_ports(points), *(box.to_ports(edges, by) for by in (np.sign(headroom), headroom, between))]
-    )
+    at_high, at_low = (points == high) & (highest != high), (points == low) & (lowest < low)
+    edges, generator = np.flatnonzero((at_high | at_low).any(axis=1)), np.random.default_rng(0)
+    vectors = np.empty((len(points) + 3 * len(edges), len(box)), np.int64)
+    inside, beyond = vectors[: len(points)], vectors[len(points) :].reshape(3, len(edges), len(box))
+    for chunk in row_chunks(*points.shape):
+        inside[chunk] = box.to_ports(points[chunk])
+    for chunk in row_chunks(len(edges), len(box)):
+        rows = edges[chunk]
+        headroom = np.where(at_low[rows], lowest - low, at_high[rows] * (highest - high))
+        between = (headroom * generator.random(headroom.shape)).astype(np.int64)
+        for copy, by in zip(beyond, (np.sign(headroom), headroom, between), strict=True):
+            copy[chunk] = box.to_ports(points[rows], by)
+    return vectors
 
 
 def random_points(
