@@ -142,6 +142,11 @@ def every_point(box: Box) -> Iterator[Points]:
         yield points + box.each("low")
 
 
+def in_batches(rows: Points) -> list[Points]:
+    """Split rows into at least one batch, so that the arrays made from a batch take little memory."""
+    return [rows[batch] for batch in row_chunks(*rows.shape, CELLS_PER_BATCH)] or [rows]
+
+
 def port_vectors(box: Box, points: Points) -> Points:
     """Return the points as port values, with more test vectors for the clamps.
 
