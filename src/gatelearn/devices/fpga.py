@@ -114,7 +114,7 @@ def _figures(
         if part.options:
             progress(f"placing and routing the {mapped.luts:,} LUTs of {top.module}.v")
             period = routed_period(part.family, part.options.split(), mapped.netlist)
-            found.update(routed=True, nanoseconds=round(period, 2), megahertz=round(1000 / period, 1))
+            found.update(routed=True, nanoseconds=round(period, 2), megahertz=math.floor(1e4 / period) / 10)
     except DoesNotFit as error:
         return error.record | found
     except PartOverflow as error:

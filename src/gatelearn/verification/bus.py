@@ -53,7 +53,7 @@ def check_wrapper(circuit: Circuit, style: Style, files: Mapping[str, bytes]) ->
     registers |= {_stubbed(port.name): port.bits for port in ports}
 
     def specify_with_stub(gates: AigBuilder, now: Words) -> Words:
-        # The specification names the stream's ports as if they were the wrapper's, but the other way round.
+        # To the specification, the stream's outputs are more inputs, and its inputs more outputs.
         given = {port.name: now[_stubbed(port.name)] for port in stream.outputs}
         step = given | specify(gates, {**now, **given}, circuit, style)
         return step | {_stubbed(port.name): step[port.name] for port in ports}
@@ -66,7 +66,7 @@ def _stubbed(port: str) -> str:
 
 
 def _stub(stream: Interface) -> bytes:
-    """Write a module whose registers take its inputs and drive its outputs, and so expose both when cut open."""
+    """Write a module with a register behind each port, so that cutting the registers exposes the ports."""
     ports = [("input", port) for port in stream.inputs] + [("output", port) for port in stream.outputs]
     declared = "".join(f", {direction} wire {port.kind} {port.name}" for direction, port in ports)
     lines = ["", f"module {stream.module} (input wire clk{declared});"]
@@ -207,7 +207,7 @@ def _lite_step(gates: AigBuilder, now: Words, circuit: Circuit, style: Style) ->
 
 
 def _lite_handshakes(gates: AigBuilder, now: Words) -> dict[str, Word]:
-    """Build both directions' handshakes. A request is accepted after one clock, and then its response is held."""
+    """Build both directions' handshakes. A request is accepted a clock later, and its response held."""
     step, reset = {}, now["aresetn"][0] ^ 1
     for way, accepts, responds, requests, response in (
         ("write", "writes", "written", ["aw", "w"], "b"),
@@ -249,7 +249,7 @@ def _lite_read(gates: AigBuilder, now: Words, layout: RegisterMap) -> dict[str, 
 
 
 def _header_fault(circuit: Circuit, style: Style, files: Mapping[str, bytes]) -> str | None:
-    """Say how the header's macros differ from the registers that are proved, or its code from the driver's."""
+    """Say how the header's macros differ from the proved registers, or its code from the driver's."""
     file, layout = f"{bus.wrapper_name(style)}.h", RegisterMap.of(circuit)
     indices = {"CONTROL": bus.CONTROL, "STATUS": bus.STATUS, "INTERFACE": bus.INTERFACE, "MODEL": bus.MODEL}
     indices |= {port.name.upper(): index for index, port in (layout.inputs | layout.outputs).items()}
@@ -267,7 +267,7 @@ def check_project(circuit: Circuit, style: Style, files: Mapping[str, bytes]) ->
     """Read the core file and any constraints back. They must name this bundle's files, module and clock."""
     top, written = bus.top_interface(circuit, style), project.write(circuit, style)
     core, *constraints = written
-    listed = [name.decode() for name in re.findall(rb'(?m)^ +- "([\w.]+)"\s*$', files[core])]
+    listed = [name.decode() for name in re.findall(rb'(?m)^ +- "(?:!?\w+ \? \()?([\w.]+)\)?"', files[core])]
     if listed != [*project.rtl_names(style), f"{style.name}_stream_tb.v", *constraints]:
         return Verdict(Finding.UNDECIDED, f"{core} lists other files than the bundle's")
     if not any(

@@ -118,7 +118,7 @@ def skid_registers(bits: int) -> dict[str, int]:
 def skid_step(
     gates: AigBuilder, now: Words, arrives: int, data: Word, ready: int, reset: int
 ) -> dict[str, Word]:
-    """Build one clock of a queue of two places: `result` if it is `filled`, and then `spare` unless `room`."""
+    """Build one clock of a queue of two places: `result` if `filled`, and then `spare` unless `room`."""
     (room,), (filled,) = now["room"], now["filled"]
     stays = gates.and_(filled, ready ^ 1)
     has_next = gates.or_(room ^ 1, arrives)

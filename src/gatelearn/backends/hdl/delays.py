@@ -27,7 +27,7 @@ class Delays(NamedTuple):
     carry: int  # for each bit
 
 
-# The first four are rounded from nextpnr's timing reports. The last two are guesses, which nothing here can check.
+# Those of the parts that nextpnr routes only start its search. The last two are guesses that nothing checks.
 DELAYS = {
     "ice40": Delays(4, 1200, 1100, 150, 1500, 150),
     "up5k": Delays(4, 3200, 3000, 400, 4000, 340),

@@ -1,8 +1,8 @@
 """Pipelining: cut the logic into stages of equal delay, and describe the valid/ready stream around them.
 
-The delay is that on the style's FPGA, as `delays` estimates it, or else the number of ANDs. `retiming` chooses
-the signals to register. `Pipeline` is the one description from which the Verilog and the VHDL are written,
-and against which `verification.stream` proves the Verilog.
+The delay is that on the style's FPGA, as `delays` estimates it, or else the number of ANDs. `retiming`
+chooses the signals to register. `Pipeline` is the one description from which the Verilog and the VHDL are
+written, and against which `verification.stream` proves the Verilog.
 """
 
 from collections.abc import Iterator, Sequence

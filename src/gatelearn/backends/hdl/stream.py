@@ -49,6 +49,8 @@ def file_names(style: Style) -> list[str]:
     """List the files that `write` returns. Refuse a clock that no device is named for."""
     if style.clock and not style.fpga:
         raise InputError("expected --on with --clock, to name the FPGA whose delays count, such as --on ecp5")
+    if style.stages and not is_registered(style):
+        raise InputError("expected `stages` only with `clock`, and without `pipeline`; drop it")
     suffixes = [".v", ".vhd"][: 1 + style.vhdl] if is_streamed(style) else []
     return [style.name + form + suffix for suffix in suffixes for form in ("_stream", "_stream_tb")]
 
