@@ -29,6 +29,7 @@ from gatelearn.verification.approximation import verify_approximate
 from gatelearn.verification.bus import bus_checks
 from gatelearn.verification.c import c_checks
 from gatelearn.verification.equivalence import verify_learned
+from gatelearn.verification.folded import check_folded
 from gatelearn.verification.hdl import hdl_checks
 from gatelearn.verification.signal import with_stream_check
 from gatelearn.verification.test_vectors import generate_test_vectors
@@ -125,7 +126,10 @@ def bundle_checks(
         checks["model"] = partial(verify_learned, circuit)
     vectors = port_vectors(circuit.box, points)
     if style.writes("hdl"):
-        checks |= hdl_checks(circuit, style, files, vectors)
+        if style.fold:
+            checks["stream"] = lambda: check_folded(circuit, files[f"{style.name}_stream.v"], vectors, style)
+        else:
+            checks |= hdl_checks(circuit, style, files, vectors)
         checks |= bus_checks(circuit, style, files)
     if style.writes("c"):
         checks |= c_checks(circuit, style, files, vectors)
