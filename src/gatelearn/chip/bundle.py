@@ -43,7 +43,7 @@ class _Opened(NamedTuple):
 
     machine: Any
     layout: Layout | None = None
-    inputs: Any = None  # the circuit of its bundle or chip, or the `WindowFeatures` of its pipeline
+    inputs: Any = None  # the folder of its bundle or chip, if that has a circuit, or the `WindowFeatures` of its pipeline
     is_raw: bool = False  # whether a chip takes those unless it is told otherwise
 
 
@@ -208,8 +208,7 @@ def _takes_raw(opened: _Opened, raw: Any) -> bool:
 
 def saved_encoder(folder: Path) -> ChipEncoder | None:
     """Return the encoder of a chip's bundle, or None if it takes only bits."""
-    circuit = _circuit_in(folder)
-    return circuit and ChipEncoder(glz.load(folder / MODEL), circuit)
+    return ChipEncoder(glz.load(folder / MODEL), _circuit_in(folder)) if _circuit_file(folder) else None
 
 
 def _opened(model: Any) -> _Opened:
@@ -219,20 +218,23 @@ def _opened(model: Any) -> _Opened:
         return _Opened(model)
     path = Path(model)
     machine, layout = glz.read(machine_file(path))
-    circuit = _circuit_in(path)
-    return _Opened(machine, layout, circuit, bool(circuit and (circuit.stream or is_chip(path))))
+    is_raw = not bundle.read_report(path).keys().isdisjoint(["channels", "raw"])  # a signal's, or such a chip
+    return _Opened(machine, layout, _circuit_file(path) and path, is_raw)
 
 
-def _circuit_in(folder: Path, required: bool = False) -> Any:
-    """Return the circuit that takes a bundle's or a chip's raw inputs, or None."""
-    for name in bundle.listed_files(folder).keys() & {bundle.CIRCUIT, encoder_files.SAVED}:
-        if isinstance(circuit := glz.load(folder / name), Circuit):
-            return circuit
-    if required:
+def _circuit_file(folder: Path) -> Path | None:
+    """Return the file of the circuit that takes a bundle's or a chip's raw inputs, if there is one."""
+    names = bundle.listed_files(folder).keys() & {bundle.CIRCUIT, encoder_files.SAVED}
+    return folder / min(names) if names else None
+
+
+def _circuit_in(folder: Path) -> Circuit:
+    file = _circuit_file(folder)
+    if not isinstance(circuit := file and glz.load(file), Circuit):
         raise InputError(
             f"expected {folder} to hold a bundle, or a chip that takes raw inputs, found neither"
         )
-    return None
+    return circuit
 
 
 def _encoder_for(machine: Any, opened: _Opened, raw: Any) -> ChipEncoder | None:
@@ -240,13 +242,13 @@ def _encoder_for(machine: Any, opened: _Opened, raw: Any) -> ChipEncoder | None:
         return None
     if raw is None or raw is True:
         raw = opened.inputs or True
-    elif isinstance(raw, str | PathLike):
-        raw = _circuit_in(Path(raw), required=True)
-    return ChipEncoder.of(machine, raw)
+    return ChipEncoder.of(machine, _circuit_in(Path(raw)) if isinstance(raw, str | PathLike) else raw)
 
 
 def _bit_meanings(model: Any) -> list[str]:
     """Describe the condition behind each input bit, in the units of the user's data."""
+    if model.automata_.design.patch:  # whose literals name the bits of a window, and not those of the image
+        return list(model.encoder_.bit_names([f"pixel {at}" for at in range(model.n_features_in_)]))
     decoder = LiteralDecoder(model)
     return [decoder.describe([2 * bit]) for bit in range(len(model.encoder_.columns_))]
 
