@@ -65,3 +65,15 @@ def test_too_few_groups_are_refused():
         folds(np.array([0, 1, 0, 1]), RowStructure(groups=np.zeros(4)))
     with pytest.raises(InputError, match="all the rows of a class"):
         split_labels(np.array([0, 1, 0, 1]), RowStructure(groups=np.array([0, 1, 0, 1])), 0)
+
+
+def test_a_very_large_fold_is_thinned_unless_a_rare_class_or_a_threshold_needs_it():
+    def held_out(classes):
+        (fold,) = validation_folds(classes, np.ones(len(classes)), RowStructure(), 0)
+        assert len(fold.train) == 320_000
+        return np.bincount(classes[fold.test])
+
+    rows = np.arange(400_000)
+    np.testing.assert_allclose(held_out((rows % 4 == 0) * 1), [22_500, 7500], rtol=0.05)
+    assert held_out((rows % 100 == 0) * 1).tolist() == [79_200, 800]
+    assert held_out(rows * 0).tolist() == [80_000]

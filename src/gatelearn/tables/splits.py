@@ -46,6 +46,7 @@ _SAYS_LITTLE = "So the accuracy says little of a new machine, person or recordin
 
 _FOLDS = 5
 _ENOUGH_TO_VALIDATE = 2500  # rows
+_AMPLE_TO_VALIDATE, _AMPLE_OF_A_CLASS = 30_000, 1000  # rows, beyond which scoring costs more than it tells
 _MAX_TURNS = 20  # stretches of neighbouring rows in one fold
 _FIRST_BLOCKS = 2  # of rows in time order, which only train
 
@@ -391,7 +392,17 @@ def validation_folds(
         rows = np.arange(len(classes))
         return [SplitIndices(rows, rows, "the training rows themselves")]
     description = f"{counted(len(parts), 'fold')} of {kind}"
-    return [SplitIndices(np.flatnonzero(train), np.flatnonzero(test), description) for train, test in parts]
+    # Without classes, the rows may set a detector's threshold, which needs all of them.
+    worth = effective_rows / len(classes) if classes.any() else 0
+    folds = [(np.flatnonzero(train), _thinned(np.flatnonzero(test), classes, worth)) for train, test in parts]
+    return [SplitIndices(train, test, description) for train, test in folds]
+
+
+def _thinned(rows: np.ndarray, classes: np.ndarray, worth: float) -> np.ndarray:
+    """Keep a random share of a very large fold, whose rows are each `worth` so many independent ones."""
+    sizes = np.bincount(classes[rows])
+    share = max(_AMPLE_TO_VALIDATE / max(1, worth * len(rows)), _AMPLE_OF_A_CLASS / sizes[sizes > 0].min())
+    return rows if share >= 1 else rows[np.random.default_rng(_STREAM).random(len(rows)) < share]
 
 
 def _blocks_of_each_class(order: np.ndarray, classes: np.ndarray) -> np.ndarray:
