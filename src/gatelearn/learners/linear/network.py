@@ -19,6 +19,7 @@ from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.ir.input_stage import clamp_gates
 from gatelearn.learners.cuts import Cuts, Integers, cheap_cuts, decision_gates, sample_rows, threshold_gates
 from gatelearn.learners.task import Classes, Task
+from gatelearn.runtime.arrays import row_chunks
 from gatelearn.runtime.jit import kernel
 from gatelearn.tables.cells import counted
 
@@ -63,9 +64,11 @@ class InputWords:
 
     def table(self, points: Points) -> Table:
         """Return the words at each point, with shape [word, row]."""
-        codes = points[:, self.features] - self.cuts.box.each("low")[self.features]
-        words = np.minimum(codes >> self.shifts, self.caps)
-        return np.hstack([words, self.cuts.bits(points, self.flags)]).T.astype(np.int32, order="C")
+        codes = points.T[self.features] - self.cuts.box.each("low")[self.features, None]
+        words = np.minimum(codes >> self.shifts[:, None], self.caps[:, None])
+        table = np.empty((len(words) + len(self.flags), len(points)), np.int32)
+        table[: len(words)], table[len(words) :] = words, self.cuts.bits(points, self.flags).T
+        return table
 
     def node(self, builder: GraphBuilder, word: int) -> int:
         """Add a word to a graph, and return its node."""
@@ -146,7 +149,10 @@ class ShiftAddNetwork:
         return self.scores.table(table)
 
     def predict(self, points: Points) -> Classes:
-        return self.score(self.words.table(points)).argmax(axis=0)
+        classes = np.empty(len(points), np.int64)
+        for rows in row_chunks(len(points), len(self.words.maxima)):
+            classes[rows] = self.score(self.words.table(points[rows])).argmax(axis=0)
+        return classes
 
     def graph(self, box: Box) -> Graph:
         builder = GraphBuilder(box)
