@@ -120,10 +120,10 @@ def with_reject(rule: Graph, box: Box, lead: int, unsure: int) -> Graph:
     nodes = graph.embed_all(rule, [graph.input(feature) for feature in range(len(box))])
     best, *others = (nodes[score] for score in rule[-1].args)
     if others:
-        second = graph.minimum(best, others[0])
+        second = graph.lesser(best, others[0])
         best = graph.maximum(best, others[0])
         for score in others[1:]:
-            best, second = graph.maximum(best, score), graph.maximum(second, graph.minimum(best, score))
+            best, second = graph.maximum(best, score), graph.maximum(second, graph.lesser(best, score))
         close = graph.invert(graph.at_least(graph.sum([(1, best), (-1, second)]), lead))
     else:
         close = graph.all_of([graph.at_least(best, 1 - lead), graph.invert(graph.at_least(best, lead))])
