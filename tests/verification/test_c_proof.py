@@ -143,6 +143,7 @@ static const uint8_t stored[2] PROGMEM = {0};"""
     "body",
     [
         f"return {RIGHT};",
+        "int32_t s = x->in_b; for (char i = 0; i < 3; i++) s += x->in_a; return s;",
         "int32_t s = x->in_b; for (int i = 0; i < 3; i++) s += x->in_a; return s;",
         "int32_t a = x->in_a; return (a >> 1) * 6 + 3 * (a & 1) + x->in_b;",
         f"if (x->in_a > 5 && x->in_a + (int32_t)x->in_b < -32768L) return 0; return {RIGHT};",
@@ -165,6 +166,7 @@ def test_other_ways_to_the_same_value_are_proved(body):
         (f"return {RIGHT} + x->in_a % -1;", "overflows int16_t", {"a": -32768}),
         (f"int32_t s = {RIGHT}; ((model_input *)x)->in_a = 0; return s;", "changes its input", {}),
         (f"return {RIGHT} + READ(stored[0]) + stored[1];", "reads stored from RAM", {}),
+        (f"char c = -(x->in_a == 6); return {RIGHT} + c * 0;", "whether char is signed", {"a": 6}),
         (f"return {RIGHT} + READ(zeros[0]);", "reads zeros from flash", {}),
     ],
 )
@@ -182,7 +184,6 @@ def test_a_fault_comes_with_its_input(body, words, at):
         (f"return {RIGHT} + changing;", "int changing = 0;"),
         (f"if (x->in_a != 3) return {RIGHT};", ""),
         (f"return {RIGHT} + other();", "int other(void);"),
-        (f"char c = -1; return {RIGHT} + c + 1;", ""),
         (f"int32_t s = 0; return {RIGHT} + *(int16_t *)&s;", ""),
         (f"const int *p; {{ int z = 0; p = &z; }} return {RIGHT} + *p;", ""),
         (f"int n = 2; int a[n]; a[0] = 0; return {RIGHT} + a[0];", ""),
@@ -270,7 +271,8 @@ def test_a_fault_in_masks_is_found(masked, old, new):
 def test_a_loop_that_reads_other_bits_of_its_word_is_no_bit_scan(step):
     """With each bit alone it would add 2, and with both it adds 4."""
     pointer = "const uint32_t *p = &w;" * ("*p" in step)
-    body = f"uint32_t w = 3u; {pointer} int32_t s = -2; while (w != 0u) {{ {step} w &= w - 1u; }} return {RIGHT} + s;"
+    loop = f"while (w != 0u) {{ {step} w &= w - 1u; }}"
+    body = f"uint32_t w = 3u; {pointer} int32_t s = -2; {loop} return {RIGHT} + s;"
     assert by_hand(body).finding is Finding.COUNTEREXAMPLE
 
 

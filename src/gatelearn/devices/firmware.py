@@ -1,6 +1,6 @@
 """Measure any circuit's C on a microcontroller: a classifier's by the call, and a stream's by the sample.
 
-A classifier's flash includes filling the input, and `scores` if there are any; its instructions are `predict`'s.
+A classifier's flash includes filling the input, and any `scores`; its instructions are `predict`'s.
 Its mean is over random points of the box, and its worst case also covers points on boundaries and outside.
 
 A stream's flash is all that `init`, `push` and `finish` link, and its static RAM is its state. Its mean is

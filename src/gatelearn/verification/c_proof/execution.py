@@ -3,7 +3,7 @@
 A branch on a symbolic condition runs both sides, and their states are merged afterwards. The exception is a
 walk through a table, such as that of a decision tree: while the variables that steer a `while` loop differ,
 the sides stay apart, so that positions stay known, and they merge when those variables go out of scope.
-Loops are unrolled until their condition is known to fail. One over the set bits of a word is a branch for each.
+Loops are unrolled until their condition is known to fail. A scan of a word's set bits is a branch for each.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -123,9 +123,9 @@ class Program:
     def _add_table(self, node: Any, initialiser: Any, in_flash: bool) -> None:
         """Add a constant of integers, a string, or strings. Code that uses any other global is not proved."""
         element = ctype = self.types.of(node)
-        names = self._expressions.names
+        names, is_string = self._expressions.names, getattr(initialiser, "type", None) == "string"
         match ctype, initialiser:
-            case ArrayOf(length=0), c_ast.Constant(type="string") if ctype == ArrayOf(CHAR, 0):
+            case _ if is_string and ctype == ArrayOf(CHAR, 0):
                 text = *string_bytes(initialiser.value), 0
                 names[node.name] = CObject(node.name, ArrayOf(CHAR, len(text)), text, in_flash)
             case ArrayOf(PointerTo(target), length), c_ast.InitList(exprs=listed) if target == CHAR:
@@ -135,7 +135,7 @@ class Program:
                     names[node.name] = CObject(node.name, ctype, pointers, in_flash)
         while isinstance(element, ArrayOf):
             element = element.element
-        if isinstance(element, Scalar) and not element.floating:
+        if isinstance(element, Scalar) and (element == CHAR or not element.floating) and not is_string:
             entries = tuple(self._entries(initialiser, ctype, element))
             names[node.name] = CObject(node.name, ctype, entries, in_flash)
 

@@ -66,10 +66,22 @@ class ExpressionCompiler:
         raise unknown(node)
 
     def scalar(self, node: Any) -> Expression:
-        found = self.value(node)
+        found = self._as_number(self.value(node), node)
         if not isinstance(found.ctype, Scalar) or found.ctype.floating or found.ctype == VOID:
             raise unknown(node)
         return found
+
+    def _as_number(self, operand: Expression, node: Any) -> Expression:
+        """A plain `char` has the same value for every compiler only from 0 to 127."""
+        if operand.ctype != CHAR:
+            return operand
+
+        def evaluate(state: State) -> Any:
+            fault = f"{place_of(node)} depends on whether char is signed"
+            self.arithmetic.require(value := operand.evaluate(state), 0, 127, fault)
+            return value
+
+        return Expression(BYTE, evaluate)
 
     def condition(self, node: Any) -> Callable[[State], Value]:
         evaluate, truth = self.scalar(node).evaluate, self.arithmetic.truth
@@ -164,8 +176,12 @@ class ExpressionCompiler:
     def converted(self, operand: Expression, ctype: CType, node: Any) -> Expression:
         source, evaluate = operand.ctype, operand.evaluate
         are_pointers = isinstance(ctype, PointerTo) and isinstance(source, PointerTo)
-        if ctype in (source, VOID) or are_pointers or (source, ctype) == (BYTE, CHAR):
+        if ctype in (source, VOID) or are_pointers or (source, ctype) == (CHAR, BYTE):
             return Expression(ctype, evaluate)
+        if ctype == CHAR:
+            return Expression(CHAR, self.converted(operand, BYTE, node).evaluate)
+        if source == CHAR:
+            return self.converted(self._as_number(operand, node), ctype, node)
         if (
             not (isinstance(ctype, Scalar) and isinstance(source, Scalar))
             or ctype.floating
@@ -186,6 +202,7 @@ class ExpressionCompiler:
         return Expression(ctype, narrower)
 
     def binary(self, sign: str, left: Expression, right: Expression, node: Any) -> Expression:
+        left, right = self._as_number(left, node), self._as_number(right, node)
         if not (isinstance(left.ctype, Scalar) and isinstance(right.ctype, Scalar)) or left.ctype.floating:
             raise unknown(node)
         is_shift = sign in ("<<", ">>")

@@ -75,7 +75,7 @@ class Struct:
 CType = Scalar | PointerTo | ArrayOf | Struct
 VOID, BOOL = Scalar(0, False), Scalar(1, False)
 BYTE = Scalar(8, False)
-# A `char` is signed on a PC and unsigned on an Arm, so it is only copied, and compared with '\0'.
+# A `char` is signed on a PC and unsigned on an Arm, so it is held as its bits.
 CHAR = Scalar(8, False, floating=True)
 
 

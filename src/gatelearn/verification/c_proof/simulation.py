@@ -56,7 +56,7 @@ class Cone(NamedTuple):
         )
 
     def cases(self, limit: int) -> list[list[int]] | None:
-        """Return values of each variable that stand for all others, or None if they make over `limit` points."""
+        """Return values of each variable that stand for all, or None if they make over `limit` points."""
         limit, found = (
             min(limit, _MAX_CASES),
             {atom: [range(atom.low, atom.low + 1)] for atom in self.variables},
@@ -94,7 +94,7 @@ class Cone(NamedTuple):
 
 
 class Simulation:
-    """The values of `atoms`, which come after all that they read, at `points` of shape (variables, points)."""
+    """The values of `atoms`, in the order of a `Cone`, at `points` of shape (variables, points)."""
 
     def __init__(self, atoms: Sequence[Atom], points: Numbers) -> None:
         self.points, self.values, self._sums = points, dict[Atom, Numbers](), dict[Linear, Numbers]()

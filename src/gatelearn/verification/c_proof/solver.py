@@ -2,9 +2,9 @@
 
 Most of a question is about parts that were already shown to be equal. So the atoms further down are first
 left as free variables in their ranges (cut points), and are opened only while Z3 finds the question
-satisfiable. An answer with nothing left closed is a real input. Where it makes the question smaller, whole trees
-are cut points first, which is enough for an early exit from a forest. `boundary_search` looks for a counterexample
-briefly before Z3 is asked, and for longer if Z3 cannot tell.
+satisfiable. An answer with nothing left closed is a real input. Where it makes the question smaller, whole
+trees are cut points first, which is enough for an early exit from a forest. `boundary_search` looks for a
+counterexample briefly before Z3 is asked, and for longer if Z3 cannot tell.
 """
 
 import math
@@ -158,7 +158,7 @@ def _polyline(x: str, vertices: Vertices) -> str:
 
 
 class _Basis:
-    """An echelon basis of the span of some sums. Each vector has whole weights, and its last atom as pivot."""
+    """An echelon basis of the span of some sums. A vector has whole weights, and its last atom as pivot."""
 
     def __init__(self, values: Sequence[Value]) -> None:
         self._vectors: dict[Atom, dict[Atom, int]] = {}
