@@ -24,7 +24,7 @@ from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.interpreter import Interpreter
 from gatelearn.ir.layers import multiplications
 from gatelearn.ir.outputs import Scale
-from gatelearn.ir.simulation import every_point, is_enumerable, port_sweeps, port_vectors
+from gatelearn.ir.simulation import every_point, in_batches, is_enumerable, port_sweeps, port_vectors
 from gatelearn.verification.c_proof.proof import prove_c
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
 
@@ -135,7 +135,7 @@ def check_c(circuit: Circuit, source: bytes, header: bytes, vectors: Points, sty
     is_optimised = steps > _STEPS_PER_STATEMENT * max(_SETTLING_STATEMENTS, source.count(b";"))
     try:
         with compiled(circuit, source, header, is_optimised, style) as program:
-            for rows in filter(len, chain(batches, [sweeps])):
+            for rows in filter(len, chain.from_iterable(map(in_batches, chain(batches, [sweeps])))):
                 if (fault := next(_wrong_answers(circuit, style, program, rows, declared), None)) is not None:
                     return fault
                 count += len(rows)
