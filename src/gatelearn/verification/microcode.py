@@ -2,7 +2,7 @@
 
 The graph and the microcode are both evaluated on hash-consed expressions, in which a sum is a linear form and
 every choice is a comparison with a bound. Equal expressions have equal values on every input. The machine's
-registers wrap round, so wherever it compares, shifts, multiplies or stores a value, that must be known to fit.
+registers wrap round, so a value that it compares, shifts, multiplies or stores must be known to fit.
 A node's range is part of the graph's meaning, as it is for the gates, and so is taken as given.
 
 `folded` proves that the module is the machine which `_Execution` describes. Neither shares code with the

@@ -156,7 +156,7 @@ def file_names(style: Style) -> list[str]:
     for option, given in (("--pipeline", style.pipeline), ("--vhdl", style.vhdl), ("--rtl", style.rtl)):
         if given:
             raise InputError(
-                f"--fold writes Verilog that takes one row at a time, so it has no {option}; drop one of the two"
+                f"--fold writes Verilog that takes one row at a time, and has no {option}; drop one of them"
             )
     return [f"{style.name}_stream.v", f"{style.name}_stream_tb.v"]
 
