@@ -16,8 +16,8 @@ import gatelearn as gl
 from gatelearn.cli.main import app
 from gatelearn.errors import InputError
 from gatelearn.ir.interpreter import Interpreter
-from gatelearn.learners.distillation import jittered, teach
-from gatelearn.learners.rule_ensembles import _Surgeon, rule_students
+from gatelearn.learners.distillation import jittered, transfer_set
+from gatelearn.learners.rule_ensembles import _WeightEliminator, rule_students
 from gatelearn.model_search import approximation
 from gatelearn.report.text import describe
 from gatelearn.verification.approximation import confirms, rows_to_confirm
@@ -137,7 +137,9 @@ def test_rules_stand_in_for_boosted_trees(classes):
     )
     teacher = gl.compile(boosted, BOX, only="c").graph
     points = jittered(BOX, BOX.quantize(X), 10_000, 0.7, np.random.default_rng(0))
-    stages = rule_students(teacher, teach(teacher, BOX, points, classes, SHARE, 3000), SHARE, for_gates=True)
+    stages = rule_students(
+        teacher, transfer_set(teacher, BOX, points, classes, SHARE, 3000), SHARE, for_gates=True
+    )
     new = BOX.quantize(NEW[:4000])
     expected = Interpreter(teacher)(new)
     close = [
@@ -151,15 +153,15 @@ def test_rules_stand_in_for_boosted_trees(classes):
     )
 
 
-def test_the_surgeon_solves_the_constrained_problem():
+def test_weight_elimination_solves_the_constrained_problem():
     generator = np.random.default_rng(0)
     root, start = generator.normal(size=(9, 6)), generator.normal(size=6)
-    surgeon = _Surgeon(np.linalg.inv(hessian := root.T @ root), start)
-    surgeon.fix(1, 0)
-    surgeon.fix(0, 2)
+    eliminator = _WeightEliminator(np.linalg.inv(hessian := root.T @ root), start)
+    eliminator.fix(1, 0)
+    eliminator.fix(0, 2)
     free = start[2:] - np.linalg.solve(hessian[2:, 2:], hessian[2:, :2] @ ([2, 0] - start[:2]))
-    assert surgeon.weights == pytest.approx([2, 0, *free])
-    assert surgeon.variances[2:] == pytest.approx(np.linalg.inv(hessian[2:, 2:]).diagonal())
+    assert eliminator.weights == pytest.approx([2, 0, *free])
+    assert eliminator.variances[2:] == pytest.approx(np.linalg.inv(hessian[2:, 2:]).diagonal())
 
 
 def test_jitter_keeps_to_categories_and_missing_values():
