@@ -240,7 +240,9 @@ def _error_rows(record: Record) -> Iterator[tuple[str, str]]:
     if not has_errors(record):
         return
     for title, key in (("RMSE", "rmse"), ("MAE", "mae"), ("worst error", "worst_error")):
-        yield title, f"{record[key]:.4g}; always the mean: {record[f'baseline_{key}']:.4g}"
+        ends = record.get(f"{key}_interval")
+        interval = f" (95% interval {ends[0]:.4g} to {ends[1]:.4g})" if ends else ""
+        yield title, f"{record[key]:.4g}{interval}; always the mean: {record[f'baseline_{key}']:.4g}"
 
 
 def _alarm_rows(record: Record) -> Iterator[tuple[str, str]]:
