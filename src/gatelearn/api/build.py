@@ -107,7 +107,8 @@ def build(
     """Write the bundle of a circuit learned from the data, and return its report."""
     check_ready(folder, style)
     if effort and not style.needs_gates:
-        raise InputError("--effort searches for fewer gates, and --only c makes none; drop one of them")
+        option = "--fold" if style.fold else "--only c"
+        raise InputError(f"--effort searches for fewer gates, and {option} makes none; drop one of them")
     if source.goal.absent and (source.target or source.goal.normal) and not test:
         raise InputError(
             "with --no-target, --target and --normal describe the labels of --test; give that too"
@@ -317,6 +318,7 @@ def _train_and_compile(
         classes=labels.tolist() if isinstance(labels, np.ndarray) else [],
         effort=job.effort,
         only=job.style.side_compiled,
+        fold=job.style.fold,
         n_jobs=-1,
         progress=job.progress,
     )

@@ -16,6 +16,7 @@ import numpy as np
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.source import smallest_in_c, with_smallest_graph
+from gatelearn.backends.hdl.folded import NO_SIGNALS
 from gatelearn.errors import InputError, ProofError
 from gatelearn.frontends import boxes, margins, routes
 from gatelearn.frontends.adapter import LARGEST_OUTPUT, ModelAdapter, absent_meaning, check_predicts, stages
@@ -61,6 +62,7 @@ def compile(
     onnx_output: str | None = None,
     classes: Sequence[Any] = (),
     only: Literal["c", "hdl"] | None = None,
+    fold: bool = False,
     approximate: float | None = None,
     max_gates: int | None = None,
     max_luts: int | None = None,
@@ -92,6 +94,8 @@ def compile(
     classes : labels whose class numbers are fixed, in that order. The model's others follow.
     only : the one side that `export` will write. For "c" no gates are made, which is the default for a
         network of over 50,000 multiplications.
+    fold : whether the Verilog will keep the model in block RAM, and take many cycles for an answer. No gates
+        are made, and `max_luts` counts that form.
     approximate : the share of rows like `data` whose answer may change, such as 0.01. The circuit is then the
         smallest found within that share, which is confirmed on rows that the tuning did not see.
     max_gates, max_luts, max_flash, on, cc : a budget and where it is counted, as for `search`. It changes no
@@ -101,17 +105,20 @@ def compile(
     progress : is called with a line of text at each step.
     """
     _check_arguments(box, tolerance, reject)
-    if not Style(only=only).needs_gates and effort:
-        raise InputError("effort searches for fewer gates, and C alone has none; drop one of the two")
+    if not Style(only=only, fold=fold).needs_gates and effort:
+        what = "a folded circuit" if fold else "C alone"
+        raise InputError(f"effort searches for fewer gates, and {what} has none; drop one of the two")
     goal = None
     if (approximate, max_gates, max_luts, max_flash, on or None) != (None,) * 5:
         from gatelearn.api.approximation import SizeGoal  # it loads the learners
 
         limits = approximate, max_gates, max_luts, max_flash, on
         goal = SizeGoal.of(
-            Style(only=only, cc=cc), *limits, scores=scores, reject=reject, tolerance=tolerance
+            Style(only=only, cc=cc, fold=fold), *limits, scores=scores, reject=reject, tolerance=tolerance
         )
     if signal := split_pipeline(model):
+        if fold:
+            raise InputError(NO_SIGNALS)
         if box is not None:
             raise InputError("expected no box with WindowFeatures; give it the channels, as channels=")
         # The box holds every value that the stream can give, so clamping to it changes no answer.
@@ -121,17 +128,17 @@ def compile(
         goal.check_rows(reference)
     box = box or own_box(model)
     adapter, rows_changed = _adapt_to_box(model, box, data, reference, step_for(model, step))
-    adapter = replace(adapter, only=only)
+    adapter = replace(adapter, only="c" if fold else only)  # a ROM takes the tables that suit C
     compiler = _RouteCompiler(reference, tolerance, scores, reject, n_jobs, progress)
     candidates = compiler.candidates(adapter, clamp, is_box_given=box is not None)
     progress("optimising")
     is_huge = multiplications(candidates[0][0].graph) > MAX_MULTIPLICATIONS_LOWERED
-    if only is None and is_huge and max_gates is None and max_luts is None:
+    if only is None and is_huge and not fold and max_gates is None and max_luts is None:
         only = "c"
     stream = signal.head.stream_ if signal else None
     smaller = goal and goal.approximated(candidates, reference, classes, only, stream, effort, progress)
-    circuit, planner = smaller or _keep_smallest(candidates, classes, effort, needs_gates=only != "c")
-    circuit = replace(circuit, provenance=replace(circuit.provenance, only=only))
+    circuit, planner = smaller or _keep_smallest(candidates, classes, effort, only != "c" and not fold)
+    circuit = replace(circuit, provenance=replace(circuit.provenance, only=only, fold=fold or None))
     circuit = _record_model_call(circuit, planner.adapter, missing, onnx_output)
     if circuit.margin:
         circuit = _measure_margin(circuit, planner)

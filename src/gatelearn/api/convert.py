@@ -101,7 +101,10 @@ def convert(
     known = getattr(model, "classes_", ())
     classes = interface.shared_labels(box or interface.circuit.box, known) if interface else []
     settings["only"] = style.side_compiled
-    circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **settings)
+    first = settings | {"fold": style.fold}
+    if style.fold and style.beat_bits:  # beats need fewer LUTs than `compile` would count
+        first |= {"max_luts": None, "on": [own for own in settings.get("on") or () if own != style.fpga]}
+    circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **first)
     if any(settings.get(f"max_{unit}") is not None for unit in ("gates", "luts", "flash")):
         from gatelearn.api.approximation import SizeGoal  # it loads the learners
 
@@ -110,7 +113,7 @@ def convert(
         style = replace(style, only="c")
         notes += (
             f"Only the C was written, as the network has over {MAX_MULTIPLICATIONS_LOWERED:,} "
-            "multiplications; --only hdl writes its Verilog.",
+            "multiplications; --only hdl writes its Verilog, and --fold a form for block RAM.",
         )
     if kept and source and not source.bits:
         _check_grid_suffices(kept, circuit, source)

@@ -18,6 +18,7 @@ from gatelearn.backends import Style
 from gatelearn.backends.c import stream as stream_c
 from gatelearn.backends.c.heading import with_heading
 from gatelearn.backends.c.macros import answer_type, interface_hash, is_tensor, model_id
+from gatelearn.backends.hdl.folded import folded_facts
 from gatelearn.backends.hdl.pipelining import is_streamed
 from gatelearn.backends.hdl.signal import signal_style
 from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
@@ -75,12 +76,17 @@ def export(
     checked on them too, if it takes them. A signal's C is also run on the `recordings`, each of which holds
     port values of shape (samples, channels).
     `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`; `only`
-    defaults to what the circuit was made with. `on` names the FPGA or the microcontroller, or one of each,
+    and `fold` default to what the circuit was made with. `on` names the FPGA or the microcontroller, or one of each,
     that the code is fitted to.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")
-    style, facts = Style(**{"only": circuit.provenance.only, **choices}).on(on), dict(facts or {})
+    choices = {"only": circuit.provenance.only, **choices}
+    choices.setdefault("fold", bool(circuit.provenance.fold) and choices["only"] != "c")
+    style, facts = Style(**choices).on(on), dict(facts or {})
+    if style.fold:
+        source_names(style)  # it refuses what a folded module cannot have
+        facts["folded"] = folded_facts(circuit, style)
     style = signal_style(style) if circuit.stream else style
     check_can_write(Path(folder) / bundle.REPORT)
     if vectors := circuit.provenance.support_vectors:
@@ -130,7 +136,7 @@ def check_ready(folder: Path, style: Style) -> None:
     bundle.check_writable(folder, file_names(style))
     if style.writes("c"):
         c_compiler()
-    if style.needs_gates:
+    if style.needs_gates or style.fold:
         find_yosys()
 
 
@@ -266,7 +272,7 @@ def _usage_examples(circuit: Circuit, style: Style, point: Points) -> dict[str, 
     return {
         "answer": None if rest else int(circuit.evaluate(point[None]).flat[0]),
         "c": "\n".join(c) if style.writes("c") else None,
-        "verilog": "\n".join(verilog) if style.writes("hdl") else None,
+        "verilog": "\n".join(verilog) if style.writes("hdl") and not style.fold else None,
         "stream": "\n".join(_stream_example(style, shown, rest, outputs)) if is_streamed(style) else None,
     }
 

@@ -96,7 +96,7 @@ class Style:
     @property
     def needs_gates(self) -> bool:
         """Whether any file is written from the gates, as bit-sliced C is."""
-        return self.writes("hdl") or self.constant_time or self.batch
+        return (self.writes("hdl") and not self.fold) or self.constant_time or self.batch
 
     @property
     def side_compiled(self) -> Literal["c", "hdl"] | None:
