@@ -73,7 +73,7 @@ class _Unexpected(Exception):
 
 
 def check_folded(circuit: Circuit, source: bytes, vectors: Points, style: Style) -> Verdict:
-    """Prove the folded module. The port values `vectors` are run only to show a fault that the proof found."""
+    """Prove the folded module. The port values `vectors` are run only to show a fault that it finds."""
     file = f"{style.name}_stream.v"
     try:
         (found, ports), blocks = elaboration.elaborate_blocks(source, f"{style.name}_stream")
@@ -149,10 +149,10 @@ def _contents(name: str, block: elaboration.Block, fields: Mapping[str, _FieldHi
     return [{field: hint.read(word) for field, hint in fields.items()} for word in words]
 
 
-def _check_blocks(blocks: Mapping[str, elaboration.Block], cycle: "_Cycle") -> None:
+def _check_blocks(blocks: Mapping[str, elaboration.Block], cycle: _Cycle) -> None:
     """Check that the cells which were cut out are plain memories and a signed multiplier."""
     plain = {"OFFSET": 0, "RD_PORTS": 1, "RD_CLK_ENABLE": 0, "WR_PORTS": 0}
-    expected = {name: ("$mem_v2", plain) for name in cycle.roms_read}
+    expected = dict.fromkeys(cycle.roms_read, ("$mem_v2", plain))
     written = {"WR_PORTS": 1, "WR_CLK_ENABLE": 1, "WR_CLK_POLARITY": 1, "SIZE": 2 ** cycle.bits["target"]}
     expected["values"] = "$mem_v2", plain | written
     if "factor" in cycle.bits:
@@ -517,7 +517,7 @@ class _Cycle:
         self._given |= {f"{memory}.RD_{pin}": word for pin, word in pins.items()}
 
     def _load(self, name: str, *choices: tuple[int, Word]) -> None:
-        """Give a register the first word whose condition holds, with zeros above it, or else keep its value."""
+        """Give a register the first word whose condition holds, with zeros above it, or else its own."""
         word = self._register(name)
         for condition, choice in reversed(choices):
             word = self._mux(condition, choice, word)
