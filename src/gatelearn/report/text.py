@@ -351,6 +351,9 @@ def _size_rows(record: Record) -> Iterator[tuple[str, str]]:
         yield from (("" if at else "features", text) for at, text in enumerate(meanings[:_MAX_GROUPS]))
         if len(meanings) > _MAX_GROUPS:
             yield "", f"and {len(meanings) - _MAX_GROUPS:,} more"
+    elif folded := record.get("folded") if record.get("style", {}).get("fold") else None:
+        memory = f"{folded['rom_bits']:,} bits of ROM and {folded['ram_bits']:,} of RAM"
+        yield "folded", f"at most {folded['cycles']:,} cycles for each row, from {memory}"
     elif "stream" in record.get("links", {}) and "style" in record:
         stages = record["style"].get("stages")  # they lie between registered ports
         clocks = stages + 2 if stages else record["style"]["pipeline"] or 1
@@ -403,6 +406,8 @@ def _verdict_rows(record: Record) -> Iterator[tuple[str, str]]:
     skipped, titles = record.get("not_repeated", {}), dict(_CHECKS)
     if "gates" not in record and record.get("links", {}).keys() | skipped.keys() <= {"model", "c"}:
         titles["model"] = "model > circuit"
+    if record.get("links", {}).keys() & {"stream", "verilog"} == {"stream"}:  # folded, and so without gates
+        titles |= {"model": "model > circuit", "stream": "circuit > stream"}
     if "links" in record and "model" not in record["links"].keys() | skipped.keys():
         yield titles["model"], "not checked: the bundle holds no model"
     for name, why in skipped.items():
