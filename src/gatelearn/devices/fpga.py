@@ -5,19 +5,27 @@ The module is wrapped between input and output registers, so the delay is that o
 
 import math
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from joblib import cpu_count
 
 from gatelearn.backends import Style
+from gatelearn.backends.hdl import folded
 from gatelearn.backends.hdl.bus import top_interface
 from gatelearn.backends.hdl.pipelining import is_streamed
 from gatelearn.backends.hdl.project import rtl_names
 from gatelearn.backends.hdl.stream import Interface
 from gatelearn.backends.hdl.syntax import input_ports, output_ports
 from gatelearn.devices.harness import DoesNotFit, check_capacity
-from gatelearn.eda.fpga_mapping import MappedDesign, PartOverflow, find_router, map_to, routed_period
+from gatelearn.eda.fpga_mapping import (
+    MappedDesign,
+    PartOverflow,
+    block_counts,
+    find_router,
+    map_to,
+    routed_period,
+)
 from gatelearn.ir.circuit import Circuit
 from gatelearn.runtime.processes import map_in_threads
 from gatelearn.runtime.progress import ProgressCallback, no_progress
@@ -39,6 +47,15 @@ FPGAS = {
     "ecp5-5g": _FpgaPart("ecp5", "LFE5UM5G-25F-8BG381", 24_288, 24_288, "--um5g-25k --package CABGA381"),
     "cyclonev": _FpgaPart("cyclonev", "5CGXFC5C6F27C7", 58_160, 116_320, alms=29_080),
     "xilinx7": _FpgaPart("xilinx7", "XC7A100T", 63_400, 126_800),
+}
+# The RAM blocks and the multipliers of each part. A block of xilinx7 holds 18 kbit.
+_BLOCKS = {
+    "ice40": (32, 0),
+    "up5k": (30, 8),
+    "ecp5": (56, 28),
+    "ecp5-5g": (56, 28),
+    "cyclonev": (446, 300),
+    "xilinx7": (270, 240),
 }
 _TOP = "gatelearn__bench"  # no bundle's name has two underscores in a row
 # The inputs are shifted in, and the outputs are kept without being read, so three pins are always enough.
@@ -103,11 +120,15 @@ def _figures(
     progress(f"mapping {top.module}.v for {part.family}")
     files = {**files, f"{_TOP}.v": _bench(top)}
     fewest_luts = bool(signal or circuit.provenance.lut_inputs)
-    mapped = map_to(part.family, files, _TOP, fewest_luts, carry_chains=bool(signal))
+    mapped = map_to(part.family, files, _TOP, fewest_luts, carry_chains=style.fold or bool(signal))
     found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
     found["routed"] = False
     try:
-        needs = {"LUTs": mapped.luts, "registers": mapped.registers}
+        if style.fold:
+            found |= block_counts(mapped, _TOP)
+            found["cycles_per_row"] = folded.folded_facts(circuit, style)["cycles"]
+            _check_blocks(device, found)
+        needs = {"LUTs": found["luts"], "registers": mapped.registers}
         if part.alms:
             needs["ALMs"] = found["alms"] = _min_alms(mapped)
         check_capacity(part.name, needs, {"LUTs": part.luts, "registers": part.registers, "ALMs": part.alms})
@@ -120,6 +141,24 @@ def _figures(
     except PartOverflow as error:
         return DoesNotFit(part.name, error.short).record | found
     return {"part": part.name, "fits": True, **found}
+
+
+def folded_luts(device: str, circuit: Circuit, style: Style) -> int:
+    """Count the LUTs of the folded module. Raise DoesNotFit if the part has too few RAM blocks for it."""
+    counts = _folded_counts(FPGAS[device].family, style.name, folded.write_module(circuit, style))
+    _check_blocks(device, counts)
+    return counts["luts"]
+
+
+@lru_cache(maxsize=1)
+def _folded_counts(family: str, name: str, source: str) -> dict[str, int]:
+    top = f"{name}_stream"
+    return block_counts(map_to(family, {f"{top}.v": source.encode()}, top, carry_chains=True), top)
+
+
+def _check_blocks(device: str, counts: Mapping[str, int]) -> None:
+    needs = {"RAM blocks": counts["ram_blocks"], "multipliers": counts["multipliers"]}
+    check_capacity(FPGAS[device].name, needs, dict(zip(needs, _BLOCKS[device], strict=True)))
 
 
 def _min_alms(mapped: MappedDesign) -> int:

@@ -53,6 +53,14 @@ _FLOWS = {
 _CARRY_CHAIN_COMMANDS = {"ice40": "synth_ice40", "ecp5": "synth_ecp5 -nowidelut"}
 
 
+# What each cell that is no plain LUT takes of a part, by a regular expression for its type.
+_CELL_SIZES = {
+    "luts": {"CCU2C": 2, "TRELLIS_DPR16X4": 6, r"RAM\d+M|RAM128X1D": 4, r"RAM\d\dX1.": 2, "MISTRAL_MLAB": 1},
+    "ram_blocks": {"SB_RAM40_4K.*|P?DPW?16KD|MISTRAL_M10K|RAMB18E1": 1, "RAMB36E1": 2},
+    "multipliers": {"MULT18X18D|DSP48E1|MISTRAL_MUL.*": 1},
+}
+
+
 class MappedDesign(NamedTuple):
     """A design after technology mapping, with the counts of its cells."""
 
@@ -109,6 +117,16 @@ def map_to(
     registers = sum(bool(re.fullmatch(flow.registers, cell["type"])) for cell in cells)
     widest = sum(cell["type"].endswith("LUT6") for cell in luts)
     return MappedDesign(len(luts), registers, _logic_levels(luts), netlist, widest)
+
+
+def block_counts(mapped: MappedDesign, top: str) -> dict[str, int]:
+    """Count the RAM blocks and the multipliers, and the LUTs with those of carry chains and distributed RAM."""
+    types = [cell["type"] for cell in json.loads(mapped.netlist)["modules"][top]["cells"].values()]
+    counts = {
+        name: sum(size for pattern, size in sizes.items() for own in types if re.fullmatch(pattern, own))
+        for name, sizes in _CELL_SIZES.items()
+    }
+    return counts | {"luts": counts["luts"] + mapped.luts}
 
 
 def map_hierarchy(family: str, files: Mapping[str, bytes], top: str, kept: Sequence[str]) -> bytes:

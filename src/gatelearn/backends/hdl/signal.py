@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatelearn.backends import Style
+from gatelearn.backends.hdl.folded import NO_SIGNALS
 from gatelearn.backends.hdl.pipelining import Pipeline, is_registered, stage_count
 from gatelearn.backends.hdl.syntax import VERILOG, as_expressions, input_ports, output_ports, packed
 from gatelearn.backends.text import port_names, render
@@ -218,6 +219,8 @@ class _Block(NamedTuple):
 
 def signal_style(style: Style) -> Style:
     """Return the style of a signal's bundle, whose hardware is always a stream. Refuse what it cannot be."""
+    if style.fold:
+        raise InputError(NO_SIGNALS)
     for option, is_given in (("--vhdl", style.vhdl), ("--beat-bits", style.beat_bits)):
         if is_given:
             raise InputError(
