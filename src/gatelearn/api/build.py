@@ -318,6 +318,7 @@ def _train_and_compile(
         classes=labels.tolist() if isinstance(labels, np.ndarray) else [],
         effort=job.effort,
         only=job.style.side_compiled,
+        shape_for=job.style.side_shaped_for,
         fold=job.style.fold,
         n_jobs=-1,
         progress=job.progress,

@@ -62,6 +62,7 @@ def compile(
     onnx_output: str | None = None,
     classes: Sequence[Any] = (),
     only: Literal["c", "hdl"] | None = None,
+    shape_for: Literal["c", "hdl"] | None = None,
     fold: bool = False,
     approximate: float | None = None,
     max_gates: int | None = None,
@@ -96,6 +97,8 @@ def compile(
         network of over 50,000 multiplications.
     fold : whether the Verilog will keep the model in block RAM, and take many cycles for an answer. No gates
         are made, and `max_luts` counts that form.
+    shape_for : the side whose size counts where both are written, as a float network's sums cannot be the
+        smallest in both. It is "c" if `max_flash` is the only budget.
     approximate : the share of rows like `data` whose answer may change, such as 0.01. The circuit is then the
         smallest found within that share, which is confirmed on rows that the tuning did not see.
     max_gates, max_luts, max_flash, on, cc : a budget and where it is counted, as for `search`. It changes no
@@ -105,6 +108,10 @@ def compile(
     progress : is called with a line of text at each step.
     """
     _check_arguments(box, tolerance, reject)
+    if shape_for not in (None, "c", "hdl"):
+        raise InputError(f'expected shape_for to be "c" or "hdl", got {shape_for!r}')
+    if max_flash is not None and max_gates is None and max_luts is None:
+        shape_for = shape_for or "c"
     if not Style(only=only, fold=fold).needs_gates and effort:
         what = "a folded circuit" if fold else "C alone"
         raise InputError(f"effort searches for fewer gates, and {what} has none; drop one of the two")
@@ -128,7 +135,7 @@ def compile(
         goal.check_rows(reference)
     box = box or own_box(model)
     adapter, rows_changed = _adapt_to_box(model, box, data, reference, step_for(model, step))
-    adapter = replace(adapter, only="c" if fold else only)  # a ROM takes the tables that suit C
+    adapter = replace(adapter, only="c" if fold else only or shape_for)  # a ROM takes the tables that suit C
     compiler = _RouteCompiler(reference, tolerance, scores, reject, n_jobs, progress)
     candidates = compiler.candidates(adapter, clamp, is_box_given=box is not None)
     progress("optimising")
@@ -139,6 +146,8 @@ def compile(
     smaller = goal and goal.approximated(candidates, reference, classes, only, stream, effort, progress)
     circuit, planner = smaller or _keep_smallest(candidates, classes, effort, only != "c" and not fold)
     circuit = replace(circuit, provenance=replace(circuit.provenance, only=only, fold=fold or None))
+    if adapter.only != only:
+        circuit = replace(circuit, provenance=replace(circuit.provenance, shaped_for=adapter.only or "both"))
     circuit = _record_model_call(circuit, planner.adapter, missing, onnx_output)
     if circuit.margin:
         circuit = _measure_margin(circuit, planner)

@@ -101,6 +101,8 @@ def convert(
     known = getattr(model, "classes_", ())
     classes = interface.shared_labels(box or interface.circuit.box, known) if interface else []
     settings["only"] = style.side_compiled
+    if settings.get("max_gates") is None and settings.get("max_luts") is None:
+        settings["shape_for"] = style.side_shaped_for
     first = settings | {"fold": style.fold}
     if style.fold and style.beat_bits:  # beats need fewer LUTs than `compile` would count
         first |= {"max_luts": None, "on": [own for own in settings.get("on") or () if own != style.fpga]}

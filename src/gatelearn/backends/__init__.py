@@ -99,6 +99,12 @@ class Style:
         return (self.writes("hdl") and not self.fold) or self.constant_time or self.batch
 
     @property
+    def side_shaped_for(self) -> Literal["c"] | None:
+        """The `shape_for` to compile with: "c" if only a microcontroller is named, and its C is not gates."""
+        is_for_c = (self.device or self.cc) and not (self.fpga or self.constant_time or self.batch)
+        return "c" if is_for_c else None
+
+    @property
     def side_compiled(self) -> Literal["c", "hdl"] | None:
         """The `only` to compile with, which is not "c" if the C is written from gates."""
         return None if self.only == "c" and self.needs_gates else self.only

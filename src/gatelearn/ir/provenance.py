@@ -44,6 +44,7 @@ class Provenance:
     output_names: list[str] | None = None
     lut_inputs: int | None = None  # size is counted in LUTs of so many inputs, and not in gates
     only: str | None = None  # "c" or "hdl": the one side that it was made for, and that `export` writes
+    shaped_for: str | None = None  # "c", "hdl" or "both": whose size the sums favour, if not that of `only`
     fold: bool | None = None  # it was made for block RAM, with whole weights, and `export` folds it
 
     rtl: dict[str, Any] | None = None  # the fields of its `RtlForm`, and the `fpga` that it was chosen for

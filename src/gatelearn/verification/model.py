@@ -149,6 +149,7 @@ def as_compiled(circuit: Circuit, model: Any) -> ModelAdapter:
     adapter = ModelAdapter.of(model, circuit.box, provenance.step, form=form)
     only = "hdl" if provenance.covers_ports is None else provenance.only  # 0.2.0 shaped all sums for gates
     only = "c" if provenance.fold else only
+    only = None if provenance.shaped_for == "both" else provenance.shaped_for or only
     return replace(adapter, only=only, data_range=provenance.data_range, inlier_range=provenance.inlier_range)
 
 
