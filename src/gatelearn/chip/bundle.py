@@ -43,7 +43,7 @@ class _Opened(NamedTuple):
 
     machine: Any
     layout: Layout | None = None
-    inputs: Any = None  # the folder of its bundle or chip, if that has a circuit, or the `WindowFeatures` of its pipeline
+    inputs: Any = None  # the folder of its circuit, or the `WindowFeatures` of its pipeline
     is_raw: bool = False  # whether a chip takes those unless it is told otherwise
 
 
