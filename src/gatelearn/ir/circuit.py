@@ -20,6 +20,7 @@ from gatelearn.ir.graph import Graph, GraphBuilder, Node, Op
 from gatelearn.ir.input_stage import InputStage, input_stage, whole_module
 from gatelearn.ir.interpreter import Interpreter, StreamRun, run_stream, smoothed
 from gatelearn.ir.lowering import lower
+from gatelearn.ir.netlist import Netlist
 from gatelearn.ir.outputs import (
     UNSURE,
     Labels,
@@ -31,12 +32,14 @@ from gatelearn.ir.outputs import (
     output_bits,
     vector_size,
 )
+from gatelearn.ir.prediction import GraphPredictor, beats_gates
 from gatelearn.ir.provenance import Provenance
 from gatelearn.ir.reachability import check_ranges
 from gatelearn.ir.rows import as_recordings, dense
 from gatelearn.ir.simulation import simulate
 from gatelearn.ir.stream import Stream, features_read, with_inputs, word
 from gatelearn.ir.stream_logic import Machine, machine_of, stream_module
+from gatelearn.ir.word_lowering import RtlForm, lower_to_words
 
 LEARNED = "learned"  # the route of a circuit whose graph is its model
 APPROXIMATE = "approximate"  # that of one whose graph stands in for a model, and changes some of its answers
@@ -96,8 +99,21 @@ class Circuit:
 
     @cached_property
     def module(self) -> Aig:
-        """The whole module as it is written, from the bits of the ports to the outputs."""
+        """The whole module as optimised gates, from the bits of the ports to the outputs."""
         return whole_module(self.stage, self.parts, self.box)
+
+    @property
+    def rtl_form(self) -> RtlForm:
+        """The form in which the module is written."""
+        record = {} if self.stream else self.provenance.rtl or {}
+        return RtlForm(**{name: record[name] for name in RtlForm._fields if name in record})
+
+    @cached_property
+    def netlist(self) -> Netlist | None:
+        """The module as word-level RTL, if it is written so. If not, the gates of `module` are written."""
+        if self.rtl_form.kind == "gates":
+            return None
+        return lower_to_words(self.graph, self.box, self.output_bits, self.scores, self.rtl_form)
 
     @cached_property
     def machine(self) -> Machine:
@@ -108,7 +124,9 @@ class Circuit:
     @cached_property
     def hardware(self) -> Aig:
         """All logic that ships: the module, or for a signal all that lies between ports and registers."""
-        return stream_module(self.machine, self.labels) if self.stream else self.module
+        if self.stream:
+            return stream_module(self.machine, self.labels)
+        return self.netlist.aig if self.netlist else self.module
 
     @property
     def gates(self) -> int:
@@ -123,7 +141,8 @@ class Circuit:
     @property
     def _counted(self) -> Aig:
         """The AIG whose gates are counted. If the ports need no gates, the core stands in for the module."""
-        return self.hardware if self.stream or self.stage.replaces or self.stage.aig.gates else self.aig
+        is_core = not (self.stream or self.netlist or self.stage.replaces or self.stage.aig.gates)
+        return self.aig if is_core else self.hardware
 
     @property
     def depth(self) -> int:
@@ -145,6 +164,8 @@ class Circuit:
         A signal is one recording as (time, channels), a list of those, or (examples, time, channels). The
         answers come recording by recording, in time order, and smoothed as on a device.
         """
+        if self.stream is None and self._predicts_by_graph:
+            return self.labels[self._predictor(dense(X, self.provenance.absent))]
         if self.stream is None:
             return self.labels[self.evaluate(self._points(X))]
         run = self._stream_run(self.stream, X)
@@ -158,15 +179,20 @@ class Circuit:
         graph is run.
         """
         if not self.has_gates:
-            return self._interpreter(points)
+            return self._predictor.interpreter(points)
         width, signed = element_bits(self.labels), is_signed(self.labels)
         if size := vector_size(self.labels):
             return np.column_stack([self._run(points, at * width, width, signed) for at in range(size)])
         return self._run(points, 0, width, signed)
 
     @cached_property
-    def _interpreter(self) -> Callable[[Points], NDArray[np.int64]]:
-        return Interpreter(self.graph)
+    def _predictor(self) -> GraphPredictor:
+        return GraphPredictor(self.box, self.graph)
+
+    @cached_property
+    def _predicts_by_graph(self) -> bool:
+        """Whether `predict` runs the graph, which for sums of products is far faster than their gates."""
+        return not self.has_gates or beats_gates(self.graph, sum(part.aig.gates for part in self.parts))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return each row's scores in the model's units. For two classes, that is the second one's lead."""
