@@ -20,7 +20,7 @@ from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.input_stage import port_values, reference_stage, with_clamps
 from gatelearn.ir.outputs import from_bits
-from gatelearn.ir.simulation import simulate
+from gatelearn.ir.simulation import in_batches, simulate
 from gatelearn.verification.equivalence import EquivalenceResult, check_equivalence
 from gatelearn.verification.stream import check_stream
 from gatelearn.verification.verdict import Finding, Verdict, first_difference
@@ -98,8 +98,9 @@ def _prove(circuit: Circuit, found: Aig) -> EquivalenceResult:
 
 def _compare(circuit: Circuit, found: Aig, vectors: Points, file: str, method: str) -> Verdict:
     """Simulate and then prove. A counterexample of the solver's is simulated too, to confirm it."""
-    if (fault := _fault_among(circuit, found, vectors, file)) is not None:
-        return fault
+    for rows in in_batches(vectors):
+        if (fault := _fault_among(circuit, found, rows, file)) is not None:
+            return fault
     box, proof = circuit.box, _prove(circuit, found)
     if proof.finding is Finding.UNDECIDED:
         return Verdict(

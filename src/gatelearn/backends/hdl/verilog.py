@@ -1,6 +1,7 @@
 """Write the hardware files of a bundle: Verilog-2005, VHDL on request, their testbenches, and AIGER.
 
-The combinational module is the circuit's AIG with its input clamps. The stream module is the same logic,
+The combinational module is the circuit's word-level netlist, or its AIG with the input clamps.
+ The stream module is the same logic,
 pipelined, and for a signal the whole way from samples to answers, which `stream` writes. The
 testbenches check themselves on a few test vectors of each class. The AIGER file holds the core alone.
 `file_names` and `write` are this back end's entries in `registry`.
@@ -14,6 +15,8 @@ from gatelearn.backends.hdl import stream
 from gatelearn.backends.hdl.syntax import (
     VERILOG,
     VHDL,
+    Dialect,
+    Expressions,
     as_expressions,
     check_name,
     input_ports,
@@ -21,10 +24,12 @@ from gatelearn.backends.hdl.syntax import (
     packed,
     render_with_ports,
 )
+from gatelearn.backends.hdl.words import Statements, as_statements
 from gatelearn.backends.text import port_names
 from gatelearn.ir.aig import write_aiger
 from gatelearn.ir.box import Points
 from gatelearn.ir.circuit import Circuit
+from gatelearn.ir.simulation import in_batches
 
 _VECTORS_PER_CLASS = 16
 _MAX_VECTORS = 512
@@ -54,7 +59,7 @@ def write(circuit: Circuit, style: Style, vectors: Points) -> dict[str, bytes]:
     rows = _packed_vectors(circuit, *_choose_vectors(circuit, vectors))
     files |= stream.write(circuit, style, rows)
     if style.vhdl:
-        add(".vhd", logic=as_expressions(circuit.module, VHDL, "inputs"))
+        add(".vhd", logic=_logic(circuit, VHDL))
     for suffix in [".v", ".vhd"][: 1 + style.vhdl]:
         add(f"_tb{suffix}", vectors=rows)
     return files
@@ -62,9 +67,14 @@ def write(circuit: Circuit, style: Style, vectors: Points) -> dict[str, bytes]:
 
 def write_verilog(circuit: Circuit, style: Style = PLAIN) -> str:
     """Write the combinational module."""
-    return render_with_ports(
-        "model.v", circuit, style, logic=as_expressions(circuit.module, VERILOG, "inputs")
-    )
+    return render_with_ports("model.v", circuit, style, logic=_logic(circuit, VERILOG))
+
+
+def _logic(circuit: Circuit, dialect: Dialect) -> Expressions | Statements:
+    if circuit.netlist is None:
+        return as_expressions(circuit.module, dialect, "inputs")
+    widths = [port.bits for port in output_ports(circuit)]
+    return as_statements(circuit.netlist, dialect, input_ports(circuit.box), widths)
 
 
 def write_testbench(
@@ -89,14 +99,14 @@ def write_core(circuit: Circuit) -> bytes:
 
 def _choose_vectors(circuit: Circuit, vectors: Points) -> tuple[Points, NDArray[np.int64]]:
     """Choose a few of the test vectors for each class. Return them with the circuit's answers."""
-    vectors = vectors[np.random.default_rng(0).permutation(len(vectors))]
-    answers = circuit.evaluate(circuit.box.from_ports(vectors))
+    shuffled, batches = np.random.default_rng(0).permutation(len(vectors)), in_batches(vectors)
+    answers = np.concatenate([circuit.evaluate(circuit.box.from_ports(rows)) for rows in batches])[shuffled]
     if answers.ndim > 1:  # a vector has no classes
-        return vectors[:_MAX_VECTORS], answers[:_MAX_VECTORS]
+        return vectors[shuffled[:_MAX_VECTORS]], answers[:_MAX_VECTORS]
     order = np.argsort(answers, kind="stable")
     rank = np.arange(len(order)) - np.searchsorted(answers[order], answers[order])
     chosen = np.sort(order[rank < max(_VECTORS_PER_CLASS, 128 // len(np.unique(answers)))])[:_MAX_VECTORS]
-    return vectors[chosen], answers[chosen]
+    return vectors[shuffled[chosen]], answers[chosen]
 
 
 def _packed_vectors(circuit: Circuit, vectors: Points, answers: NDArray[np.int64]) -> list[tuple[int, int]]:
