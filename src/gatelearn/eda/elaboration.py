@@ -1,7 +1,8 @@
 """Elaborate Verilog into an AIG with Yosys, so that the file as written can be checked for equivalence.
 
 Nothing is optimised, so gates come back as they were written. An AIG has only 0 and 1, so Verilog that could
-give x or z, or that tools read differently, is refused. The chip's RTLIL is converted to Verilog here too.
+give x or z, or that tools read differently, is refused. Word-level RTL is read as cells, for
+`word_cells`. VHDL, and the chip's RTLIL, are converted to Verilog here too.
 """
 
 import json
@@ -9,15 +10,20 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gatelearn.eda.tools import ToolResult, run_yosys, workspace, written_by_yosys
+from gatelearn.eda.tools import ToolResult, find_ghdl, run, run_yosys, workspace, written_by_yosys
+from gatelearn.eda.word_cells import CellNetlist, ports_of
+from gatelearn.eda.word_cells import PortPins as PortPins
 from gatelearn.ir.aig import Aig, read_aiger
 
 _SECONDS = 1800.0
 _HARNESS = "gatelearn__harness"
 _DIRECTIVE = re.compile(rb"`(?!default_nettype)\w+")
 _PRAGMA = re.compile(rb"(?:/\*|//)\s*(?:synopsys|synthesis|pragma)")
+_VHDL_PRAGMA = re.compile(
+    rb'^[^"\n]*?(?:--|/\*)\s*(?:synopsys|synthesis|pragma|rtl_synthesis)', re.IGNORECASE | re.MULTILINE
+)
 # The AIGER writer takes bitwise cells as they are. Mapping or flattening them first takes far longer.
 _NOT_BITWISE = "t:* t:$and t:$or t:$xor t:$not %u %u %u %d"
 # It also writes x and z as 0, so every source of them is refused: in the text, the log or the netlist.
@@ -31,17 +37,16 @@ _WARNING = re.compile(rf"^design\.v:.*Warning.*|^Warning: Resizing cell port (?!
 _NO_X = "setundef -anyseq; select -assert-none t:$anyseq t:$shiftx"
 # `check` sees two assignments to one net only if each is a cell.
 _ONE_DRIVER = "design -push-copy; insbuf; check -assert; design -pop"
+_CUT_AT_REGISTERS = (
+    "check -assert",
+    "insbuf t:$dff %co1:+[Q] %a",  # else a wire that copies a register would count as one
+    "expose -evert-dff t:$dff",
+    "delete t:$dff",
+    "check -assert",
+)
 _BAD_NET = re.compile(
     r"Warning: (Wire .* has no driver|(multiple conflicting|Drivers conflicting|found logic loop).*)"
 )
-
-
-class PortPins(NamedTuple):
-    """The direction, width and signedness of a module's port."""
-
-    direction: str
-    bits: int
-    signed: bool = False
 
 
 class ElaboratedModule(NamedTuple):
@@ -49,6 +54,16 @@ class ElaboratedModule(NamedTuple):
 
     aig: Aig
     ports: dict[str, PortPins]  # in the order of the AIG's inputs, and of its outputs
+
+
+class Block(NamedTuple):
+    """A memory or a multiplier: the type of its Yosys cell, and that cell's parameters as binary digits."""
+
+    kind: str
+    parameters: dict[str, str]
+
+    def number(self, name: str) -> int:
+        return int(self.parameters.get(name) or "0", 2)
 
 
 def elaborate(
@@ -84,11 +99,39 @@ def elaborate(
         return aig
 
 
-def elaborate_step(source: bytes, name: str) -> ElaboratedModule:
+def read_module(source: bytes, name: str, from_ghdl: bool = False) -> dict[str, Any]:
+    """Return a combinational module as Yosys's JSON, with its cells and the names of its signals.
+
+    Raise ValueError as `elaborate` does. GHDL's Verilog may have parameters, which are its constants.
+    """
+    steps = [f"hierarchy -check -top {name}", "select -assert-none p:*", _ONE_DRIVER, "flatten -noscopeinfo"]
+    return _read_cells(source, name, steps, from_ghdl)
+
+
+def vhdl_to_verilog(sources: Mapping[str, bytes], entity: str) -> bytes:
+    """Analyse VHDL files in their order, and convert one entity with GHDL. Raise ValueError if it refuses."""
+    if any(map(_VHDL_PRAGMA.search, sources.values())):
+        raise ValueError("tools differ on what its pragma means")
+    ghdl = find_ghdl()
+    with workspace(sources) as folder:
+        for step in (["-a", "--std=08", *sources], ["--synth", "--std=08", "--out=verilog", entity]):
+            if (outcome := run([*ghdl, *step], folder, _SECONDS)).status != 0:
+                raise ValueError(outcome.log.strip().partition("\n")[0][:300] or outcome.error_line)
+    if not (start := re.search(r"^module ", outcome.log, re.MULTILINE)):
+        raise ValueError("GHDL wrote no module")
+    if warning := outcome.log[: start.start()].strip():
+        raise ValueError(warning.partition("\n")[0][:300])
+    return outcome.log.encode()
+
+
+def elaborate_step(
+    source: bytes, name: str, words: bool = False, from_ghdl: bool = False
+) -> ElaboratedModule:
     """Return the next-state and output logic of a clocked module, by cutting it at its registers.
 
     A register `r` becomes the input `r.q` and the outputs `r.d` and `r.c`: it takes `r.d` when `r.c` rises.
-    Raise ValueError for any other kind of state.
+    Raise ValueError for any other kind of state. With `words`, and `from_ghdl`, adders and comparators become
+    the very gates that a `Netlist` has.
     """
     steps = [
         f"hierarchy -check -top {name}",
@@ -96,16 +139,44 @@ def elaborate_step(source: bytes, name: str) -> ElaboratedModule:
         _NO_X,
         _ONE_DRIVER,
         "flatten -noscopeinfo",
-        "check -assert",
-        "insbuf t:$dff %co1:+[Q] %a",  # else a wire that copies a register would count as one
-        "expose -evert-dff t:$dff",
-        "delete t:$dff",
-        "check -assert",
+        *_CUT_AT_REGISTERS,
+    ]
+    if words or from_ghdl:
+        ports = ports_of(module := _read_cells(source, name, steps, from_ghdl))
+        inputs = [port for port, pins in ports.items() if pins.direction == "input"]
+        return ElaboratedModule(
+            CellNetlist(module, inputs).aig(port for port in ports if port not in inputs), ports
+        )
+    with _run_elaboration({"design.v": source}, steps, "json -o ports.json x:*") as (aig, folder):
+        return ElaboratedModule(
+            aig, ports_of(json.loads((folder / "ports.json").read_bytes())["modules"][name])
+        )
+
+
+def elaborate_blocks(source: bytes, name: str) -> tuple[ElaboratedModule, dict[str, Block]]:
+    """Do as `elaborate_step`, and cut the module at its memories and multipliers too.
+
+    Their pins become ports such as `rom.RD_ADDR` and `multiplier0.Y`. A write's address and data are 0 while
+    it is not enabled.
+    """
+    steps = [
+        f"hierarchy -check -top {name}",
+        "proc -noopt -norom",
+        "design -push-copy; delete t:$meminit*; insbuf; check -assert; design -pop",  # as _ONE_DRIVER
+        "opt_clean; memory_collect",
+        "setundef -zero c:$procmux* t:$mem_v2",  # where Yosys itself has put x
+        _NO_X,
+        "rename -enumerate -pattern multiplier% t:$mul",
+        "json -o blocks.json t:$mem_v2 t:$mul",
+        "expose -evert t:$mem_v2 t:$mul",
+        *_CUT_AT_REGISTERS,
     ]
     with _run_elaboration({"design.v": source}, steps, "json -o ports.json x:*") as (aig, folder):
-        ports = json.loads((folder / "ports.json").read_bytes())["modules"][name]["ports"]
-    pins = (PortPins(port["direction"], len(port["bits"]), "signed" in port) for port in ports.values())
-    return ElaboratedModule(aig, dict(zip(ports, pins, strict=True)))
+        blocks, ports = (json.loads((folder / f"{each}.json").read_bytes()) for each in ("blocks", "ports"))
+    cells = blocks["modules"].get(name, {}).get("cells", {})
+    return ElaboratedModule(aig, ports_of(ports["modules"][name])), {
+        own: Block(cell["type"], cell["parameters"]) for own, cell in cells.items()
+    }
 
 
 def rtlil_to_verilog(rtlil: bytes) -> bytes:
@@ -122,24 +193,35 @@ def _run_elaboration(
     sources: Mapping[str, bytes], steps: list[str], afterwards: str = ""
 ) -> Iterator[tuple[Aig, Path]]:
     """Run the Yosys steps on the sources. Yield the AIG, and the folder in which `afterwards` wrote."""
-    for source in sources.values():
-        _refuse_tool_dependence(source)
-        if found := _MAY_GIVE_X.search(_without_comments(source)):
-            raise ValueError(f"it holds `{found[0].decode():.40}`, which may give x or z")
     steps = [
-        f"read_verilog -noopt {' '.join(sources)}",
         *steps,
         f"simplemap {_NOT_BITWISE}",
         f"techmap {_NOT_BITWISE}",
         "write_aiger2 -flatten gates.aig",
         afterwards,
     ]
-    with workspace(sources) as folder:
-        outcome = run_yosys("; ".join(filter(None, steps)), folder, _SECONDS)
-        if error := _elaboration_error(outcome):
-            raise ValueError(error)
+    with _after_yosys(sources, steps) as folder:
         header, _, body = (folder / "gates.aig").read_bytes().partition(b"\n")
         yield read_aiger(re.sub(rb"\b0+(?=\d)", b"", header) + b"\n" + body), folder  # Yosys pads the header
+
+
+def _read_cells(source: bytes, name: str, steps: list[str], from_ghdl: bool) -> dict[str, Any]:
+    with _after_yosys({"design.v": source}, [*steps, "write_json cells.json"], from_ghdl) as folder:
+        return dict(json.loads((folder / "cells.json").read_bytes())["modules"][name])
+
+
+@contextmanager
+def _after_yosys(sources: Mapping[str, bytes], steps: list[str], from_ghdl: bool = False) -> Iterator[Path]:
+    """Read the sources and run the steps. Yield the folder, or raise ValueError if anything was amiss."""
+    for source in () if from_ghdl else sources.values():
+        _refuse_tool_dependence(source)
+        if found := _MAY_GIVE_X.search(_without_comments(source)):
+            raise ValueError(f"it holds `{found[0].decode():.40}`, which may give x or z")
+    with workspace(sources) as folder:
+        script = "; ".join(filter(None, [f"read_verilog -noopt {' '.join(sources)}", *steps]))
+        if error := _elaboration_error(run_yosys(script, folder, _SECONDS)):
+            raise ValueError(error)
+        yield folder
 
 
 def _without_comments(source: bytes) -> bytes:
