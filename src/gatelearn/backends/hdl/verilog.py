@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.backends import Style
-from gatelearn.backends.hdl import stream
+from gatelearn.backends.hdl import folded, stream
 from gatelearn.backends.hdl.syntax import (
     VERILOG,
     VHDL,
@@ -40,6 +40,9 @@ PLAIN = Style()
 def file_names(style: Style) -> list[str]:
     """List the files that `write` returns. Refuse a name that a module cannot have."""
     check_name(style)
+    if style.fold:
+        stream.file_names(style)  # it refuses a clock without a device
+        return folded.file_names(style)
     suffixes = [".v", ".vhd"] if style.vhdl else [".v"]
     names = [style.name + form + suffix for suffix in suffixes for form in ("", "_tb")]
     return [*names, *stream.file_names(style), f"{style.name}.aig"]
@@ -48,6 +51,8 @@ def file_names(style: Style) -> list[str]:
 def write(circuit: Circuit, style: Style, vectors: Points) -> dict[str, bytes]:
     """Return the files by name. The testbenches take some of the `[row, feature]` port values `vectors`."""
     check_name(style)
+    if style.fold:
+        return folded.write(circuit, style, _packed_vectors(circuit, *_choose_vectors(circuit, vectors)))
     files = {
         f"{style.name}.v": write_verilog(circuit, style).encode(),
         f"{style.name}.aig": write_core(circuit),
