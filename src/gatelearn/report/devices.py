@@ -16,14 +16,16 @@ def describe_device(record: Record) -> str:
 def device_rows(record: Record) -> list[tuple[str, str]]:
     """Return (title, text) rows for a bundle's figures on one device, starting with the device."""
     rows = [
-        ("device", f"{record['device']}: {record['part']}"),
+        ("device", f"{record['device']}: {printable(record['part'])}"),
         *_fpga_figures(record, record.get("clocked", False)),
+        *_cell_figures(record),
         *_program_figures(record),
     ]
     rows += _excess_rows(record)
     if stream := record.get("stream"):
         rows += [
-            (f"stream {title}", text) for title, text in (*_fpga_figures(stream, True), *_excess_rows(stream))
+            (f"stream {title}", text)
+            for title, text in (*_fpga_figures(stream, True), *_cell_figures(stream), *_excess_rows(stream))
         ]
     return rows
 
@@ -39,6 +41,13 @@ def _fpga_figures(record: Record, clocked: bool = False) -> Rows:
         return
     registers = f"{record['registers']:,} registers, with those round its ports"
     yield "size", f"{record['luts']:,} LUTs in {record['levels']} levels; {registers}"
+    if "cycles_per_row" in record:
+        yield "blocks", f"{record['ram_blocks']:,} of RAM, {record['multipliers']:,} multipliers"
+        time = record.get("nanoseconds", 0) * record["cycles_per_row"] / 1000
+        yield (
+            "cycles",
+            f"at most {record['cycles_per_row']:,} for each row" + f", or {time:,.1f} µs" * bool(time),
+        )
     if "alms" in record:
         yield "ALMs", f"at least {record['alms']:,}: one for each six-input LUT, or for two smaller ones"
     if not record["routed"]:
@@ -47,6 +56,17 @@ def _fpga_figures(record: Record, clocked: bool = False) -> Rows:
         yield "clock", f"{record['megahertz']} MHz, routed"
     else:
         yield "delay", f"{record['nanoseconds']:.2f} ns from input registers to output registers, routed"
+
+
+def _cell_figures(record: Record) -> Rows:
+    if "area" not in record:
+        return
+    cells = f"{record['cells']:,} cells" + f", {record['registers']:,} of them flip-flops" * record["clocked"]
+    yield "area", f"{record['area']:,.1f} in the library's unit: {cells}"
+    if "memory_bits" in record:
+        yield "memories", f"{record['memory_bits']:,} bits, whose area and delay are not counted"
+    between = "between registers, without their own delays" if record["clocked"] else "from inputs to outputs"
+    yield "delay", f"{record['nanoseconds']:.3f} ns {between}; no wires"
 
 
 def _program_figures(record: Record) -> Rows:
