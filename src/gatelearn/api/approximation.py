@@ -10,6 +10,8 @@ from numbers import Real
 from typing import Any, Literal
 
 from gatelearn.backends import Style
+from gatelearn.devices.fpga import folded_luts
+from gatelearn.devices.harness import DoesNotFit
 from gatelearn.errors import InputError
 from gatelearn.frontends.reference import Reference
 from gatelearn.frontends.registry import Planner
@@ -112,6 +114,13 @@ class SizeGoal:
             circuit = replace(circuit, provenance=replace(circuit.provenance, advice=advice))
         if not self.budget.limits:
             return circuit
+        if self.style.fold and "luts" in self.budget.limits:
+            try:
+                folded_luts(self.budget.fpga, circuit, self.style)
+            except DoesNotFit as error:
+                raise InputError(
+                    f"folded, {error}; name a larger FPGA with --on, or shrink the model"
+                ) from None
         circuit, sizes = self.budget.fit(
             circuit if circuit.stream else self.budget.squeeze(circuit), self.style
         )
@@ -122,6 +131,12 @@ class SizeGoal:
             if self.share
             else ("circuit", "some answers to change, with --approximate 0.01 (approximate=0.01) and data")
         )
+        if "luts" in excess and not (self.style.fold or circuit.stream):
+            advice += (
+                "; or keep the model in block RAM with --fold (fold=True), at many cycles for each answer"
+            )
+        elif "luts" in excess and self.style.fold and not self.style.beat_bits:
+            advice += "; or take the row in beats with --beat-bits, so that no register holds all of it"
         limits = {unit: self.budget.limits[unit] for unit in excess}
         raise InputError(
             f"the {which} takes {self.budget.describe(excess)}, over its budget of "
@@ -133,6 +148,9 @@ class SizeGoal:
         style = self.style
         return (
             self.checked(circuit)
-            if style.optimize == "speed" or style.constant_time or style.batch
+            if style.optimize == "speed"
+            or style.constant_time
+            or style.batch
+            or (style.fold and style.beat_bits)
             else circuit
         )

@@ -124,7 +124,10 @@ def verify(
 
 def measure(
     folder: Annotated[Path, Argument(metavar="DIR", help="A bundle. Its C is compiled and run.")],
-    device: Annotated[str, Option("--on", metavar="DEVICE", help=_DEVICES)],
+    device: Annotated[str | None, Option("--on", metavar="DEVICE", help=_DEVICES)] = None,
+    liberty: Annotated[
+        Path | None, Option(metavar="FILE", help="A library of standard cells, in place of a device.")
+    ] = None,
     cc: options.Compiler = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -132,7 +135,7 @@ def measure(
     with show_progress() as progress:
         from gatelearn.api import measure as api
 
-        record = api.measure(folder, device, progress, cc)
+        record = api.measure(folder, device, progress, cc, liberty)
     if as_json:
         show(record, as_json)
     else:
