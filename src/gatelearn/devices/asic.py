@@ -69,7 +69,7 @@ def _read_library(path: Path) -> tuple[str, bytes]:
         raise InputError(f"expected a Liberty file of at most 1 GiB, got {size:,} bytes; drop unused cells")
     if not (found := _LIBRARY.search(content := path.read_bytes())):
         raise InputError(
-            f"expected `library (NAME) {{` in {path}, found none; give a Liberty file as text, not a .db or a .gz"
+            f"expected `library (NAME) {{` in {path}, found none; give Liberty as text, not a .db or a .gz"
         )
     return found[1].decode(errors="replace"), content
 
@@ -92,8 +92,8 @@ def _synthesise(
         outcome = run_yosys("; ".join(filter(None, steps)), folder, _SECONDS)
         if outcome.status != 0:
             raise InputError(
-                f"Yosys and ABC did not map {top}.v to {file} ({outcome.error_line}); expected a library with "
-                "an inverter, a buffer and a two-input gate that have timing tables, and for a stream a D flip-flop"
+                f"Yosys and ABC did not map {top}.v to {file} ({outcome.error_line}); expected an "
+                "inverter, a buffer and a two-input gate with timing tables, and for a stream a D flip-flop"
             )
         design = json.loads((folder / "cells.json").read_bytes())["design"]
     cells = {kind: count for kind, count in design["num_cells_by_type"].items() if kind != _MEMORY}
