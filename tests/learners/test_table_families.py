@@ -8,7 +8,7 @@ from sklearn.datasets import load_wine
 
 from gatelearn.ir.box import Box
 from gatelearn.learners.task import Task
-from gatelearn.learners.trees.boosting import taught_trial
+from gatelearn.learners.trees.boosting import network_distillation_trial
 from gatelearn.learners.trees.forest import distilled_rows
 from gatelearn.model_search.families import FAMILIES
 from gatelearn.opt.effort import smallest_circuit
@@ -116,9 +116,9 @@ def test_no_votes_are_offered_below_their_size():
 
 def test_trees_learn_a_slanted_boundary_better_from_a_network_than_from_few_rows():
     train, fresh = (labelled(lambda *x: sum(x) > 640, rows, seed, 5) for rows, seed in ((80, 0), (1000, 1)))
-    taught = check_trial(BOOSTING, train, taught_trial(train, 250, 1.0))[-1]
+    taught = check_trial(BOOSTING, train, network_distillation_trial(train, 250, 1.0))[-1]
     assert accuracy(taught, fresh) > accuracy(first_size_path(BOOSTING, train)[-1], fresh) + 0.04
-    assert taught_trial(train, None, 1e-3) is None
+    assert network_distillation_trial(train, None, 1e-3) is None
 
 
 def test_a_scorecard_bends_where_a_line_cannot():

@@ -2,7 +2,7 @@
 
 This is knowledge distillation (Hinton et al. 2015).
 
-The teacher can label any number of points. `jittered` makes them near the user's rows, and `teach` keeps
+The teacher can label any number of points. `jittered` makes them near the user's rows, and `transfer_set` keeps
 mostly those near a decision boundary, where a student's small errors change answers. The teacher's class
 scores, where its graph compares any, tell the student how near each point is.
 """
@@ -43,7 +43,7 @@ _PRECISIONS = tuple(
 )
 
 
-class Student(NamedTuple):
+class DistilledModel(NamedTuple):
     """A smaller model, with a rough size that ranks it among those of its kind."""
 
     graph: Graph
@@ -51,7 +51,7 @@ class Student(NamedTuple):
     summary: str
 
 
-class TaughtRows(NamedTuple):
+class TransferSet(NamedTuple):
     """A task whose classes are the teacher's answers, with the teacher's scores as probabilities."""
 
     task: Task
@@ -92,7 +92,9 @@ def jittered(box: Box, rows: Points, count: int, spread: float, generator: np.ra
     )
 
 
-def teach(teacher: Graph, box: Box, points: Points, n_classes: int, share: float, count: int) -> TaughtRows:
+def transfer_set(
+    teacher: Graph, box: Box, points: Points, n_classes: int, share: float, count: int
+) -> TransferSet:
     """Label the points, and keep about `count` of them, with weights that make up for those dropped."""
     last = teacher[-1]
     has_scores = (last.op is Op.ARGMAX and len(last.args) == n_classes) or (
@@ -115,22 +117,22 @@ def teach(teacher: Graph, box: Box, points: Points, n_classes: int, share: float
     kept = np.random.default_rng(0).random(len(points)) < chances
     weights, odds = 1 / chances[kept], np.exp(np.maximum(scores[kept] / nat, -30))
     task = Task(box, points[kept], classes[kept], weights / weights.mean(), n_classes, 0)
-    return TaughtRows(task, odds / odds.sum(axis=1, keepdims=True))
+    return TransferSet(task, odds / odds.sum(axis=1, keepdims=True))
 
 
-def tree_students(rows: TaughtRows, for_gates: bool) -> Iterator[list[Student]]:
+def tree_students(rows: TransferSet, for_gates: bool) -> Iterator[list[DistilledModel]]:
     """Yield single trees of all sizes."""
     yield _students(learn_tree(rows.task, tries=2, distilled=False), rows.task.box, for_gates)
 
 
-def boosted_students(rows: TaughtRows, for_gates: bool) -> Iterator[list[Student]]:
+def boosted_students(rows: TransferSet, for_gates: bool) -> Iterator[list[DistilledModel]]:
     """Yield boosted trees of all sizes."""
     trees = min(_MAX_TREES, _TREES_PER_CLASS * rows.task.n_classes)
     path = learn_boosting(rows.task, trees, refits=1, thrift=0.3, units=20_000, distilled=False)
     yield _students(path, rows.task.box, for_gates)
 
 
-def network_students(rows: TaughtRows, hidden: int, for_gates: bool) -> Iterator[list[Student]]:
+def network_students(rows: TransferSet, hidden: int, for_gates: bool) -> Iterator[list[DistilledModel]]:
     """Fit a network, or with no `hidden` units a linear model. Yield its roundings after each pruning."""
     task = rows.as_weighted_rows()
     if not 0 < len(inputs := _aligned(inputs_of(task, reach=0), task.box)) <= _MAX_INPUTS:
@@ -148,9 +150,10 @@ def network_students(rows: TaughtRows, hidden: int, for_gates: bool) -> Iterator
 
 def _students(
     models: Iterable[SingleTree | TreeVote | DenseNetwork], box: Box, for_gates: bool
-) -> list[Student]:
+) -> list[DistilledModel]:
     return [
-        Student(each.graph(box), each.gates if for_gates else each.flash, each.summary) for each in models
+        DistilledModel(each.graph(box), each.gates if for_gates else each.flash, each.summary)
+        for each in models
     ]
 
 

@@ -23,7 +23,7 @@ from gatelearn.ir.interpreter import Interpreter
 from gatelearn.learners.cuts import ADDER_GATES, Integers
 from gatelearn.learners.dense.network import Reals
 from gatelearn.learners.dense.training import softmax
-from gatelearn.learners.distillation import Student, TaughtRows
+from gatelearn.learners.distillation import DistilledModel, TransferSet
 from gatelearn.tables.cells import counted
 
 Singles = NDArray[np.float32]
@@ -47,7 +47,9 @@ class Split(NamedTuple):
     rules: list[Rule]
 
 
-def rule_students(teacher: Graph, rows: TaughtRows, share: float, for_gates: bool) -> Iterator[list[Student]]:
+def rule_students(
+    teacher: Graph, rows: TransferSet, share: float, for_gates: bool
+) -> Iterator[list[DistilledModel]]:
     """Yield ensembles of ever fewer rules, each at several precisions, from one well within `share` down."""
     if not (splits := splits_of(teacher, rows.task.n_classes)):
         return
@@ -98,7 +100,7 @@ def _tightest(graph: Graph, rule: Rule) -> Rule:
 class _RuleEnsemble:
     """Terms with real weights. The first are the classes' offsets, whose rule is empty, and these stay."""
 
-    def __init__(self, teacher: Graph, rows: TaughtRows, splits: list[Split]) -> None:
+    def __init__(self, teacher: Graph, rows: TransferSet, splits: list[Split]) -> None:
         self._teacher, self._task = teacher, rows.task
         self._targets = rows.probabilities.T.astype(np.float32)  # [class, row]
         self._shares = (rows.task.weights / rows.task.weights.sum()).astype(np.float32)
@@ -129,23 +131,25 @@ class _RuleEnsemble:
 
     def prune(self, count: int) -> None:
         """Drop terms until `count` are left, and fit the weights again."""
-        surgeon = _Surgeon(self._inverse, self._weights)
+        eliminator = _WeightEliminator(self._inverse, self._weights)
         uses = Counter(literal >> 1 for rule in self._rules for literal in rule)
         costs = self._costs(uses)
         for dropped in range(self.n_terms - count):
             if dropped % 8 == 7:
                 costs = self._costs(uses)
-            losses = np.where(surgeon.is_free, surgeon.weights**2 / surgeon.variances / costs, np.inf)
+            losses = np.where(
+                eliminator.is_free, eliminator.weights**2 / eliminator.variances / costs, np.inf
+            )
             at = self._offsets + int(losses[self._offsets :].argmin())
             self._price = float(losses[at])
-            surgeon.fix(at, 0)
+            eliminator.fix(at, 0)
             uses.subtract(literal >> 1 for literal in self._rules[at])
-        kept = surgeon.is_free
+        kept = eliminator.is_free
         self._rules = [rule for rule, stays in zip(self._rules, kept, strict=True) if stays]
-        self._classes, self._weights = self._classes[kept], surgeon.weights[kept]
+        self._classes, self._weights = self._classes[kept], eliminator.weights[kept]
         self._fit()
 
-    def rounded(self, units: float, merges: bool) -> Student:
+    def rounded(self, units: float, merges: bool) -> DistilledModel:
         """Round the weights, the median to about so many `units`, and build the graph."""
         builder = GraphBuilder(self._task.box)
         literal = partial(_copied_literal, self._teacher, builder, {})
@@ -164,24 +168,27 @@ class _RuleEnsemble:
         graph = builder.finish(builder.argmax(list(map(builder.sum, terms, whole))))
         count = len({rule for rules in columns.values() for rule in rules})
         gates = _GATES_PER_NODE * len(graph) + ADDER_GATES * sum(map(len, terms))
-        return Student(graph, gates, counted(count, "weighted rule"))
+        return DistilledModel(graph, gates, counted(count, "weighted rule"))
 
     def _whole_weights(self, units: float) -> Integers:
         """Round the largest weights first, each to one binary digit unless more are worth their gates."""
         sizes = np.abs(self._weights[self._offsets :])
         unit = float(np.median(sizes)) / units + 1e-9 if len(sizes) else 1e-3
-        surgeon = _Surgeon(self._inverse, self._weights / unit)
+        eliminator = _WeightEliminator(self._inverse, self._weights / unit)
         for at in (self._offsets + np.argsort(-sizes, kind="stable")).tolist():
-            weight, price = surgeon.weights[at], _DIGIT_PRICE * self._price / unit**2 * surgeon.variances[at]
+            weight, price = (
+                eliminator.weights[at],
+                _DIGIT_PRICE * self._price / unit**2 * eliminator.variances[at],
+            )
             power = 1 << max(0, int(abs(weight)).bit_length() - 1)
             options = (0, power, 2 * power, power + power // 2, round(abs(weight)))
             size = min(options, key=lambda size: (size - abs(weight)) ** 2 + price * size.bit_count())
-            surgeon.fix(at, size if weight > 0 else -size)
+            eliminator.fix(at, size if weight > 0 else -size)
         # Only the differences between the offsets matter.
-        surgeon.weights[: self._offsets] -= surgeon.weights[0]
+        eliminator.weights[: self._offsets] -= eliminator.weights[0]
         for at in range(self._offsets):
-            surgeon.fix(at, round(surgeon.weights[at]))
-        return np.rint(surgeon.weights).astype(np.int64)
+            eliminator.fix(at, round(eliminator.weights[at]))
+        return np.rint(eliminator.weights).astype(np.int64)
 
     def _exclusive_groups(self, rules: list[Rule]) -> list[list[Rule]]:
         """Colour the rules greedily, so that no two of a group hold on the same training row."""
@@ -267,7 +274,7 @@ class _RuleEnsemble:
         return np.array([1 + sum(shares[literal >> 1] for literal in rule) for rule in self._rules])
 
 
-class _Surgeon:
+class _WeightEliminator:
     """Fixes the weights of a quadratic loss one by one, and moves the free ones to their new optimum."""
 
     def __init__(self, inverse_hessian: NDArray[np.floating], weights: Reals) -> None:

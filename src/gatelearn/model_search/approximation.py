@@ -37,7 +37,7 @@ from gatelearn.ir.layers import multiplications
 from gatelearn.ir.outputs import Scale, rows_differ
 from gatelearn.ir.provenance import Provenance
 from gatelearn.learners import distillation
-from gatelearn.learners.distillation import Student, jittered
+from gatelearn.learners.distillation import DistilledModel, jittered
 from gatelearn.learners.rule_ensembles import rule_students
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.pareto import pareto_front
@@ -48,7 +48,7 @@ from gatelearn.verification.approximation import confirms, rows_to_confirm
 _TUNING_SHARE, _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 0.3, 30, 20_000
 _TEACHING_SHARE = 0.8  # of the tuning rows. All of them rank, so a student that only memorises falls back.
 # Jittered points, unless the model is slow to run: those that are labelled, kept to teach, and compared on.
-_LABELLED, _TAUGHT, _COMPARED, _MIN_POINTS = 160_000, 16_000, 24_000, 4000
+_LABELLED, _TRANSFER_ROWS, _COMPARED, _MIN_POINTS = 160_000, 16_000, 24_000, 4000
 _MAX_OPERATIONS, _MAX_CELLS = 6e8, 1.2e7  # for the labelled points
 _TEACHING_SPREAD, _COMPARING_SPREAD = 0.7, 0.5
 _HIDDEN_UNITS, _WIDE = (0, 16), 48
@@ -119,7 +119,7 @@ class Approximator:
 
     def _students(
         self, rows: Points, compared: Points, generator: np.random.Generator
-    ) -> Iterator[Iterable[list[Student]]]:
+    ) -> Iterator[Iterable[list[DistilledModel]]]:
         """Yield each kind of student as its stages, which get ever smaller."""
         yield self._narrower_translations(compared)
         # A student of an outlier detector would take far readings for normal ones.
@@ -127,19 +127,21 @@ class Approximator:
             return
         box, teacher, for_gates = self.exact.box, self.exact.graph, self._counts_gates
         points = jittered(box, rows, self._affordable(_LABELLED), _TEACHING_SPREAD, generator)
-        taught = distillation.teach(teacher, box, points, self._n_classes, self.share, _TAUGHT)
+        transfer = distillation.transfer_set(
+            teacher, box, points, self._n_classes, self.share, _TRANSFER_ROWS
+        )
         self.progress("approximating by rules and trees")
-        yield rule_students(teacher, taught, self.share, for_gates)
-        yield distillation.tree_students(taught, for_gates)
-        yield distillation.boosted_students(taught, for_gates)
+        yield rule_students(teacher, transfer, self.share, for_gates)
+        yield distillation.tree_students(transfer, for_gates)
+        yield distillation.boosted_students(transfer, for_gates)
         self.progress("approximating by networks")
         for hidden in _HIDDEN_UNITS:
-            yield distillation.network_students(taught, hidden, for_gates)
+            yield distillation.network_students(transfer, hidden, for_gates)
         # A wide student is of use only for a larger network, which has far more operations than nodes.
         if self._operations > max(4 * len(teacher), _WIDE * (len(box) + self._n_classes)):
-            yield distillation.network_students(taught, _WIDE, for_gates)
+            yield distillation.network_students(transfer, _WIDE, for_gates)
 
-    def _narrower_translations(self, points: Points) -> Iterator[list[Student]]:
+    def _narrower_translations(self, points: Points) -> Iterator[list[DistilledModel]]:
         """Translate again with ever wider margins, from one that no more than the share can lie inside."""
         plan, last = self.planner.plan, self.exact.graph
         if plan is None or plan.score_margins is None:
@@ -155,11 +157,13 @@ class Approximator:
                 if (repeats := (repeats + 1) * (graph == last)) > 2:
                     return
                 if not repeats:
-                    yield [Student(last := graph, -doubling, "the model with narrower numbers")]
+                    yield [DistilledModel(last := graph, -doubling, "the model with narrower numbers")]
 
-    def _front(self, kind: int, stages: Iterable[list[Student]], compared: _Answered) -> list[_Candidate]:
+    def _front(
+        self, kind: int, stages: Iterable[list[DistilledModel]], compared: _Answered
+    ) -> list[_Candidate]:
         """Return those of one kind of student that are worth testing, and that no smaller one matches."""
-        found: list[tuple[Student, float]] = []
+        found: list[tuple[DistilledModel, float]] = []
         for stage in stages:
             differs = [compared.differs(student.graph) for student in stage]
             for student, own in zip(stage, differs, strict=True):

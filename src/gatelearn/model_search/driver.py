@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from gatelearn.backends import Style
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit
@@ -36,14 +35,12 @@ from gatelearn.model_search.synthesis import (
     synthesise_front,
 )
 from gatelearn.model_search.trials import Clock, Recipe, TrialRunner
-from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.report.html.accuracy import search_html
 from gatelearn.runtime.progress import ProgressCallback
 from gatelearn.tables.splits import RowStructure, Samples, validation_folds
 
 _RECORD_VERSION = 3  # Raise this whenever a recipe stops giving the same circuit.
 _SHARE_TO_FINISH = 1.12  # of a time limit, by which the last synthesis is expected to end
-_SECONDS_PER_NODE = 5e-3  # to make and optimise its gates
 
 
 class Point(NamedTuple):
@@ -146,9 +143,10 @@ def _search(
     clock.deadline = start + _SHARE_TO_FINISH * (seconds or math.inf)
     candidates, untimed = (shortlist(each, budget) for each in (explored.candidates, explored.untimed))
     choice = choose(candidates, untimed, synthesiser, clock)
-    circuit = _with_gates_for(choice.circuit, config.style, clock)
+    circuit = synthesiser.with_gates_to_ship(choice.circuit, choice.candidate.model, clock)
     front, best = synthesise_front(candidates, choice, synthesiser, clock, config.n_jobs)
-    circuit = circuit if best is choice else _with_gates_for(best.circuit, config.style, clock)
+    if best is not choice:
+        circuit = synthesiser.with_gates_to_ship(best.circuit, best.candidate.model, clock)
     chosen = next(at for at, each in enumerate(front) if each is best)
     points = tuple(_point(each._replace(circuit=circuit) if each is best else each) for each in front)
 
@@ -178,13 +176,6 @@ def _search(
         "notes": notes,
     }
     return Search(points, points[chosen], record)
-
-
-def _with_gates_for(circuit: Circuit, style: Style, clock: Clock) -> Circuit:
-    """Give optimised gates to a circuit that was measured only as C. If time is up, `export` does that."""
-    if circuit.has_gates or not style.needs_gates:
-        return circuit
-    return optimise_circuit(circuit) if clock.has(_SECONDS_PER_NODE * len(circuit.graph)) else circuit
 
 
 def _repeat(
@@ -218,7 +209,7 @@ def _repeat(
             f"with these output options the recorded choice takes {budget.describe(excess)}, over its budget "
             f"of {budget.describe(budget.limits)}; give the options that it was built with, or search again"
         )
-    circuit = _with_gates_for(circuit, config.style, Clock())
+    circuit = synthesiser.with_gates_to_ship(circuit, model, Clock())
     best = Point(circuit, next(iter(sizes.values())), entry["validation"], entry["model"])
     return Search((best,), best, dict(record))
 

@@ -29,8 +29,8 @@ Item = TypeVar("Item")
 ABOUT_AS_SMALL = 1.1  # Sizes within this ratio count as equal, so the better score wins.
 # To find classes that the choice misses, a model may have this many times its gates, plus so many per class.
 _CLASS_FACTOR, _CLASS_GATES = 2, 40
-# Twice the gates must gain this times `sqrt(error * (1 - error))` in accuracy: 0.6 points at 10% errors.
-_PRICE_OF_CLASSES = 0.02
+# Twice the gates must gain this times `sqrt(error * (1 - error))` in accuracy: 0.8 points at 10% errors.
+_PRICE_OF_CLASSES = 0.027
 _PRICE_OF_OTHER_TASKS = 0.006  # in the objective's own points; for numbers it is 3% of the RMSE
 _FREE_GATES = 30  # are added to every size, since halving a handful of gates is worth nothing
 # Among candidates within so many doublings' price of the best value, mean recall has this share of the score.

@@ -3,9 +3,9 @@
 Each trial has a cost in seconds, which comes from a formula and never from a clock. `Schedule` deals the work
 out by weighted fair queueing: the next trial is from the family that will then have had the least work for
 its weight. After each round, families that trail the best score get lower weights. Under a budget, the two
-that do best within it then get most of the work. If weighted sums lead, one trial distils a network into
-trees. One late trial shrinks the best small model by approximate logic synthesis. Finally, rules for rare
-classes are added to the models on each family's Pareto front.
+that do best within it then get most of the work. Without one, a quick network is always tried. If weighted
+sums lead, one trial distils a network into trees. One late trial shrinks the best small model by approximate
+logic synthesis. Finally, rules for rare classes are added to the models on each family's Pareto front.
 """
 
 import itertools
@@ -17,8 +17,9 @@ from typing import NamedTuple
 from joblib import effective_n_jobs
 
 from gatelearn.learners.approximation import annealing
+from gatelearn.learners.dense.training import quick_network_trial
 from gatelearn.learners.task import Trial
-from gatelearn.learners.trees.boosting import taught_trial
+from gatelearn.learners.trees.boosting import network_distillation_trial
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.families import SHRUNK, trials_of
 from gatelearn.model_search.pareto import family_fronts, net_scores
@@ -27,6 +28,7 @@ from gatelearn.runtime.progress import ProgressCallback
 
 # Without a time limit, a search does a fixed amount of work, in estimated seconds of one core.
 _MIN_WORK, _WORK_PER_CELL = 4.0, 1e-6
+_PLAIN_WORK = 0.75  # of the former, for classes without a budget, where further trials win mostly by chance
 # With a budget, all families share a part of that work. The best two are then brought up to these shares of
 # it, so the leader runs what it would if it were searched alone. Shrinking gets its work in addition.
 _SHARED_WORK, _LEADERS_WORK, _SHRINKING_WORK = 0.7, (1.0, 0.35), 1.5
@@ -35,6 +37,7 @@ _MIN_RESERVE, _MAX_RESERVE = 0.12, 0.4  # the shares of a time limit that are ke
 _LEAST_SYNTHESIS = 1.0  # in seconds; any untimed search spends as much on its front
 _MIN_SECONDS_TO_ADD = 4  # Further families join only with so much time left, as their libraries load slowly.
 _DISTILLING_WORK = 0.4  # the share of the work that may go to distilling a network, in the last round
+_QUICK_NETWORK_WORK = 0.2  # the share of the work that a first network may take, in the second round
 _MIN_WEIGHT = 0.1  # of the worst family, against 1 for the best
 
 _SMALL_GATES = 450  # Under a larger budget, a model is shrunk only to make it fit.
@@ -111,10 +114,16 @@ def explore(
         is_late = limit is not None and time.time() > limit.start + limit.seconds
         return [] if is_late else runner.with_rules([each for each in fronts if id(each) not in done])
 
-    work = _MIN_WORK + _WORK_PER_CELL * runner.task.points.size
+    is_plain = runner.task.kind == "classify" and not budget.limits
+    work = _MIN_WORK * (_PLAIN_WORK if is_plain else 1) + _WORK_PER_CELL * runner.task.points.size
     for share in _ROUNDS:
         keep_back(0)
         left = work * (_SHARED_WORK if budget.limits else 1) - schedule.spent
+        if is_plain and share == _ROUNDS[1]:
+            # A family is judged by its first trial, and a linear model says little of a network.
+            network = quick_network_trial(runner.task)
+            if runner.passes * network.seconds <= _QUICK_NETWORK_WORK * work:
+                schedule.promote("dense", network)
         if share == 1 and (trial := distilling_trial(found, runner, budget, _DISTILLING_WORK * work)):
             schedule.promote("boosting", trial)
         run_round(share * left)
@@ -237,7 +246,7 @@ def distilling_trial(
     )
     if runner.task.kind != "classify" or not budget.counts_gates or sums <= trees:
         return None
-    return taught_trial(runner.task, budget.max_gates, work / runner.passes)
+    return network_distillation_trial(runner.task, budget.max_gates, work / runner.passes)
 
 
 def shrinking_trial(

@@ -32,6 +32,7 @@ from gatelearn.model_search.pareto import (
     spread_by_size,
 )
 from gatelearn.model_search.trials import Clock, Recipe, ScoredCandidate, TrialRunner
+from gatelearn.opt.abc_flows import optimise_circuit
 from gatelearn.runtime.processes import map_in_threads
 
 _FRONT_POINTS = 8  # candidates that are synthesised for the front, besides the choice
@@ -120,6 +121,13 @@ class CandidateSynthesiser:
             return circuit, {"flash": round(self._estimate_c(circuit)["flash"] + _stream_flash(circuit))}
         return self.budget.fit(self.budget.squeeze(circuit) if recipe.thorough else circuit, self.style)
 
+    def with_gates_to_ship(self, circuit: Circuit, model: CandidateModel, clock: Clock) -> Circuit:
+        """Give gates to a circuit that was measured only as C, and optimise them if there is time."""
+        if circuit.has_gates or not self.style.needs_gates:
+            return circuit
+        in_time = model.gates <= _FEW_GATES or clock.has(_gate_seconds(model, True))
+        return optimise_circuit(circuit) if in_time else with_gates(circuit)
+
     @property
     def only_estimates(self) -> bool:
         """Whether sizes are those of the C writer's estimate, as there are neither gates nor a budget."""
@@ -143,9 +151,7 @@ class CandidateSynthesiser:
         """Estimate the time of `circuit`."""
         if not self._makes_gates:
             return _SECONDS_PER_CIRCUIT + model.gates * _SECONDS_TO_LOWER
-        per_gate = _SECONDS_TO_LOWER + optimised * _SECONDS_TO_OPTIMISE
-        flash = getattr(model, "flash", None) or model.gates
-        return _SECONDS_PER_CIRCUIT + model.gates * per_gate + flash * _SECONDS_PER_BYTE
+        return _gate_seconds(model, optimised)
 
     def is_in_time(self, model: CandidateModel, clock: Clock, optimised: bool) -> bool:
         return clock.has(self.seconds(model, optimised))
@@ -188,6 +194,12 @@ class CandidateSynthesiser:
     def _provenance(self) -> Provenance:
         lut_inputs = self.budget.lut_inputs or None
         return Provenance(route=LEARNED, lut_inputs=lut_inputs, only=self.style.side_compiled)
+
+
+def _gate_seconds(model: CandidateModel, optimised: bool) -> float:
+    per_gate = _SECONDS_TO_LOWER + optimised * _SECONDS_TO_OPTIMISE
+    flash = getattr(model, "flash", None) or model.gates
+    return _SECONDS_PER_CIRCUIT + model.gates * per_gate + flash * _SECONDS_PER_BYTE
 
 
 def _stream_flash(circuit: Circuit) -> float:

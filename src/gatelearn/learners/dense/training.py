@@ -31,6 +31,7 @@ _GATES_PER_WEIGHT = 20  # at the least
 _MEMORY = 8  # steps from which L-BFGS estimates the curvature
 _UPPER = np.triu(np.ones((_MEMORY, _MEMORY)))
 _MAX_BACKTRACKS = 10
+_MAX_QUICK_UNITS, _QUICK_RIDGE, _QUICK_ITERATIONS, _QUICK_STAGES = 32, 0.3, 80, 7
 
 # The tolerance is in nats for classes, and for numbers a share of the error that the real weights leave.
 _CLASS_PRECISIONS = (Precision(3, 0.6), Precision(4, 0.2), Precision(8, 0.05))
@@ -76,6 +77,14 @@ def dense_trials(
         stages = max(stages, 3 + math.ceil(math.log(excess, _STAGE_RATIO)))
         settings = {"hidden": hidden, "ridge": ridge, "iterations": iterations, "stages": stages}
         yield Trial(settings, training_seconds(task, inputs, hidden, iterations, stages))
+
+
+def quick_network_trial(task: Task) -> Trial:
+    """Return a short trial that shows whether a network suits the classes."""
+    hidden = min(_MAX_QUICK_UNITS, 6 + 2 * task.n_classes)
+    settings = {"ridge": _QUICK_RIDGE, "iterations": _QUICK_ITERATIONS, "stages": _QUICK_STAGES}
+    seconds = training_seconds(task, input_count(task), hidden, _QUICK_ITERATIONS, _QUICK_STAGES)
+    return Trial({"hidden": hidden, **settings}, seconds)
 
 
 def training_seconds(task: Task, inputs: int, hidden: int, iterations: int, stages: int) -> float:

@@ -25,7 +25,7 @@ from gatelearn.learners.trees.forest import (
     distillation_seconds,
     distilled_row_count,
     distilled_rows,
-    taught_rows,
+    pseudo_labelled_rows,
 )
 from gatelearn.learners.trees.growing import BinnedRows, Tree, TreeGrower, binned_rows, cuts_of, workload_of
 
@@ -48,9 +48,9 @@ _TRIALS = [  # trees for each class, refits, thrift, units, distilled
     (200, 0, 0.5, 40_000, False),
 ]
 
-_MAX_TAUGHT_ROWS = 8000  # With more rows than this, a teacher has little to add.
-_TAUGHT_TREES_PER_CLASS, _TAUGHT_THRIFT, _TAUGHT_UNITS = 18, 0.3, 4000
-_TAUGHT_WEIGHT, _DRIFT = 8.0, 0.15  # are passed to `taught_rows`
+_MAX_DISTILLED_ROWS = 8000  # With more rows than this, a teacher has little to add.
+_DISTILLED_TREES_PER_CLASS, _DISTILLED_THRIFT, _DISTILLED_UNITS = 18, 0.3, 4000
+_DISTILLED_WEIGHT, _DRIFT = 8.0, 0.15  # are passed to `pseudo_labelled_rows`
 _TEACHER_UNITS, _TEACHER_RIDGE, _TEACHER_ITERATIONS = 32, 1.0, 120
 
 
@@ -68,18 +68,18 @@ def boosting_trials(task: Task, max_gates: int | None) -> Iterator[Trial]:
             )
 
 
-def taught_trial(task: Task, max_gates: int | None, seconds: float) -> Trial | None:
+def network_distillation_trial(task: Task, max_gates: int | None, seconds: float) -> Trial | None:
     """Return a trial that distils a neural network into as many trees as `seconds` allow, if enough."""
-    inputs, points = input_count(task), _n_taught_points(task)
+    inputs, points = input_count(task), _n_transfer_points(task)
     setup = task.once(workload_of).seconds + 1e-7 * points * inputs
     setup += 1.5 * training_seconds(task, inputs, _TEACHER_UNITS, _TEACHER_ITERATIONS, 0)
-    fit = _fitting_seconds(task, len(task.points) + points, _TAUGHT_UNITS)
+    fit = _fitting_seconds(task, len(task.points) + points, _DISTILLED_UNITS)
     trees = _trees_within(
-        min(_TAUGHT_TREES_PER_CLASS * task.n_classes, int((seconds - setup) / fit)), max_gates
+        min(_DISTILLED_TREES_PER_CLASS * task.n_classes, int((seconds - setup) / fit)), max_gates
     )
-    if len(task.points) > _MAX_TAUGHT_ROWS or trees < 2 * _min_trees(task):
+    if len(task.points) > _MAX_DISTILLED_ROWS or trees < 2 * _min_trees(task):
         return None
-    settings = {"trees": trees, "refits": 0, "thrift": _TAUGHT_THRIFT, "units": _TAUGHT_UNITS}
+    settings = {"trees": trees, "refits": 0, "thrift": _DISTILLED_THRIFT, "units": _DISTILLED_UNITS}
     return Trial({**settings, "distilled": "network"}, setup + trees * fit)
 
 
@@ -211,11 +211,11 @@ class BoostingTrainer:
 
 def _network_rows(task: Task) -> BinnedRows:
     teacher = learn_dense(task, _TEACHER_UNITS, _TEACHER_RIDGE, _TEACHER_ITERATIONS, 1)[-1]
-    return taught_rows(task, teacher, _n_taught_points(task), _TAUGHT_WEIGHT, _DRIFT)
+    return pseudo_labelled_rows(task, teacher, _n_transfer_points(task), _DISTILLED_WEIGHT, _DRIFT)
 
 
-def _n_taught_points(task: Task) -> int:
-    return min(16 * len(task.points), _MAX_TAUGHT_ROWS)
+def _n_transfer_points(task: Task) -> int:
+    return min(16 * len(task.points), _MAX_DISTILLED_ROWS)
 
 
 def _trees_within(trees: int, max_gates: int | None) -> int:

@@ -209,10 +209,10 @@ def learn_forest(task: Task, trees: int, price: float, distilled: bool) -> list[
 def distilled_rows(task: Task) -> BinnedRows:
     """Return the training rows together with synthetic points that a teacher forest has labelled."""
     teacher = _majority_vote(task, _bagged_trees(task, _TEACHER_TREES, _TEACHER_PRICE))
-    return taught_rows(task, teacher, _n_points(task), _SYNTHETIC_WEIGHT)
+    return pseudo_labelled_rows(task, teacher, _n_points(task), _SYNTHETIC_WEIGHT)
 
 
-def taught_rows(
+def pseudo_labelled_rows(
     task: Task, teacher: CandidateModel, count: int, weight: float, drift: float = 0
 ) -> BinnedRows:
     """Add so many points that the teacher has labelled, which together weigh `weight` times the rows.
