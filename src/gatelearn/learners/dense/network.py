@@ -18,6 +18,7 @@ from gatelearn.ir.graph import Graph, GraphBuilder
 from gatelearn.ir.input_stage import clamp_gates
 from gatelearn.learners.cuts import ADDER_GATES, Cuts, Integers, bit_lengths, cheap_cuts, decision_gates
 from gatelearn.learners.task import Task
+from gatelearn.runtime.arrays import row_chunks
 from gatelearn.tables.cells import counted
 
 Reals = NDArray[np.float64]
@@ -214,6 +215,10 @@ class DenseNetwork:
         return f"a network of {units} on {inputs}, with weights of {bits}"
 
     def predict(self, points: Points) -> Integers:
+        chunks = row_chunks(len(points), sum(len(layer.shifts) for layer in self.layers), 1 << 16)
+        return np.concatenate([self._predict(points[rows]) for rows in chunks or [slice(0)]])
+
+    def _predict(self, points: Points) -> Integers:
         table = self.inputs.table(points)
         scores = self.scores.table(np.maximum(self.hidden.table(table), 0) if self.hidden else table)
         return (
