@@ -12,7 +12,8 @@ from typing import Literal
 
 from gatelearn.backends import Style
 from gatelearn.devices.c_forms import fit_c
-from gatelearn.devices.fpga import FPGAS
+from gatelearn.devices.fpga import FPGAS, folded_luts
+from gatelearn.devices.harness import DoesNotFit
 from gatelearn.devices.microcontroller import PARTS
 from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of
 from gatelearn.errors import InputError
@@ -167,6 +168,8 @@ class Budget:
 
     def check_style(self, style: Style) -> None:
         """Refuse a limit on files that are not written."""
+        if style.fold and "gates" in self.limits:
+            raise InputError("--max-gates limits gates, and --fold makes none; use --max-luts")
         for unit in self.limits:
             if not style.writes("c" if unit in _C_UNITS else "hdl"):
                 raise InputError(
@@ -234,7 +237,12 @@ class Budget:
         written = reduce_depth(circuit) if style.optimize == "speed" and circuit.has_gates else circuit
         if "gates" in self.units:
             sizes["gates"] = written.gates
-        if "luts" in self.units:
+        if "luts" in self.units and style.fold:
+            try:
+                sizes["luts"] = folded_luts(self.fpga, circuit, style)
+            except DoesNotFit:
+                sizes["luts"] = _TOO_LARGE
+        elif "luts" in self.units:
             sizes["luts"] = count_luts(written.hardware, self.lut_inputs)
         if self.counts_c:
             flash, ram, instructions = map(self.limits.get, _C_UNITS)

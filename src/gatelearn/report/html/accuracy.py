@@ -96,6 +96,12 @@ def _code_cards(record: Record, sizes: Lines, speeds: Lines) -> list[Html]:
     """Make the cards of a circuit without gates, which has only the figures that were measured of its C."""
     advice = note("Run ", tag("code", "gatelearn measure"), " for the figures on a device.")
     search, lines = record.get("search") or {}, sizes or _searched_sizes(record)
+    if record.get("style", {}).get("fold"):
+        folded = record["folded"]
+        return [
+            card("Size", f"{folded['rom_bits']:,}", "bits of ROM", _lines(lines) or advice),
+            card("Speed", f"{folded['cycles']:,}", "cycles at most", _lines(speeds) or advice),
+        ]
     if not sizes and search.get("unit") == "flash":
         others = [line for line in lines if line[0] != size_unit({"unit": "flash"})]
         flash = f"{search['front'][search['chosen']]['size']:,}"
@@ -153,6 +159,8 @@ def _sizes(name: str, figures: Record) -> Iterator[tuple[str, str]]:
         yield name, "does not fit"
     elif "luts" in figures:
         yield name, counted(figures["luts"], "LUT")
+    elif "area" in figures:
+        yield name, f"an area of {figures['area']:,.0f}"
     elif "flash" in figures:
         yield name, f"{figures['flash']:,} bytes of flash"
     if "stream" in figures:
@@ -160,7 +168,9 @@ def _sizes(name: str, figures: Record) -> Iterator[tuple[str, str]]:
 
 
 def _speeds(name: str, figures: Record) -> Iterator[tuple[str, str]]:
-    if figures.get("routed"):
+    if figures.get("routed") and "cycles_per_row" in figures:
+        yield f"{name}, at most", _time(figures["nanoseconds"] * figures["cycles_per_row"])
+    elif figures.get("routed") or ("area" in figures and not figures["clocked"]):
         yield name, _time(figures["nanoseconds"])
     elif "bit_sliced" in figures:
         yield name, _time(figures["nanoseconds"]["single"])
