@@ -137,6 +137,11 @@ def c_compiler() -> list[str]:
     raise ToolError("expected a C compiler, found none; run `pip install ziglang`, or set CC")
 
 
+def find_ghdl() -> list[str]:
+    """Return the command of GHDL, from GATELEARN_GHDL or the PATH, or [] if it is not installed."""
+    return _program_from_environment("GATELEARN_GHDL") or list(filter(None, [shutil.which("ghdl")]))
+
+
 def split_command(command: str) -> list[str]:
     """Split a user's command into words. Backslashes stay, as they part the folders on Windows."""
     if shutil.which(command):  # a whole path, which may hold spaces

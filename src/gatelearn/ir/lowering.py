@@ -5,8 +5,8 @@ sets the width. Nodes are lowered level by level, so that the wide ANDs of one l
 operators are in `arithmetic`, and trees of selects in `mux_trees`.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Container, Sequence
+from functools import lru_cache, partial
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from gatelearn.ir.box import Box
 from gatelearn.ir.graph import Graph, Node, Op, gates_of, selects_under
 from gatelearn.ir.layers import expanded
 from gatelearn.ir.mux_trees import select_word
-from gatelearn.ir.outputs import Scores
+from gatelearn.ir.outputs import Scale, Scores, element_bits
 
 # These are lowered only when they are used, as they can take whichever base their user needs at no cost.
 _LAZY = (Op.CONSTANT, Op.SUM, Op.SELECT, Op.VECTOR)
@@ -37,14 +37,56 @@ def lower(
     LUTs, at the price of more gates.
     """
     graph, score_nodes = expanded(graph, box, scores.nodes if scores else ())
-    lowering = _Lowering(graph, box, for_luts)
-    for (_, op), level in groupby(_by_level(graph), key=lambda entry: entry[:2]):
-        lowering.add(op, [index for *_, index in level])
+    lowering = _Lowering(graph, [(feature.bits, None) for feature in box], for_luts)
     outputs = graph[-1].args if graph[-1].op is Op.VECTOR else (len(graph) - 1,)
     words = [(node, output_bits // len(outputs)) for node in outputs]
     if scores:
         words += [(node, scores.bits) for node in score_nodes]
     return lowering.gates.finish([bit for node, width in words for bit in lowering.word(node, 0, width)])
+
+
+def signal_bits(node: Node) -> int:
+    """Return the width of a node's own value in binary, which has a sign bit only if it can be negative."""
+    return element_bits(Scale(node.low, node.high))
+
+
+def is_copy(node: Node) -> bool:
+    """Return whether a node is its argument under another range."""
+    return node.op is Op.SUM and node.values == (0, 1)
+
+
+def lower_cone(
+    graph: Graph, root: int, cuts: Container[int], for_luts: bool = False
+) -> tuple[list[int], Aig]:
+    """Lower the nodes between `root` and the nearest `cuts` or inputs. Return those nodes, and the gates.
+
+    The gates read and give values in `signal_bits`, and not offsets from the low ends of the ranges.
+    """
+    inner, leaves, pending = {root}, set[int](), [root]
+    while pending:
+        for arg in graph[pending.pop()].args:
+            if arg in cuts or graph[arg].op is Op.INPUT:
+                leaves.add(arg)
+            elif arg not in inner:
+                inner.add(arg)
+                pending.append(arg)
+    read, order = sorted(leaves), sorted(inner)
+    place = {index: at for at, index in enumerate(read + order)}
+    cone = [graph[index]._replace(op=Op.INPUT, args=(), values=(place[index],)) for index in read]
+    for node in map(graph.__getitem__, order):
+        if (
+            is_copy(node) and (source := cone[place[node.args[0]]]).op is Op.INPUT
+        ):  # so that no offset is added
+            cone.append(source._replace(low=node.low, high=node.high))
+        else:
+            cone.append(node._replace(args=tuple(place[arg] for arg in node.args)))
+    return read, _cone_gates(tuple(cone), len(read), for_luts)
+
+
+@lru_cache(maxsize=1024)
+def _cone_gates(cone: Graph, n_leaves: int, for_luts: bool) -> Aig:
+    lowering = _Lowering(cone, [(signal_bits(leaf), leaf.low < 0) for leaf in cone[:n_leaves]], for_luts)
+    return lowering.gates.finish(lowering.word(len(cone) - 1, 0, signal_bits(cone[-1])))
 
 
 def _by_level(graph: Graph) -> list[tuple[int, Op, int]]:
@@ -69,15 +111,19 @@ class _OffsetWord(NamedTuple):
 class _Lowering:
     """Holds the AIG under construction, and the words of the nodes that have been lowered."""
 
-    def __init__(self, graph: Graph, box: Box, for_luts: bool) -> None:
-        self.gates = AigBuilder(box.bits)
+    def __init__(self, graph: Graph, inputs: Sequence[tuple[int, bool | None]], for_luts: bool) -> None:
+        """Lower the graph. Each input has its bits, and whether it is signed, or None if it is a code."""
+        widths, self._is_signed = [bits for bits, _ in inputs], [is_signed for _, is_signed in inputs]
+        self.gates = AigBuilder(sum(widths))
         self._sum = partial(arithmetic.weighted_sum, self.gates, for_luts=for_luts)
         self._graph = graph
-        self._features = split_word(self.gates.inputs, [feature.bits for feature in box])
+        self._features = split_word(self.gates.inputs, widths)
         self._lowered: dict[int, _OffsetWord] = {}
         self._words: dict[tuple[int, int, int], Word] = {}
+        for (_, op), level in groupby(_by_level(graph), key=lambda entry: entry[:2]):
+            self._add(op, [index for *_, index in level])
 
-    def add(self, op: Op, indices: list[int]) -> None:
+    def _add(self, op: Op, indices: list[int]) -> None:
         """Lower the nodes of one level that have this operation."""
         if op is Op.ALL:
             groups = [list(map(self._bit, self._graph[index].args)) for index in indices]
@@ -124,7 +170,10 @@ class _Lowering:
         gates, first = self.gates, node.args[0] if node.args else 0
         match node.op:
             case Op.INPUT:
-                return _OffsetWord(node.low, self._features[node.values[0]])
+                word, is_signed = self._features[node.values[0]], self._is_signed[node.values[0]]
+                if is_signed:
+                    return _OffsetWord(-1 << len(word) - 1, [*word[:-1], word[-1] ^ 1])
+                return _OffsetWord(node.low if is_signed is None else 0, word)
             case Op.NOT:
                 return _OffsetWord(0, [self._bit(first) ^ 1])
             case Op.BIT:

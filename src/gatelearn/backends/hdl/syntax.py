@@ -54,7 +54,7 @@ while with xnor xor ieee std work signed unsigned std_logic std_logic_vector"""
 
 _OUR_SIGNALS = re.compile(
     r"class_index|value|score_\d+|code|core|inputs|outputs|unused|g\d+|rtl|(rank_)?in(_.*)?"
-    r"|(input|test|tree\d+|layer\d+|output)_[a-z]+_\d+(_[a-z]+\d+)?"
+    r"|(input|test|tree\d+|layer\d+|output)_[a-z]+_?\d+"
 )
 
 

@@ -1,9 +1,8 @@
 """Write the hardware files of a bundle: Verilog-2005, VHDL on request, their testbenches, and AIGER.
 
-The combinational module is the circuit's word-level netlist, or its AIG with the input clamps.
- The stream module is the same logic,
-pipelined, and for a signal the whole way from samples to answers, which `stream` writes. The
-testbenches check themselves on a few test vectors of each class. The AIGER file holds the core alone.
+The combinational module is the circuit's word-level netlist, or its AIG with the input clamps. The stream
+module is the same logic, pipelined, and for a signal the whole way from samples to answers, which `stream`
+writes. The testbenches check themselves on a few test vectors of each class. The AIGER file holds the core.
 `file_names` and `write` are this back end's entries in `registry`.
 """
 
@@ -92,6 +91,11 @@ def write_testbench(
 def write_harness(circuit: Circuit, style: Style = PLAIN) -> str:
     """Write the wrapper through which Yosys reads the module back, with one input and one output vector."""
     return render_with_ports("harness.v", circuit, style)
+
+
+def write_vhdl_user(circuit: Circuit, style: Style = PLAIN) -> str:
+    """Write VHDL that connects to the entity, so that analysing it checks the types of the ports."""
+    return render_with_ports("model_tb.vhd", circuit, style, vectors=[(0, 0)])
 
 
 def write_core(circuit: Circuit) -> bytes:

@@ -30,14 +30,14 @@ from gatelearn.frontends.arithmetic.network import (
     MaxPool,
     Squares,
 )
-from gatelearn.frontends.arithmetic.shift_add import Integers, IntegerSum, integer_sums, whole_sums
+from gatelearn.frontends.arithmetic.shift_add import IntegerSum, integer_sums, whole_sums
 from gatelearn.frontends.numerics import Floats, common_power_of_two
 from gatelearn.frontends.plan import Plan, Translation, Unsupported
 from gatelearn.frontends.reals import SIGMOID, Real, exponent_below, in_units
 from gatelearn.ir.arithmetic import signed_digits
 from gatelearn.ir.box import Points
 from gatelearn.ir.graph import Graph, GraphBuilder, Op
-from gatelearn.ir.layers import PADDING, Accumulation, Rescale, integers, shortened
+from gatelearn.ir.layers import PADDING, Accumulation, Integers, Rescale, integers, shortened
 
 _MAX_SQUARED_BITS = 31  # so a 32-bit port loses no bit, and its square fits 63
 _ERROR_PER_UNIT = 3  # a value keeps its bits down to its error divided by this
