@@ -2,9 +2,9 @@
 
 This is knowledge distillation (Hinton et al. 2015).
 
-The teacher can label any number of points. `jittered` makes them near the user's rows, and `transfer_set` keeps
-mostly those near a decision boundary, where a student's small errors change answers. The teacher's class
-scores, where its graph compares any, tell the student how near each point is.
+The teacher can label any number of points. `jittered` makes them near the user's rows, and `transfer_set`
+keeps mostly those near a decision boundary, where a student's small errors change answers. The teacher's
+class scores, where its graph compares any, tell the student how near each point is.
 """
 
 from collections.abc import Iterable, Iterator
