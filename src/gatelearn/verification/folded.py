@@ -9,8 +9,6 @@ Where the fields lie in a ROM's word is read from their declarations. That is on
 the first half fail. Nothing here shares code with the writer.
 """
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -21,8 +19,7 @@ import numpy as np
 
 from gatelearn.backends import Style
 from gatelearn.backends.hdl.syntax import input_ports, output_ports
-from gatelearn.eda import elaboration
-from gatelearn.eda.elaboration import PortPins
+from gatelearn.eda.elaboration import Block, PortPins, elaborate_blocks
 from gatelearn.ir.aig import FALSE, TRUE, AigBuilder
 from gatelearn.ir.arithmetic import Word, constant_word, greater, mux_word, weighted_sum
 from gatelearn.ir.box import Points
@@ -76,7 +73,7 @@ def check_folded(circuit: Circuit, source: bytes, vectors: Points, style: Style)
     """Prove the folded module. The port values `vectors` are run only to show a fault that it finds."""
     file = f"{style.name}_stream.v"
     try:
-        (found, ports), blocks = elaboration.elaborate_blocks(source, f"{style.name}_stream")
+        (found, ports), blocks = elaborate_blocks(source, f"{style.name}_stream")
     except ValueError as error:
         return Verdict(Finding.UNDECIDED, f"Yosys cannot read {file} as clocked logic: {error}")
     widths = {name: pins.bits for name, pins in ports.items() if pins.direction == "input"}
@@ -121,7 +118,7 @@ def check_folded(circuit: Circuit, source: bytes, vectors: Points, style: Style)
     )
 
 
-def _field_hints(source: str, blocks: Mapping[str, elaboration.Block]) -> _Hints:
+def _field_hints(source: str, blocks: Mapping[str, Block]) -> _Hints:
     hints: dict[str, dict[str, _FieldHint]] = {}
     for rom in _ROMS.keys() & {*blocks, "calls", "operations"}:
         word, fields = _ROMS[rom]
@@ -138,7 +135,7 @@ def _field_hints(source: str, blocks: Mapping[str, elaboration.Block]) -> _Hints
     return hints
 
 
-def _contents(name: str, block: elaboration.Block, fields: Mapping[str, _FieldHint]) -> list[Row]:
+def _contents(name: str, block: Block, fields: Mapping[str, _FieldHint]) -> list[Row]:
     """Return the fields of each word with which a ROM starts."""
     bits, width = block.parameters.get("INIT", "x"), block.number("WIDTH")
     if not set(bits) <= {"0", "1"} or any(
@@ -149,7 +146,7 @@ def _contents(name: str, block: elaboration.Block, fields: Mapping[str, _FieldHi
     return [{field: hint.read(word) for field, hint in fields.items()} for word in words]
 
 
-def _check_blocks(blocks: Mapping[str, elaboration.Block], cycle: _Cycle) -> None:
+def _check_blocks(blocks: Mapping[str, Block], cycle: "_Cycle") -> None:
     """Check that the cells which were cut out are plain memories and a signed multiplier."""
     plain = {"OFFSET": 0, "RD_PORTS": 1, "RD_CLK_ENABLE": 0, "WR_PORTS": 0}
     expected = dict.fromkeys(cycle.roms_read, ("$mem_v2", plain))
