@@ -247,9 +247,7 @@ def _encoder_for(machine: Any, opened: _Opened, raw: Any) -> ChipEncoder | None:
 
 def _bit_meanings(model: Any) -> list[str]:
     """Describe the condition behind each input bit, in the units of the user's data."""
-    if model.automata_.design.patch:  # whose literals name the bits of a window, and not those of the image
-        return list(model.encoder_.bit_names([f"pixel {at}" for at in range(model.n_features_in_)]))
-    decoder = LiteralDecoder(model)
+    decoder = LiteralDecoder(model, whole_rows=True)
     return [decoder.describe([2 * bit]) for bit in range(len(model.encoder_.columns_))]
 
 
