@@ -91,7 +91,7 @@ def learn(name: str, path: Path, count: int) -> None:
 
 
 def convolve(name: str, path: Path, epochs: int) -> None:
-    """Train the twin. Then the Verilog and the C learn 1,000 examples, from scratch and from the twin's end."""
+    """Train the twin. Then the Verilog and the C learn 1,000 examples, from scratch and from its end."""
     X, X_test, y, y_test = data(name, path, 0)
     model = MODELS[name].set_params(random_state=0, n_epochs=epochs).fit(X, y)
     print(f"the Python twin after {epochs} epochs: {model.score(X_test, y_test):.2%}", flush=True)

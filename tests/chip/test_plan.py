@@ -42,7 +42,7 @@ def test_each_register_of_a_bank_is_a_map_of_the_first_selector(width, turn, pla
         ({}, "many", "lanes from 1"),
         ({"source": "ideal"}, 1, "has hardware"),
         ({"drop_clause": 0.5}, 1, "with drop_clause"),
-        ({"max_literals": 1, "d": 2}, 1, "with max_literals, d"),
+        ({"drop_clause": 0.5, "d": 2}, 1, "with drop_clause, d"),
         ({"shuffle": "source"}, 1, "without shuffle='source'"),
         ({"class_weight": {0: 1}}, 1, "without class_weight"),
         ({"T": 2**15 + 1}, 1, "at most 32,768 as a chip's T"),

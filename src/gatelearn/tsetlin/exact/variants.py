@@ -325,7 +325,7 @@ def _stochastic_feedback(
 
 @step
 def _rare_literals(rule: FeedbackRule, prng: VariantPrng, row: int, word: int, count: int, true: int) -> int:
-    """Draw for the `count` literals of a word. Return the false ones that fall, and the true ones held back."""
+    """Draw for the `count` literals of a word. Return the false ones that fall and the true that stay."""
     thresholds, rare = prng.thresholds, 0
     if not prng.serial:
         numbers = load(prng.registers.literals, (row, LANES * word), LANES)
