@@ -367,7 +367,8 @@ def _size_rows(record: Record) -> Iterator[tuple[str, str]]:
 def _clock_rows(record: Record) -> Iterator[tuple[str, str]]:
     if not (isinstance(clock := record.get("clock"), Mapping) and "not_routed" in clock):
         return
-    reached = f"{clock['megahertz']:g} MHz in {clock['stages']} stage{'s' * (clock['stages'] > 1)}"
+    stages = clock["stages"]  # a folded module has none
+    reached = f"{clock['megahertz']:g} MHz" + f" in {stages} stage{'s' * (stages > 1)}" * bool(stages)
     wanted = f"{clock['target']:g} MHz on {clock['device']}"
     if clock["not_routed"]:
         outcome = "NOT CONFIRMED" if clock["met"] else "NOT MET"
