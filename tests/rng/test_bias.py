@@ -60,3 +60,18 @@ def test_saved_banks_keep_their_selector():
     assert from_dict({"kind": "bank", "width": 12}) == shared != parse("bank:12")
     assert from_dict(LFSRBank(12).to_dict()) == LFSRBank(12)
     assert gl.load(ROOT / "tests/fixtures/format1/chip/chip.glz").rng == shared
+
+
+@pytest.mark.parametrize(("text", "is_biased"), [("bank:16", False), ("bank:16,selector=shared", True)])
+def test_the_negative_class_says_nothing_about_a_patch(text, is_biased):
+    """Register 0 draws both. Of five matches, each of 256 turns should pick the first a fifth of the time."""
+    bank = parse(text)
+    numbers = bank.numbers(bank.class_register.period)
+    lowest_class, first_match = np.flatnonzero(numbers < bank.scale / 10), numbers < bank.scale / 5
+    chances = np.array([first_match.take(lowest_class + turn, mode="wrap").mean() for turn in range(1, 257)])
+    assert (np.abs(chances - 0.2).max() > 0.005) == is_biased
+
+
+def test_a_shape_covers_every_turn_of_an_example():
+    bank = LFSRBank(12)
+    assert statistics(bank).conditional_bias < 0.2 < 0.7 < statistics(bank, (1, 32, 4)).conditional_bias

@@ -18,7 +18,7 @@ from gatelearn.rng.lfsr import LFSR
 from gatelearn.rng.source import Source
 
 _MAX_DRAWS = 2**20
-_LAGS = 32
+_LAGS, _MAX_TURNS = 32, 2048
 _RARE, _COMMON = 200, 5  # one in so many: a well-trained clause's selection, and a literal's forgetting
 _LITERALS, _MAX_LITERALS = 64, 2048  # that are compared with a selector: without a shape, and at most
 _MAX_TOGGLE_DRAWS = 2**18
@@ -62,17 +62,22 @@ def statistics(source: Source, shape: tuple[int, int, int] | None = None) -> Sta
 def conditional_bias(source: Source, shape: tuple[int, int, int] | None = None) -> tuple[float, str]:
     """Return the most that a draw which passes 0.005 shifts the chance that another passes 0.2, and the pair.
 
-    The other is one of the next 32 draws of that register, or the draw of a literal in a selected clause.
+    The other is one of the next 32 draws of that register, or the draw of a literal in a selected clause. A
+    bank draws a selection and a patch in each clause's turn, so with a `shape` it covers a whole example's.
     Registers of coprime periods meet in every pair of states, so they are independent and need no measuring.
     """
     if not isinstance(source, LFSRBank):
-        return max(_serial_biases(source, _sample(source), "a draw"))
-    registers = {"a class's draw": source.class_register, "a selection": source.selector_register}
+        return max(_serial_biases(source, _sample(source), "a draw", _LAGS))
+    registers = {
+        "a draw of a class or a patch": source.class_register,
+        "a selection": source.selector_register,
+    }
+    lags = max(_LAGS, min(2 * shape[1], _MAX_TURNS)) if shape else _LAGS
     biases = [
         bias
         for name, register in registers.items()
         for bias in _serial_biases(
-            source, source.numbers_of(register, min(register.period, _MAX_DRAWS)), name
+            source, source.numbers_of(register, min(register.period, _MAX_DRAWS)), name, lags
         )
     ]
     if source.shares_sequence:
@@ -80,10 +85,13 @@ def conditional_bias(source: Source, shape: tuple[int, int, int] | None = None) 
     return max(biases)
 
 
-def _serial_biases(source: Source, numbers: NDArray[np.uint32], name: str) -> Iterator[tuple[float, str]]:
+def _serial_biases(
+    source: Source, numbers: NDArray[np.uint32], name: str, lags: int
+) -> Iterator[tuple[float, str]]:
     passes, rare = numbers <= source.threshold(1, _COMMON), _rare_draws(source, numbers)
-    for lag in range(1, _LAGS + 1):
-        bias = abs(passes[(rare + lag) % len(numbers)].mean() - passes.mean())
+    overall = passes.mean()
+    for lag in range(1, lags + 1):
+        bias = abs(passes[(rare + lag) % len(numbers)].mean() - overall)
         yield float(bias), f"{name} and the one {lag} later"
 
 
