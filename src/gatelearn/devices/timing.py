@@ -7,21 +7,37 @@ not, or once more stages stop helping. Where nextpnr cannot route, the estimate 
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gatelearn.backends import Style
-from gatelearn.backends.hdl import bus, stream
+from gatelearn.backends.hdl import bus, folded, stream
 from gatelearn.backends.hdl.delays import DELAYS
 from gatelearn.backends.hdl.pipelining import device_timing
+from gatelearn.backends.hdl.retiming import TimingGraph
 from gatelearn.devices.fpga import FPGAS, measure_stream
 from gatelearn.eda.fpga_mapping import find_router
-from gatelearn.errors import ToolError
+from gatelearn.errors import InputError, ToolError
 from gatelearn.ir.circuit import Circuit
 from gatelearn.runtime.progress import ProgressCallback, no_progress
+from gatelearn.tables.cells import counted
 
 MAX_STAGES = 256
 _LEAST_GAIN = 0.97  # a try has helped if its period is under this share of the best one before
 _MAX_IDLE_TRIES = 2
+
+
+class Estimates(NamedTuple):
+    """The estimated clock periods of a circuit's pipelines, in nanoseconds."""
+
+    timing: TimingGraph
+    register: int  # picoseconds that each stage loses
+
+    def period(self, count: int) -> float:
+        return (self.register + self.timing.stage_delay(count)) / 1000
+
+    def fewest_within(self, period: float) -> int:
+        """Return the fewest stages that keep to a period, or else the most that are of any use."""
+        return min(self.timing.stages_within(int(1000 * period) - self.register), MAX_STAGES)
 
 
 def meet_clock(
@@ -29,50 +45,45 @@ def meet_clock(
 ) -> tuple[Style, dict[str, Any]]:
     """Return the style with its `stages`, and the report's `clock` entry, which says what was reached.
 
-    If no count meets the clock, it is that of the fastest try. A count that the style gives is the only try.
+    If no count meets the clock, it is that of the fastest try. A count that the style gives is the only try,
+    and so is a folded module, which counts as 0 stages.
     """
     assert style.clock and style.fpga
-    device, target, delays = style.fpga, 1000 / style.clock, DELAYS[style.fpga]
-    timing, given = device_timing(circuit, device), style.pipeline or style.stages
-    most = min(timing.stages_within(0), MAX_STAGES)
+    device, target, unrouted = style.fpga, 1000 / style.clock, _why_unrouted(style.fpga)
+    given = 0 if style.fold else style.pipeline or style.stages
     figures: dict[int, dict[str, Any]] = {}
 
+    def estimates() -> Estimates:
+        if style.fold:
+            raise InputError(f"cannot time a folded module: {unrouted}; drop --clock, or name another FPGA")
+        return Estimates(device_timing(circuit, device), DELAYS[device].register)
+
     def with_stages(count: int) -> Style:
-        return style if given else replace(style, stages=count)
-
-    def estimate(count: int) -> float:
-        return (delays.register + timing.stage_delay(count)) / 1000
-
-    def fewest_within(period: float) -> int:
-        return timing.stages_within(int(1000 * period) - delays.register)
+        return replace(style, stages=count) if given is None else style
 
     def route(count: int) -> float | None:
-        own = with_stages(count)
-        sources = {
-            f"{style.name}_stream.v": stream.write_module(circuit, own).encode(),
-            **bus.write(circuit, own),
-        }
-        stages = f"{count} stage{'s' * (count > 1)}"
-        figures[count] = measure_stream(
-            device, circuit, own, sources, lambda step: progress(f"{stages}: {step}")
-        )
+        own, title = with_stages(count), f"with {counted(count, 'stage')}, " * bool(count)
+        module = (folded if style.fold else stream).write_module(circuit, own)
+        sources = {f"{style.name}_stream.v": module.encode(), **bus.write(circuit, own)}
+        figures[count] = measure_stream(device, circuit, own, sources, lambda step: progress(title + step))
         return 1000 / figures[count]["megahertz"] if figures[count]["routed"] else None
 
-    count, periods = given or min(fewest_within(target), most), {}
-    if not (unrouted := _why_unrouted(device)):
-        if not given:
-            periods = search_stages(target, most, route, estimate, fewest_within)
-        elif period := route(given):
-            periods = {given: period}
-        if periods:
-            count = min(periods, key=lambda own: (max(periods[own], target), own))
-        else:
-            count = min(figures)
-            needs = [
-                f"{own['needs']:,} {name} of {own['has']:,}" for name, own in figures[count]["excess"].items()
-            ]
-            unrouted = f"it does not fit the part, as it needs {' and '.join(needs)}"
-    period = periods.get(count) or estimate(count)
+    periods: dict[int, float] = {}
+    if not unrouted and given is None:
+        periods = search_stages(target, estimates(), route)
+    elif not unrouted and given is not None and (routed := route(given)):
+        periods = {given: routed}
+
+    if periods:
+        count = min(periods, key=lambda own: (max(periods[own], target), own))
+    elif figures:
+        excess = figures[count := min(figures)]["excess"]
+        needs = " and ".join(f"{own['needs']:,} {name} of {own['has']:,}" for name, own in excess.items())
+        unrouted = f"it does not fit the part, as it needs {needs}"
+    else:
+        count = given or estimates().fewest_within(target)
+        unrouted = f"{unrouted}; the estimate leaves out the features" if circuit.stream else unrouted
+    period = periods.get(count) or estimates().period(count)
     return with_stages(count), {
         "device": device,
         "target": style.clock,
@@ -96,26 +107,20 @@ def _why_unrouted(device: str) -> str | None:
 
 
 def search_stages(
-    target: float,
-    most: int,
-    route: Callable[[int], float | None],
-    estimate: Callable[[int], float],
-    fewest_within: Callable[[float], int],
+    target: float, estimates: Estimates, route: Callable[[int], float | None]
 ) -> dict[int, float]:
-    """Route some counts of stages from 1 to `most`, and return the period of each that fits the part.
-
-    `route` and `estimate` give a count's period, and `fewest_within` is the inverse of `estimate`.
-    """
+    """Try counts of stages for a period, and return what `route` gives for each that fits the part."""
     periods: dict[int, float] = {}
-    low, high, scale = 1, most, 1.0  # the counts that are still open, and routed over estimated
+    low, high = 1, estimates.fewest_within(0)  # the counts that are still open
+    scale = 1.0  # the last routed period over its estimate
     while low <= high and not _is_stuck(periods, target):
-        count = min(max(fewest_within(target / scale), low), high)
+        count = min(max(estimates.fewest_within(target / scale), low), high)
         if periods and min(periods.values()) > target:
             count = min(count, 2 * max(periods) + 1)  # in case some path is one that no stage shortens
         if (period := route(count)) is None:
             high = count // 2  # its registers may be what is too many
             continue
-        periods[count], scale = period, period / estimate(count)
+        periods[count], scale = period, period / estimates.period(count)
         low, high = (low, count - 1) if period <= target else (count + 1, high)
     return periods
 

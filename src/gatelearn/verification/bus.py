@@ -20,7 +20,7 @@ from gatelearn.ir.circuit import Circuit
 from gatelearn.verification.stream import Words, check_step, cleared, equals, plus, skid_registers, skid_step
 from gatelearn.verification.verdict import Finding, Verdict
 
-_PROVED = "read back by Yosys; {} proved for every state and input, whatever the stream does"
+_PROVED = "{} proved for every state and input, whatever the stream does"
 _PROVED_AXIS = _PROVED.format("wiring, framing and handshake")
 _PROVED_LITE = (
     _PROVED.format("registers and handshake") + "; the header's offsets match, but its C was not run"
@@ -44,9 +44,9 @@ def check_wrapper(circuit: Circuit, style: Style, files: Mapping[str, bytes]) ->
     """Prove the wrapper, and read any header back. A counterexample is a state and its inputs."""
     stream, top = stream_interface(circuit, style), bus.top_interface(circuit, style)
     if style.bus == "axis":
-        method, registers, specify = _PROVED_AXIS, _axis_registers(circuit, style), _axis_step
+        claim, registers, specify = _PROVED_AXIS, _axis_registers(circuit, style), _axis_step
     else:
-        method, registers, specify = _PROVED_LITE, _lite_registers(circuit), _lite_step
+        claim, registers, specify = _PROVED_LITE, _lite_registers(circuit), _lite_step
         if fault := _header_fault(circuit, style, files):
             return Verdict(Finding.UNDECIDED, fault)
     ports = [*stream.inputs, *stream.outputs]
@@ -58,7 +58,7 @@ def check_wrapper(circuit: Circuit, style: Style, files: Mapping[str, bytes]) ->
         step = given | specify(gates, {**now, **given}, circuit, style)
         return step | {_stubbed(port.name): step[port.name] for port in ports}
 
-    return check_step(files[f"{top.module}.v"] + _stub(stream), top, registers, specify_with_stub, method)
+    return check_step(files[f"{top.module}.v"] + _stub(stream), top, registers, specify_with_stub, claim)
 
 
 def _stubbed(port: str) -> str:

@@ -11,6 +11,7 @@ stream's graphs, their counters and any smoothing. A registered stream is either
 register and a skid buffer.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -20,7 +21,7 @@ from gatelearn.backends.hdl.pipelining import Pipeline, is_registered, join_stag
 from gatelearn.backends.hdl.stream import Interface, data_ports, stream_interface
 from gatelearn.backends.hdl.syntax import input_ports, output_ports
 from gatelearn.backends.text import port_names
-from gatelearn.eda.elaboration import PortPins, elaborate_step
+from gatelearn.eda.elaboration import ElaboratedModule, PortPins, elaborate_step, vhdl_to_verilog
 from gatelearn.errors import ProofError
 from gatelearn.ir import arithmetic
 from gatelearn.ir.aig import FALSE, TRUE, AigBuilder
@@ -34,25 +35,24 @@ from gatelearn.ir.stream_logic import FrontInputs, FrontState, front_step, smoot
 from gatelearn.verification.equivalence import check_equivalence
 from gatelearn.verification.signal import fold_holds
 from gatelearn.verification.verdict import Finding, Verdict
+from gatelearn.verification.word_level import netlist_holds
 
 Words = Mapping[str, Word]  # by the name of a port or of a register
 # From the inputs and the registers, it builds the outputs and the registers' next values.
 Specification = Callable[[AigBuilder, Words], Words]
 
-_PROVED = "read back by Yosys; data path and handshake proved for every state and input"
-_PROVED_SIGNAL = (
-    "read back by Yosys; reset, features, classifier and handshake proved for every state and input"
-)
+_PROVED = "data path and handshake proved for every state and input"
+_PROVED_SIGNAL = "reset, features, classifier and handshake proved for every state and input"
 
 
-def check_stream(circuit: Circuit, source: bytes, style: Style) -> Verdict:
+def check_stream(circuit: Circuit, source: bytes, style: Style, is_vhdl: bool = False) -> Verdict:
     """Prove the stream module's data path and handshake. A counterexample is a state and its inputs."""
-    verdict = _check_stream(circuit, source, style)
-    if verdict.passed or circuit.optimised_stage or circuit.stream:
+    verdict = _check_stream(circuit, source, style, is_vhdl)
+    if verdict.passed or circuit.optimised_stage or circuit.stream or circuit.netlist:
         return verdict
     # A bundle of format 1 cut its pipeline from the core behind plain clamps, and so has other registers.
     plain = InputStage(with_clamps(circuit.aig, circuit.box), len(circuit.parts))
-    earlier = _check_stream(replace(circuit, optimised_stage=plain), source, style)
+    earlier = _check_stream(replace(circuit, optimised_stage=plain), source, style, is_vhdl)
     return earlier if earlier.passed else verdict
 
 
@@ -61,43 +61,78 @@ def check_step(
     interface: Interface,
     registers: Mapping[str, int],
     specify: Specification,
-    method: str,
+    claim: str,
+    *,
     local: bool = False,
+    words: bool = False,
+    is_vhdl: bool = False,
 ) -> Verdict:
     """Prove that a module has these ports and registers of these widths, and that each clock is as specified.
 
-    `method` words the verdict if it is, and `local` is that of `check_equivalence`.
+    `claim` words the verdict if it is. `local` is that of `check_equivalence`, and `words` that of
+    `elaborate_step`.
     """
-    file = f"{interface.module}.v"
+    file, pins = interface.module + (".vhd" if is_vhdl else ".v"), _pins(interface, registers)
+    reader = "GHDL and Yosys" if is_vhdl else "Yosys"
     try:
-        found, pins = elaborate_step(source, interface.module)
+        if is_vhdl:
+            found, found_pins = _elaborate_vhdl(source, interface.module, pins)
+        else:
+            found, found_pins = elaborate_step(source, interface.module, words)
     except ValueError as error:
-        return Verdict(Finding.UNDECIDED, f"Yosys cannot read {file} as clocked logic: {error}")
-    if odd := sorted(pins.items() ^ _pins(interface, registers).items()):
-        return Verdict(
-            Finding.UNDECIDED, f"{file} has other ports or registers than expected, at {odd[0][0]}"
-        )
+        return Verdict(Finding.UNDECIDED, f"{reader} cannot read {file} as clocked logic: {error}")
+    if odd := sorted(found_pins.items() ^ pins.items()):
+        # GHDL drops a register that nothing reads. It is then a free input of the specification alone.
+        dropped = {name for name in pins if is_vhdl and "." in name and name not in found_pins}
+        if odd := [name for name, _ in odd if name not in dropped]:
+            return Verdict(
+                Finding.UNDECIDED, f"{file} has other ports or registers than expected, at {odd[0]}"
+            )
+    widths = {
+        name.removesuffix(".q"): own.bits
+        for name, own in (found_pins | pins).items()
+        if own.direction == "input"
+    }
 
-    def words(bits: list[int]) -> dict[str, Word]:
-        widths = {name.removesuffix(".q"): pin.bits for name, pin in pins.items() if pin.direction == "input"}
+    def by_name(bits: list[int]) -> dict[str, Word]:
         return dict(zip(widths, split_word(bits, list(widths.values())), strict=True))
 
-    gates = AigBuilder(found.n_inputs)
-    step = specify(gates, now := words(gates.inputs))
+    gates = AigBuilder(sum(widths.values()))
+    step = specify(gates, now := by_name(gates.inputs))
     expected = [
         now[interface.clock] if name.endswith(".c") else step[name.removesuffix(".d")]
-        for name, pin in pins.items()
+        for name, pin in found_pins.items()
         if pin.direction == "output"
     ]
+    found = found if found.n_inputs == len(gates.inputs) else padded(found, len(gates.inputs))
     proof = check_equivalence(gates.finish(list(chain(*expected))), found, local=local)
     if proof.finding is Finding.UNDECIDED:
-        return Verdict(proof.finding, f"{file} differs from the stream in structure, and ABC ran out of time")
+        return Verdict(proof.finding, f"{file} differs from its plan in structure, and ABC ran out of time")
     if proof.inputs is None:
-        return Verdict(proof.finding, method)
+        return Verdict(proof.finding, f"read back by {reader}; {claim}")
     state = {
-        name: "0b" + "".join(map(str, bits[::-1])) for name, bits in words(proof.inputs.tolist()).items()
+        name: "0b" + "".join(map(str, bits[::-1])) for name, bits in by_name(proof.inputs.tolist()).items()
     }
     return Verdict(proof.finding, f"{file} takes a wrong step from these inputs and registers", None, state)
+
+
+def _elaborate_vhdl(source: bytes, entity: str, expected: Mapping[str, PortPins]) -> ElaboratedModule:
+    """Read VHDL through GHDL, which numbers the registers and drops the ports' signs. Restore both."""
+    verilog = vhdl_to_verilog({f"{entity}.vhd": source}, entity)
+    aig, pins = elaborate_step(verilog, entity, from_ghdl=True)
+    copies = re.findall(r"(?m)^ *assign (\w+) = (\w+); // \(signal\)", verilog.decode())
+    signals = {number: name for name in expected for copy, number in copies if f"{copy}.q" == name.lower()}
+    ports = {name.lower(): name for name in expected}
+    renamed = {}
+    for name, own in pins.items():
+        stem, dot, pin = name.partition(".")
+        name = (
+            signals.get(stem, stem).removesuffix(".q") + dot + pin if dot else ports.get(name.lower(), name)
+        )
+        renamed[name] = own._replace(signed=expected.get(name, own).signed)
+    if len(renamed) < len(pins):
+        raise ValueError("two of its registers have one name")
+    return ElaboratedModule(aig, renamed)
 
 
 def _pins(interface: Interface, registers: Mapping[str, int]) -> dict[str, PortPins]:
@@ -144,10 +179,12 @@ def cleared(gates: AigBuilder, word: Word, clear: int) -> Word:
     return [gates.and_(bit, clear ^ 1) for bit in word]
 
 
-def _check_stream(circuit: Circuit, source: bytes, style: Style) -> Verdict:
+def _check_stream(circuit: Circuit, source: bytes, style: Style, is_vhdl: bool) -> Verdict:
     pipeline, interface = Pipeline.of(circuit, style), stream_interface(circuit, style)
     whole = padded(pipelined_logic(circuit), pipeline.input_bits)
-    if check_equivalence(whole, join_stages(pipeline.stages)).finding is not Finding.EQUIVALENT:
+    words = bool(pipeline.netlists)
+    joined = check_equivalence(whole, join_stages(pipeline.stages), local=words)
+    if joined.finding is not Finding.EQUIVALENT or (words and not netlist_holds(circuit)):
         raise ProofError("the pipeline's stages do not add up to the circuit; please report this")
     if circuit.stream and not fold_holds(circuit):
         raise ProofError("the folded sums are not the classifier's; please report this")
@@ -160,8 +197,17 @@ def _check_stream(circuit: Circuit, source: bytes, style: Style) -> Verdict:
             return _signal_step(gates, now, circuit, pipeline, advance)
         return _step(gates, now, circuit, pipeline, advance, gates.and_(advance, now["rst"][0] ^ 1))
 
-    method, registers = _PROVED_SIGNAL if circuit.stream else _PROVED, _registers(circuit, style, pipeline)
-    return check_step(source, interface, registers, specify, method, local=bool(circuit.stream))
+    claim, registers = _PROVED_SIGNAL if circuit.stream else _PROVED, _registers(circuit, style, pipeline)
+    return check_step(
+        source,
+        interface,
+        registers,
+        specify,
+        claim,
+        local=bool(circuit.stream or words),
+        words=words,
+        is_vhdl=is_vhdl,
+    )
 
 
 def _registers(circuit: Circuit, style: Style, pipeline: Pipeline) -> dict[str, int]:

@@ -93,7 +93,7 @@ class Pipeline(NamedTuple):
     @classmethod
     def of(cls, circuit: Circuit, style: Style) -> "Pipeline":
         count, netlists = stage_count(style), []
-        if netlist := getattr(circuit, "netlist", None):
+        if netlist := circuit.netlist:
             netlists = cut_netlist(netlist, count, device_timing(circuit, style.fpga or _USUAL_FPGA))
             first, *others = (own.aig for own in netlists)
         else:
@@ -140,16 +140,14 @@ class Pipeline(NamedTuple):
 @lru_cache(maxsize=1)  # a search for the fewest stages cuts one circuit many times
 def device_timing(circuit: Circuit, fpga: str) -> TimingGraph:
     """Return the delays, in picoseconds, of what a pipeline is cut from."""
-    return timing_graph(
-        getattr(circuit, "netlist", None) or Netlist.of(pipelined_logic(circuit)), DELAYS[fpga]
-    )
+    return timing_graph(circuit.netlist or Netlist.of(pipelined_logic(circuit)), DELAYS[fpga])
 
 
 def pipelined_logic(circuit: Circuit) -> Aig:
     """Return what a pipeline is cut from. A signal's features need no clamps, so there it is the core."""
     if circuit.stream:
         return circuit.machine.core
-    return netlist.aig if (netlist := getattr(circuit, "netlist", None)) else circuit.module
+    return netlist.aig if (netlist := circuit.netlist) else circuit.module
 
 
 def is_streamed(style: Style) -> bool:
