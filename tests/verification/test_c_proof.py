@@ -136,6 +136,7 @@ TABLES = """#ifdef __AVR__
 #define READ(entry) (entry)
 #endif
 static const int8_t zeros[4] = {0};
+static const int8_t shortened[1] = {0, 0};
 static const uint8_t stored[2] PROGMEM = {0};"""
 
 
@@ -167,6 +168,7 @@ def test_other_ways_to_the_same_value_are_proved(body):
         (f"int32_t s = {RIGHT}; ((model_input *)x)->in_a = 0; return s;", "changes its input", {}),
         (f"return {RIGHT} + READ(stored[0]) + stored[1];", "reads stored from RAM", {}),
         (f"char c = -(x->in_a == 6); return {RIGHT} + c * 0;", "whether char is signed", {"a": 6}),
+        (f"return {RIGHT} + shortened[x->in_b == 8];", "out of the bounds of shortened", {"b": 8}),
         (f"return {RIGHT} + READ(zeros[0]);", "reads zeros from flash", {}),
     ],
 )

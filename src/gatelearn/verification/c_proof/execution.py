@@ -146,9 +146,9 @@ class Program:
             return [self._expressions.converted(self._expressions.scalar(node), element, node).evaluate({})]
         self._terms.spend(len(node.exprs))
         entries = [entry for part in node.exprs for entry in self._entries(part, ctype.element, element)]
-        if (missing := ctype.size // element.size - len(entries)) < 0:
+        if not (count := ctype.size // element.size):
             raise unknown(node)
-        return entries + [0] * missing
+        return (entries + [0] * count)[:count]  # compilers warn of any more, and drop them
 
     def _function(self, name: str) -> _Function:
         if name not in self._functions and name in self._definitions:
