@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gatelearn.backends import Style
 from gatelearn.backends.registry import backends_for
 from gatelearn.errors import InputError, ProofError
-from gatelearn.frontends.adapter import ModelAdapter, without_name_warnings
+from gatelearn.frontends.adapter import ModelAdapter, feature_names, without_name_warnings
 from gatelearn.frontends.plan import Unsupported
 from gatelearn.frontends.tsetlin import encoder_bits, own_box
 from gatelearn.frontends.window_features import WindowFeatures
@@ -28,7 +28,6 @@ from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.ir.stream import Stream
-from gatelearn.tables.cells import join_words
 from gatelearn.verification.bundle import bundle_checks, run_checks
 from gatelearn.verification.test_vectors import generate_test_vectors
 from gatelearn.verification.verdict import Finding, Verdict
@@ -113,10 +112,10 @@ def _stream_for(machine: Any, raw: Any) -> Stream | None:
     stream = raw.stream_ if isinstance(raw, WindowFeatures) else getattr(raw, "stream", None)
     if stream is None:
         return None
-    known, names = stream.box.names, _names(machine)
+    known, names = stream.box.names, feature_names(machine)
     if names and (unknown := [name for name in names if name not in known]):
         raise InputError(
-            f"expected a machine on window features such as {known[0]!r}, got one on {join_words(unknown)}; "
+            f"expected a machine on window features such as {known[0]!r}, got one on {unknown[0]!r}; "
             "train it with `gatelearn train --features` and the same bundle"
         )
     if not names and machine.n_features_in_ != len(known):
@@ -139,7 +138,7 @@ def _box_for(machine: Any, raw: Any) -> Box:
     if box := own_box(machine):
         return box
     encoder = machine.encoder_
-    names = _names(machine) or Box([(0, 1)] * machine.n_features_in_).names
+    names = feature_names(machine) or Box([(0, 1)] * machine.n_features_in_).names
     return Box(map(_whole_port, names, encoder.gaps_.tolist(), encoder.categories_))
 
 
@@ -149,9 +148,3 @@ def _whole_port(name: str, missing: bool, categories: list[str]) -> Feature:
     high = len(categories) - 1
     port = PortType.holding(0, high, missing)
     return Feature(name, 0, high, port, missing=missing, categories=tuple(categories))
-
-
-def _names(machine: Any) -> list[str]:
-    """Return the names of the machine's features, or none if it learned from a plain array."""
-    box = machine.encoder_.box
-    return list(getattr(machine, "feature_names_in_", box.names if box and box.named else ()))

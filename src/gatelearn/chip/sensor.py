@@ -175,8 +175,11 @@ def sensor_ports(plan: ChipPlan, circuit: Circuit) -> list[tuple[str, int, bool]
     """List the ports of the whole, as `stream_ports` does those of the chip alone."""
     last = [("x_last", 1, True)] * bool(circuit.stream and circuit.stream.is_clip)
     raw = [(port.name, port.bits, True) for port in input_ports(circuit.ports)]
-    others = [port for port in stream_ports(plan) if port[0] != "s_features"]
-    return [("x_valid", 1, True), ("x_ready", 1, False), *last, *raw, *others]
+    return [("x_valid", 1, True), ("x_ready", 1, False), *last, *raw, *_kept_ports(plan)]
+
+
+def _kept_ports(plan: ChipPlan) -> list[tuple[str, int, bool]]:
+    return [port for port in stream_ports(plan) if port[0] != "s_features"]
 
 
 def sensor_context(plan: ChipPlan, encoder: ChipEncoder) -> dict[str, Any]:
@@ -187,8 +190,8 @@ def sensor_context(plan: ChipPlan, encoder: ChipEncoder) -> dict[str, Any]:
         "stream": circuit.stream,
         "channels": list(zip(input_ports(circuit.ports), circuit.ports, strict=True)),
         "row_bytes": output_ports(circuit),
-        "row_bits": len(encoder.machine.encoder_.columns_),
-        "others": [port for port in stream_ports(plan) if port[0] != "s_features"],
+        "item": {"readings": "row", "windows": "window", "clips": "clip"}[encoder.takes],
+        "others": _kept_ports(plan),
     }
 
 
