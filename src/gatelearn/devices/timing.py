@@ -5,6 +5,7 @@ period scales the estimates for the next. The search ends at a count that meets 
 not, or once more stages stop helping. Where nextpnr cannot route, the estimate stands alone.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -112,16 +113,19 @@ def search_stages(
     """Try counts of stages for a period, and return what `route` gives for each that fits the part."""
     periods: dict[int, float] = {}
     low, high = 1, estimates.fewest_within(0)  # the counts that are still open
-    scale = 1.0  # the last routed period over its estimate
+    count = estimates.fewest_within(target)
     while low <= high and not _is_stuck(periods, target):
-        count = min(max(estimates.fewest_within(target / scale), low), high)
-        if periods and min(periods.values()) > target:
-            count = min(count, 2 * max(periods) + 1)  # in case some path is one that no stage shortens
-        if (period := route(count)) is None:
-            high = count // 2  # its registers may be what is too many
+        count = min(max(count, low), high)
+        if (period := route(count)) is None:  # its registers may be what is too many
+            high, count = count - 1, (low + count) // 2
             continue
-        periods[count], scale = period, period / estimates.period(count)
+        periods[count] = period
         low, high = (low, count - 1) if period <= target else (count + 1, high)
+        if low - 1 in periods and high + 1 in periods:  # a period falls about as one over the count
+            share = (periods[low - 1] - target) / (periods[low - 1] - periods[high + 1])
+            count = math.ceil(1 / ((1 - share) / (low - 1) + share / (high + 1)))
+        else:  # it at most doubles, in case some path is one that no stage shortens
+            count = min(estimates.fewest_within(target * estimates.period(count) / period), 2 * count + 1)
     return periods
 
 
