@@ -5,7 +5,9 @@ python benchmarks/anomalies.py skab FOLDER       the unpacked Skoltech Anomaly B
 
 A table's detector has 1 kB of flash on a Cortex-M0. It learns from half of the normal rows, and is scored on
 all other rows; figures are means over three such splits. SKAB's protocol learns from the first 400 rows of
-each run, and scores the later rows of all runs together. Each run's stream has 2 kB.
+each run, and scores the later rows of all runs together. Each run's stream has 2 kB, and is asked for 5% of
+false alarms, unless a rate follows FOLDER. The method and that rate were settled on every other run, so the
+others are also scored alone.
 """
 
 import sys
@@ -62,33 +64,43 @@ def tables(paths: list[Path]) -> None:
     print(figures.round(3).to_string())
 
 
-def skab(folder: Path) -> None:
-    truths, alarms, flash = [], [], []
+def is_development_run(path: Path) -> bool:
+    """The even runs of valve1 and valve2, which count from 0, and the odd ones of other, which count from 1."""
+    return int(path.stem) % 2 == (path.parent.name == "other")
+
+
+def skab(folder: Path, rate: float = 0.05) -> None:
+    counts: dict[Path, np.ndarray] = {}
+    flash = []
     for path in sorted(path for path in folder.rglob("*.csv") if "anomaly-free" not in path.name):
         run = pd.read_csv(path, sep=";")
         samples = run.drop(columns=["datetime", "anomaly", "changepoint"])
         train, later = samples[:SKAB_TRAINING_ROWS], len(run) - SKAB_TRAINING_ROWS
         # A test part of its own keeps the search from setting training rows aside.
         own_test = train, np.full(len(train), "normal")
-        found = gl.search(train, test=own_test, window="auto", hop=1, max_flash=2048, only="c")
-        truths.append(run["anomaly"].to_numpy()[-later:] > 0)
-        alarms.append(found.predict(samples)[-later:] == "anomaly")  # a window answers for its last sample
+        found = gl.search(
+            train, test=own_test, window="auto", hop=1, false_alarms=rate, max_flash=2048, only="c"
+        )
+        truth = run["anomaly"].to_numpy()[-later:] > 0
+        alarm = found.predict(samples)[-later:] == "anomaly"  # a window answers for its last sample
         flash.append(found.best.size)
-        counts = np.bincount(2 * truths[-1] + alarms[-1], minlength=4).tolist()
+        counts[path] = np.bincount(2 * truth + alarm, minlength=4)
         print(
             path.relative_to(folder),
             f"{flash[-1]} bytes; true normal, false alarms, missed, found:",
-            *counts,
+            *counts[path],
             flush=True,
         )
-    truth, alarm = np.concatenate(truths), np.concatenate(alarms)
-    print(
-        f"{len(flash)} runs: F1 {2 * (truth & alarm).sum() / (truth.sum() + alarm.sum()):.3f}, "
-        f"false alarms {alarm[~truth].mean():.1%}, missed {1 - alarm[truth].mean():.1%}, "
-        f"at most {max(flash):,} bytes of flash"
-    )
+    unseen = [own for path, own in counts.items() if not is_development_run(path)]
+    for name, runs in (("runs", list(counts.values())), ("runs that took no part in development", unseen)):
+        quiet, false, missed, hits = np.sum(runs, axis=0)
+        print(
+            f"{len(runs)} {name}: F1 {2 * hits / (2 * hits + false + missed):.3f}, "
+            f"false alarms {false / (false + quiet):.1%}, missed {missed / (missed + hits):.1%}"
+        )
+    print(f"at most {max(flash):,} bytes of flash")
 
 
 if __name__ == "__main__":
     job, *given = sys.argv[1:]
-    tables(list(map(Path, given))) if job == "tables" else skab(Path(given[0]))
+    tables(list(map(Path, given))) if job == "tables" else skab(Path(given[0]), *map(float, given[1:]))

@@ -168,6 +168,28 @@ def test_a_reading_that_is_still_drifting_may_drift_on():
     assert np.mean(circuit.predict(log[400:] + np.array([0, 120])) == "anomaly") > 0.9
 
 
+def residual_sources(*columns):
+    X = np.column_stack(columns).round()
+    task, _ = SearchConfig(task="anomaly").pose(gl.Box.from_data(X, bits=None), Samples(X, X[:, 0]))
+    whitening = learn_density(task, 1, 0, True)[0].whitening
+    return whitening.sources[1][whitening.weights[1] != 0].tolist()
+
+
+def test_two_trends_are_related_only_if_their_quick_changes_are():
+    trend, (a, b, c) = np.arange(800), np.random.default_rng(0).normal(0, 20, (3, 800))
+    assert residual_sources(trend + a, 2 * trend + b) == [1]
+    assert residual_sources(trend + a, 2 * (trend + a) + c) == [1, 0]
+
+
+def test_lasting_excursions_of_one_channel_do_not_hide_a_fault_of_another():
+    random = np.random.default_rng(0)
+    log = random.normal(0, 20, (3000, 2)).round()
+    log[np.arange(3000) % 100 < 6, 0] += 160
+    circuit = gl.search(log[:1500], times=np.arange(1500), only="c").circuit
+    assert np.mean(circuit.predict(log[1500:]) == "anomaly") < 0.03
+    assert np.mean(circuit.predict(log[1500:] + np.array([0, 110])) == "anomaly") > 0.9
+
+
 def test_labelled_anomalies_only_score():
     labels = np.where(np.arange(700) < 600, "ok", "bad")
     near, far = (pd.concat([HEALTHY[:600], LATER[:100] * scale]) for scale in (1, 50))

@@ -7,8 +7,10 @@ import pytest
 
 from gatelearn.backends import Style
 from gatelearn.errors import InputError
+from gatelearn.model_search import feature_selection
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.config import SearchConfig
+from gatelearn.model_search.driver import Point, Search
 from gatelearn.model_search.feature_selection import choose_features, search_signal
 from gatelearn.runtime.progress import no_progress
 from gatelearn.signals.choice import FeaturePool, features_of
@@ -84,3 +86,21 @@ def test_a_pool_in_pieces_sees_what_a_device_does():
     pool = FeaturePool(windows := TRAIN.windows(32, 16), "classify")
     chosen = list(map(pool.stream.box.names.index, ["a_mean", "b_by2_slope_energy", "a_slope_vs_b_slope"]))
     assert np.array_equal(pool._values[:, chosen], features_of(pool.stream.selected(chosen), windows))
+
+
+def test_a_detector_keeps_every_feature_that_fits_and_names_a_channel_that_does_not(monkeypatch):
+    tried, room = [], 3
+
+    def search(stream, *_):
+        tried.append(len(stream.box))
+        if tried[-1] > room:
+            raise InputError("nothing fits")
+        return Search((Point(None, 1, 0, ""), Point(None, 2, 1, "")), None, {"notes": []})
+
+    monkeypatch.setattr(feature_selection, "_search", search)
+    monkeypatch.setattr(feature_selection, "_fitting_features", lambda pool, *_: ([*pool.means, 1, 2], True))
+    config = replace(QUICK, task="anomaly", budget=Budget.of(flash=500))
+    assert search_signal(TRAIN, 32, 32, config, no_progress).record["notes"] == []
+    assert tried == [4, 3]
+    room = 1
+    assert 'the level of "b"' in search_signal(TRAIN, 32, 32, config, no_progress).record["notes"][0]

@@ -4,7 +4,7 @@ The score is a squared Mahalanobis distance to the nearest of a few prototypes, 
 with one shared covariance. A full covariance is too large for a small device, so it is a sparse Cholesky
 factor, as in Vecchia's approximation: each feature is regressed on a few earlier ones, its *parents*, and its
 *residual* is scaled to one deviation. The prototypes are k-means centres of the residuals. The smallest
-detectors add up the magnitudes of shifted deviations, and need no multiplier.
+detectors take the largest residual, as a control chart does, and need no multiplier.
 
 The score grows without bound in every direction, unlike that of trees or histograms, so a reading that lies
 far from the healthy ones cannot look normal. `Detector.certain_range` says from where on.
@@ -13,7 +13,7 @@ far from the healthy ones cannot look normal. `Detector.certain_range` says from
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +37,12 @@ _MIN_DEVIATION = 0.3  # in points; quantising alone adds this much
 
 _RIDGE = 0.05  # No feature is taken to follow from others more closely than this share of its variance.
 _WINSORISED, _TRIMMED, _TRIMMING_STEPS = 0.005, 0.1, 2  # so that glitches among healthy rows do no harm
-_DRIFT_GROWTH = 31  # A trend that goes on for twice as long again has so many times its variance.
+_STRETCHES, _MIN_STRETCH_ROWS = 16, 4
+_STATIONARY_SHARE = 2 / 3  # A residual drifts if less than this share of its variance lies within stretches.
+_DRIFT_POWER, _MAX_DRIFT = 1.5, 100
+_MIN_QUICK_CORRELATION = 0.5  # of the quick changes of two drifting features, for one to predict the other
+_LASTING = 0.5  # the correlation of neighbouring rows from which an excursion counts as lasting
+_USUAL_PEAK, _MAX_TAILS = 2.5, 16  # in deviations; the limit keeps a long glitch from blinding a feature
 _MIN_CLUSTER_SHARE, _MIN_CLUSTER_ROWS = 0.01, 5  # A smaller cluster may be an unlabelled fault.
 _PROTOTYPES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _LLOYD_STEPS = 6
@@ -46,10 +51,10 @@ _TRIALS = [  # parents, bits of a prototype's coordinate, squared
     (2, 4, True),
     (0, 0, False),
     (1, 4, True),
+    (1, 0, False),
     (0, 4, True),
     (4, 4, True),
     (2, 8, True),
-    (1, 0, False),
     (8, 8, True),
 ]
 
@@ -102,16 +107,19 @@ class Whitening(NamedTuple):
             numbers[:, at] = (residuals[:, at] * 2**_WEIGHT_SHIFT - explained) / weights[0]
         return numbers
 
-    def spreads(self) -> Floats:
-        """Return the most by which each number can change, while the residuals move a distance of 1."""
+    def spreads(self, squared: bool) -> Floats:
+        """Return the most by which each number can change, while the residuals move a distance of 1.
+
+        The distance is Euclidean if `squared`, and else the largest of their changes.
+        """
         if self.sources.shape[1] == 1:
             return 2**_WEIGHT_SHIFT / self.weights[:, 0]
-        return np.linalg.norm(self.inverse(np.eye(len(self.biases))), axis=0)
+        return np.linalg.norm(self.inverse(np.eye(len(self.biases))), 1 + squared, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Gives the distance from a row's residuals to the nearest prototype, squared or else by magnitudes."""
+    """Gives the distance from a row's residuals to the nearest prototype, squared or else Chebyshev's."""
 
     inputs: Inputs
     whitening: Whitening
@@ -125,8 +133,8 @@ class Detector:
         target = (
             counted(len(self.prototypes), "prototype") if len(self.prototypes) > 1 else "the healthy mean"
         )
-        kind = "squared distance" if self.squared else "distance"
-        return f"the {kind} to {target}" + f", with {counted(relations, 'relation')}" * bool(relations)
+        kind = "squared distance to" if self.squared else "largest deviation from"
+        return f"the {kind} {target}" + f", with {counted(relations, 'relation')}" * bool(relations)
 
     @cached_property
     def gates(self) -> int:
@@ -153,14 +161,12 @@ class Detector:
     @property
     def drift_allowance(self) -> float:
         """What the score of a healthy row is expected to rise by, as the residuals wander on."""
-        if self.squared:
-            return _DEVIATION**2 * float((1 - self.whitening.settled).sum())
-        return _DEVIATION * math.sqrt(2 / math.pi) * float((1 - np.sqrt(self.whitening.settled)).sum())
+        return self.squared * _DEVIATION**2 * float((1 - self.whitening.settled).sum())
 
     def predict(self, points: Points) -> Integers:
         residuals = self.whitening.residuals(self.inputs.numbers(points), self.limit)
         if not self.squared:
-            return np.abs(residuals).sum(axis=1)
+            return np.abs(residuals).max(axis=1)
         return _squared_distances(residuals, _PROTOTYPE_STEP * self.prototypes).min(axis=1).astype(np.int64)
 
     def graph(self, box: Box) -> Graph:
@@ -171,7 +177,7 @@ class Detector:
         """Add the score to a graph, whose box may be wider than that of training."""
         residuals = self._residuals(builder, box, self.limit)
         if not self.squared:
-            return builder.weighted((1, builder.absolute(residual)) for residual in residuals)
+            return reduce(builder.maximum, map(builder.absolute, residuals))
         terms = [(1, builder.product(residual, residual)) for residual in residuals]
         # |r - c|^2 is |r|^2 less a weighted sum, so the squares are shared by all prototypes.
         nearest, *others = self._nearnesses(builder, residuals)
@@ -210,12 +216,12 @@ class Detector:
         whitening, scales = self.whitening, 2.0**self.inputs.shifts
         if self.radius(score) > self.limit:
             return np.full(len(scales), -np.inf), np.full(len(scales), np.inf)
-        # A rounded residual is within a half of this one, and Cauchy and Schwarz give the rest.
+        # A rounded residual is within a half of this one, and Hölder's inequality gives the rest.
         centres = whitening.inverse(
             _PROTOTYPE_STEP * self.prototypes + 0.5 - whitening.biases / 2**_WEIGHT_SHIFT
         )
-        distance = (math.sqrt(score) if self.squared else score) + 0.5 * math.sqrt(len(scales))
-        reach = distance * whitening.spreads()
+        distance = math.sqrt(score) + 0.5 * math.sqrt(len(scales)) if self.squared else score + 0.5
+        reach = distance * whitening.spreads(self.squared)
         return (centres.min(axis=0) - reach) * scales, (centres.max(axis=0) + reach + 1) * scales
 
     def _residuals(self, builder: GraphBuilder, box: Box, limit: int) -> list[int]:
@@ -249,7 +255,7 @@ def density_trials(task: Task, max_gates: int | None) -> Iterator[Trial]:
 def learn_density(task: Task, parents: int, bits: int, squared: bool) -> list[Detector]:
     """Fit the whitening, and return detectors with ever more prototypes, of `bits` bits a coordinate."""
     inputs, numbers, deviations = task.once(_prepared)
-    whitening = _fit_whitening(numbers, deviations, parents, coarse=not (squared or parents))
+    whitening = _fit_whitening(numbers, deviations, parents)
     size_path = [Detector(inputs, whitening, np.zeros((1, len(task.box)), np.int64), squared)]
     if bits:
         rows = np.random.default_rng(task.seed).permutation(len(numbers))[:_MAX_CLUSTERED_ROWS]
@@ -285,11 +291,8 @@ def _prepared(task: Task) -> tuple[Inputs, Integers, Floats]:
     )
 
 
-def _fit_whitening(numbers: Integers, deviations: Floats, parents: int, coarse: bool) -> Whitening:
-    """Fit the regressions to all rows but the farthest, by the concentration steps of the MCD estimator.
-
-    With `coarse`, each weight is a power of two.
-    """
+def _fit_whitening(numbers: Integers, deviations: Floats, parents: int) -> Whitening:
+    """Fit the regressions to all rows but the farthest, by the concentration steps of the MCD estimator."""
     standard, kept = numbers / deviations, np.ones(len(numbers), bool)
     # A column that hardly varies still has its stated deviation, of which the ridge makes up the rest.
     ridges = np.maximum(_RIDGE, 1 - standard.var(axis=0))
@@ -302,14 +305,10 @@ def _fit_whitening(numbers: Integers, deviations: Floats, parents: int, coarse: 
         )
         distances = np.square(residuals).sum(axis=1)
         kept = distances <= np.quantile(distances, 1 - _TRIMMED)
-    weights *= (
-        _DEVIATION
-        * 2**_WEIGHT_SHIFT
-        / deviations[sources]
-        / np.sqrt(growth := 1 + _drift(np.asarray(residuals)))[:, None]
-    )
+    growth, tails = _drift(np.asarray(residuals)), _tails(np.asarray(residuals))
+    weights *= _DEVIATION * 2**_WEIGHT_SHIFT / deviations[sources] / np.sqrt(growth * tails)[:, None]
     weights[:, 0] = weights[:, 0].clip(min=1)
-    weights = np.rint(np.exp2(np.rint(np.log2(weights))) if coarse else weights)
+    weights = np.rint(weights)
     biases = 2 ** (_WEIGHT_SHIFT - 1) - (weights * (means * deviations)[sources]).sum(axis=1)
     return Whitening(sources, weights.astype(np.int64), np.rint(biases).astype(np.int64), 1 / growth)
 
@@ -328,11 +327,12 @@ def _regressions(centred: Floats, ridges: Floats, parents: int) -> tuple[Integer
     lagged = (np.einsum("ij,ij->j", centred[1:], centred[:-1]) / len(centred) / covariance.diagonal()).clip(
         min=0
     )
+    is_spurious = _spurious_relations(centred)
     for at in range(features):
         alike = lagged[at] * lagged[: at + 1]
         rows = (len(centred) * (1 - alike) / (1 + alike)).clip(min=3)
         # A parent must explain more than chance would, by the Bayesian information criterion.
-        least_gains = (np.log((at + 1) * rows) / rows).clip(min=0.02)
+        least_gains = (np.log((at + 1) * rows) / rows).clip(min=0.02) + is_spurious[at, : at + 1]
         chosen, factors = [at], np.zeros((0, at + 1))  # the rows of a Cholesky factor, pivoted on the parents
         while len(chosen) <= min(parents, at):
             shared = covariance[at, : at + 1] - factors[:, at] @ factors
@@ -350,18 +350,44 @@ def _regressions(centred: Floats, ridges: Floats, parents: int) -> tuple[Integer
 
 
 def _drift(residuals: Floats) -> Floats:
-    """Return the variance, in units of its own, that each residual is likely to add by wandering on.
+    """Return the factor by which each residual's variance is likely to grow, as it wanders on.
 
-    A residual whose mean moves from one quarter of a log to the next, as a temperature's does while a machine
-    warms up, has not shown its range yet. Only movement counts that its quicker changes do not explain, so of
-    independent rows this is about 0.
+    A residual that varies far less within short stretches of a log than over all of it, as a temperature does
+    while a machine warms up, has not shown its range yet. This is a variance ratio test, and for independent
+    rows the factor is 1.
     """
-    if len(residuals) < 16:
-        return np.zeros(residuals.shape[1])
-    means = np.array([block.mean(axis=0) for block in np.array_split(residuals, 16)])
-    between = means.reshape(4, 4, -1).mean(axis=1).var(axis=0)
-    by_chance = np.square(np.diff(means, axis=0)).mean(axis=0) / 2 * 3 / 16
-    return _DRIFT_GROWTH * (between - 2 * by_chance).clip(min=0) / (residuals.var(axis=0) + _RIDGE)
+    if len(residuals) < _STRETCHES * _MIN_STRETCH_ROWS:
+        return np.ones(residuals.shape[1])
+    within = np.mean([block.var(axis=0, ddof=1) for block in np.array_split(residuals, _STRETCHES)], axis=0)
+    ratios = _STATIONARY_SHARE * residuals.var(axis=0) / (within + 1e-9)
+    return (ratios**_DRIFT_POWER).clip(1, _MAX_DRIFT)
+
+
+def _spurious_relations(centred: Floats) -> NDArray[np.bool_]:
+    """Return [feature, feature]: whether both drift, and their quicker changes do not bear a relation out.
+
+    Any two trends are correlated, but only for as long as both happen to go on.
+    """
+    drifts = _drift(centred) > 1
+    is_spurious = np.outer(drifts, drifts)
+    if drifts.any():
+        stretches = np.array_split(centred[:, drifts], _STRETCHES)
+        steps = np.concatenate([np.diff(block[:: 1 + len(block) // 8], axis=0) for block in stretches])
+        steps -= steps.mean(axis=0)
+        steps /= np.linalg.norm(steps, axis=0) + 1e-9
+        is_spurious[np.ix_(drifts, drifts)] = np.abs(steps.T @ steps) < _MIN_QUICK_CORRELATION
+    return is_spurious
+
+
+def _tails(residuals: Floats) -> Floats:
+    """Return the factor by which each residual's variance must grow, for its excursions to look usual.
+
+    Where neighbouring rows are alike, an excursion lasts. It is then no glitch, and will come again. If it
+    were scored as one, the threshold would have to rise over it, and hide the faults of all other features.
+    """
+    lasts = np.einsum("ij,ij->j", residuals[1:], residuals[:-1]) > _LASTING * np.square(residuals).sum(axis=0)
+    peaks = np.quantile(np.abs(residuals), 1 - _WINSORISED, axis=0)
+    return np.where(lasts, np.square(peaks / _USUAL_PEAK).clip(1, _MAX_TAILS), 1)
 
 
 def _cluster(rows: Floats) -> Iterator[Floats]:

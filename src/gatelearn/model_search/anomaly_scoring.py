@@ -82,10 +82,13 @@ class AnomalyDetection(Objective):
     false_alarms: float
     healthy: NDArray[np.int64]  # [feature, 2]: the lowest and highest point of the training rows
     ports: FloatPorts
+    is_signal: bool  # whether the rows are the features of windows
     metric = "separation"
 
     @classmethod
-    def posed(cls, task: Task, false_alarms: float | None) -> tuple[Task, "AnomalyDetection"]:
+    def posed(
+        cls, task: Task, false_alarms: float | None, is_signal: bool
+    ) -> tuple[Task, "AnomalyDetection"]:
         """Return the task, in which float32 features are in fixed point, and its objective."""
         if len(task.points) < MIN_HEALTHY_ROWS:
             raise InputError(
@@ -99,10 +102,11 @@ class AnomalyDetection(Objective):
             present.min(axis=0).filled(task.box.each("low")),
             present.max(axis=0).filled(task.box.each("high")),
         )
-        return task, cls(FALSE_ALARMS if false_alarms is None else false_alarms, np.column_stack(ends), ports)
+        rate = FALSE_ALARMS if false_alarms is None else false_alarms
+        return task, cls(rate, np.column_stack(ends), ports, is_signal)
 
     def validation_rows(self, train: Task, held_out: Task) -> Task:
-        points = np.concatenate([held_out.points, _generated_faults(train, held_out)])
+        points = np.concatenate([held_out.points, _generated_faults(train, held_out, self.is_signal)])
         is_fault = np.arange(len(points)) >= len(held_out.points)
         return replace(
             held_out, points=points, classes=is_fault.astype(np.int64), weights=is_fault.astype(np.float64)
@@ -177,24 +181,23 @@ def _as_alarm(model: CandidateModel) -> Alarm:
     return model
 
 
-def _generated_faults(train: Task, held_out: Task) -> Points:
+def _generated_faults(train: Task, held_out: Task, is_signal: bool) -> Points:
     """Return copies of training rows, of which a third each have an offset, a stuck sensor or more of all.
 
     As the healthy rows are held out and these are not, a detector loses by overfitting, and by drift.
+    A signal's features were chosen to differ, so a fault of one channel shows in one, and only one is struck.
     """
     box, random = train.box, np.random.default_rng(train.seed)
     count, features = int(np.clip(len(held_out.points), _MIN_FAULTS, _MAX_FAULTS)), len(box)
     rows, others = train.points[random.integers(len(train.points), size=(2, count))]
     means, deviations = others.mean(axis=0), others.std(axis=0).clip(min=0.5)
     # One feature is struck, and sometimes up to a third of the others.
-    is_struck = random.random((count, features)) < random.random((count, 1)) ** 2 / 3
+    is_struck = random.random((count, features)) < random.random((count, 1)) ** 2 / 3 * (not is_signal)
     is_struck[np.arange(count), random.integers(features, size=count)] = True
     offsets = deviations * random.uniform(1.5, 4, rows.shape) * random.choice([-1, 1], rows.shape)
-    kinds = (
-        np.where(is_struck, rows + offsets, rows),
-        np.where(is_struck, others, rows),
-        means + (rows - means) * random.uniform(1.5, 2.5, (count, 1)),
-    )
+    shifted = np.where(is_struck, rows + offsets, rows)
+    exaggerated = means + (rows - means) * random.uniform(1.5, 2.5, (count, 1))
+    kinds = shifted, np.where(is_struck, others, rows), shifted if is_signal else exaggerated
     faults = np.rint(np.choose(np.arange(count)[:, None] % len(kinds), kinds)).astype(np.int64)
     # Beyond the box there are no categories, and the point above it may mean a missing value.
     is_bounded = np.array([bool(feature.categories) or feature.missing for feature in box])

@@ -132,7 +132,7 @@ class SearchConfig:
         count = len(rows.X)
         task = Task(box, box.quantize(rows.X), np.zeros(count, np.int64), np.ones(count), 1, self.seed)
         if self.task == "anomaly":
-            return AnomalyDetection.posed(task, self.false_alarms)
+            return AnomalyDetection.posed(task, self.false_alarms, is_signal=self.attach is not None)
         if self.task == "regress":
             y, earlier = rows.y.astype(np.float64), self.labels if isinstance(self.labels, Scale) else None
             regression = Regression.of(y, self.step, earlier)

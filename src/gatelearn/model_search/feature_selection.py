@@ -5,6 +5,7 @@
    are ranked again with those, and trimmed until they fit.
 3. The ordinary search runs on them. Each circuit is measured with its stream, less the features that it does
    not read. Where the budget is tight, it runs again on fewer features, which leave a larger model room.
+   A detector keeps as many as fit, since it is blind to a fault in any that it lacks.
 """
 
 import math
@@ -39,6 +40,7 @@ from gatelearn.signals.choice import (
 )
 from gatelearn.signals.costs import UNITS, Allowance
 from gatelearn.signals.recordings import UNLABELLED, Recordings, Windows
+from gatelearn.tables.cells import join_words
 from gatelearn.tables.splits import Samples
 
 Window = int | Literal["auto"] | None
@@ -96,7 +98,12 @@ def search_signal(
         except InputError:  # nothing fits
             if count == 1 or not config.budget.limits:
                 raise
-            count = max(1, int(_FEWER * count))
+            # A detector's first features are the channels' means, of which it gives up no more than it must.
+            channels = len(pool.means) * (task == "anomaly" and count > len(pool.means))
+            count = max(1, channels, int((_A_FEW_LESS if task == "anomaly" else _FEWER) * count))
+    if task == "anomaly":
+        pairs = zip(stream.channels.names, pool.means, strict=True)
+        return _with_note_on(found, [name for name, mean in pairs if mean not in chosen[:count]])
 
     # A model's sizes come in steps, so one that just misses the budget leaves a far smaller one.
     has_missed = bool(config.budget.limits) and found.front[-1] is not found.best
@@ -105,6 +112,14 @@ def search_signal(
         with suppress(InputError):
             return max(found, search(fewer), key=lambda each: each.best.validation)
     return found
+
+
+def _with_note_on(found: Search, unwatched: list[str]) -> Search:
+    """Name the channels whose level a detector does not watch."""
+    if not unwatched:
+        return found
+    note = f"The budget has no room to watch the level of {join_words(unwatched)}; raise it for that."
+    return replace(found, record=found.record | {"notes": [*found.record["notes"], note]})
 
 
 def choose_features(

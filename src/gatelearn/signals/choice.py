@@ -89,6 +89,7 @@ class FeaturePool:
             )
             np.clip(column, max(low, own.low), min(high, own.high), out=column)
         matrix = standardised(values)
+        self.means = means  # the feature that is each channel's mean
         self._first = [*means, *energies] if task == "anomaly" else []
         # Without labels, the features that tell most about all the others are best.
         y = matrix[:, :: 1 + matrix.shape[1] // _MAX_TARGETS] if task == "anomaly" else windows.y[self._rows]
