@@ -80,6 +80,14 @@ def test_scores_are_log_odds(family):
     assert np.mean(np.log1p(np.exp(np.where(Y == "ok", scores, -scores)))) < 0.36  # the prior's is 0.5
 
 
+def test_a_model_is_refitted_and_keeps_its_log_odds_unless_a_rate_rests_on_held_out_rows():
+    found = search(scores=True, reject=1, families="dense")
+    assert found.record["recipe"]["all_rows"]
+    assert np.polyfit(LOG_ODDS, found.circuit.decision_function(X), 1)[0] == pytest.approx(1, abs=0.15)
+    assert search(repeat=json.loads(json.dumps(found.record))).circuit.graph == found.circuit.graph
+    assert not search(false_alarms=0.05).record["recipe"]["all_rows"]
+
+
 def test_unsure_answers_go_with_a_budget_and_a_rate_and_repeat(tmp_path):
     options = {"reject": 1, "false_alarms": 0.05, "max_gates": 300, "only": None}
     found = search(**options)

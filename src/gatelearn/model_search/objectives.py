@@ -34,9 +34,14 @@ class Objective:
     """The steps of a search that differ between tasks. An objective holds no rows, as workers get a copy."""
 
     metric: str  # the name of the score, in the record
-    refits = True  # whether the choice is learned again on all the training rows
+
     takes_rules: ClassVar[bool] = False  # whether rules for rare classes may be put in front of a model
     shrinks: ClassVar[bool] = False  # whether a model's gates may be approximated, which keeps only its class
+
+    @property
+    def refits(self) -> bool:
+        """Whether the choice is learned again on all the training rows."""
+        return True
 
     def validation_rows(self, train: Task, held_out: Task) -> Task:
         """Return the rows on which a fold's models are scored."""

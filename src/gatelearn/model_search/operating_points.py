@@ -1,9 +1,11 @@
 """Give a searched classifier an operating point: scores in log-odds, a limit on false alarms, and "unsure".
 
-All three are fitted to rows that the model has not seen, so the model that is delivered is the last fold's.
-The scores are read off the model's graph, whatever its family. Their unit is found by temperature scaling
-(Guo et al. 2017). An *alarm* is any answer but the normal class, and it is made rarer or commoner by a bias
-on that class's score.
+The scores are read off the model's graph, whatever its family. Their unit is found on held-out rows, by
+temperature scaling (Guo et al. 2017). A model that is refitted has no such rows, so it gets the unit at which
+its scores on its training rows spread as widely, in log-odds, as those of the folds' models on theirs.
+
+An *alarm* is any answer but the normal class, and it is made rarer or commoner by a bias on that class's
+score. The rate holds only for the model whose held-out rows set the bias, so that one is never refitted.
 """
 
 import math
@@ -28,6 +30,7 @@ ScoreTable = NDArray[np.int64]  # [row, class]
 
 _LEAF_STEPS = 4  # of a tree's scores, for a factor of e in the odds
 _MAX_LEAF_ROWS, _MAX_SCALING_CELLS = 20_000, 20_000
+_MAX_SPREAD_ROWS = 500
 _BISECTIONS = 9
 
 
@@ -42,6 +45,7 @@ class ScoredModel:
     biases: tuple[int, ...] = ()  # [class]
     lead: int = 0  # a smaller one is unsure
     growth: float = 1.0  # of the model's size, where scores had to be added
+    spread: float = 0.0  # the deviation of a training row's scores, as a root mean square over those rows
 
     @property
     def gates(self) -> int:
@@ -82,13 +86,17 @@ class OperatingPoint(Classification):
     false_alarms: float | None = None
     gives_scores: bool = False
     reject: float | None = None
-    refits = takes_rules = shrinks = False
+    takes_rules = shrinks = False
 
     def __post_init__(self) -> None:
         if self.reject is not None and UNSURE in self.labels.tolist():
             raise InputError(
                 f"reject adds the answer {UNSURE!r}, which is a label already; rename that class"
             )
+
+    @property
+    def refits(self) -> bool:
+        return self.false_alarms is None
 
     def validation_rows(self, train: Task, held_out: Task) -> Task:
         if self.metric != "recall":
@@ -104,8 +112,28 @@ class OperatingPoint(Classification):
         biases = [0] * train.n_classes
         if self.false_alarms is not None:
             biases[self.normal] = self._bias(scores, held_out, self.false_alarms)
-        scored = replace(scored, unit=_log_odds_unit(scores, held_out.classes, train), biases=tuple(biases))
-        if self.reject is None or (len(biases) == 2 and scored.graph(train.box)[-1].op is Op.CONSTANT):
+        else:
+            own = scored.class_scores(train.points[:: 1 + len(train.points) // _MAX_SPREAD_ROWS])
+            scored = replace(scored, spread=math.sqrt(own.var(axis=1).mean()))
+        unit = _log_odds_unit(scores, held_out.classes, train)
+        return self._with_unit(replace(scored, biases=tuple(biases)), unit)
+
+    def level(
+        self, models: Sequence[CandidateModel], outputs: Sequence[Outputs], folds: Sequence[Task]
+    ) -> float | None:
+        """Return the median spread of the folds' scores, in log-odds."""
+        spreads = [own.unit * own.spread for own in map(_as_scored, models) if own.spread]
+        return float(np.median(spreads)) if spreads else None
+
+    def at_level(self, model: CandidateModel, level: float) -> CandidateModel:
+        scored = _as_scored(model)
+        return self._with_unit(scored, level / scored.spread) if scored.spread else scored
+
+    def _with_unit(self, scored: ScoredModel, unit: float) -> ScoredModel:
+        """Set the unit, to three digits, and the lead that `reject` then comes to."""
+        scored = replace(scored, unit=float(f"{unit:.3g}"), lead=0)
+        is_binary = len(scored.biases) == 2
+        if self.reject is None or (is_binary and scored.graph(scored.box)[-1].op is Op.CONSTANT):
             return scored
         return replace(scored, lead=math.ceil(self.reject / scored.unit - 1e-9))
 
@@ -120,9 +148,8 @@ class OperatingPoint(Classification):
         return None if self.false_alarms is None else (rows, self.false_alarms)
 
     def circuit(self, model: CandidateModel, box: Box, provenance: Provenance) -> Circuit:
-        assert isinstance(model, ScoredModel)
         graph, labels = model.graph(box), self.labels
-        if (scores := scores_of(graph, model.unit)) is None or graph[-1].low == graph[-1].high:
+        if (scores := scores_of(graph, _as_scored(model).unit)) is None or graph[-1].low == graph[-1].high:
             raise InputError(
                 "no model was found that gives more than one answer at this operating point; "
                 "lower --reject, or allow more --false-alarms"
@@ -160,6 +187,11 @@ def alarm_scores(circuit: Circuit, X: Any, normal: Any) -> tuple[NDArray[np.int6
     if scores.shape[1] == 1:
         scores = np.insert(scores, 0, 0, axis=1)
     return _alarm_leads(scores, normal_class)[0], int(normal_class < scores.shape[1] - 1)
+
+
+def _as_scored(model: CandidateModel) -> ScoredModel:
+    assert isinstance(model, ScoredModel)
+    return model
 
 
 def _alarm_leads(scores: ScoreTable, normal: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
@@ -233,7 +265,7 @@ def _leaf_scores(graph: Graph, builder: GraphBuilder, nodes: list[int], train: T
 
 
 def _log_odds_unit(scores: ScoreTable, classes: NDArray[np.int64], train: Task) -> float:
-    """Return the factor at which a softmax of the scores fits the classes best, to three digits.
+    """Return the factor at which a softmax of the scores fits the classes best.
 
     Rows are weighted as in training. Labels are smoothed by one row's worth, so that the factor is finite.
     """
@@ -251,4 +283,4 @@ def _log_odds_unit(scores: ScoreTable, classes: NDArray[np.int64], train: Task) 
         odds = np.exp(math.exp(middle := (low + high) / 2) * gaps)
         expected = weights @ ((odds * gaps).sum(axis=1) / odds.sum(axis=1))
         low, high = (middle, high) if expected < target else (low, middle)
-    return float(f"{math.exp(high):.3g}")
+    return math.exp(high)
