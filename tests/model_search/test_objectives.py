@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import gatelearn as gl
+from gatelearn.api.scoring import _rmse_interval
 from gatelearn.errors import InputError
 from gatelearn.ir.outputs import Scale
 from gatelearn.model_search import schedule
 from gatelearn.model_search.objectives import Regression
+from gatelearn.tables.splits import RowStructure
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(1000, size=(1500, 3))
@@ -57,3 +59,14 @@ def test_an_earlier_bundle_keeps_its_step_and_range_unless_the_user_gives_a_step
 def test_targets_that_no_step_suits_are_refused(y, words):
     with pytest.raises(InputError, match=words):
         Regression.of(y, None, None)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(300) // 25])
+def test_the_interval_of_the_rmse_holds_the_true_one(groups):
+    random, structure = np.random.default_rng(0), RowStructure(groups=groups)
+    # With groups, half of the variance is an offset that a group's rows share.
+    offsets = np.arange(300) if groups is None else groups
+    errors = (random.normal(size=(300, 300)) + random.normal(size=(300, 300))[:, offsets]) / np.sqrt(2)
+    low, high = np.transpose([_rmse_interval(own, np.sqrt(own @ own / 300), structure) for own in errors])
+    assert 0.9 < np.mean((low < 1) & (high > 1)) < 0.99
+    assert _rmse_interval(np.ones(1), 1, RowStructure()) is None

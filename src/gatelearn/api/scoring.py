@@ -140,12 +140,34 @@ def _score_numbers(predicted: NDArray[Any], split: TrainTestSplit) -> dict[str, 
         return {"rmse": rmse, "mae": float(np.abs(errors).mean()), "worst_error": worst}
 
     return {
-        **sizes(errors),
+        **(figures := sizes(errors)),
+        "rmse_interval": _rmse_interval(errors, figures["rmse"], split.test_structure),
         "bias": float(errors.mean()),
         **{f"baseline_{name}": size for name, size in sizes(mean - true).items()},
         **_by_group(split.test_structure, lambda rows: sizes(errors[rows]), -np.square(errors)),
         **_regression_plot(true, predicted),
     }
+
+
+def _rmse_interval(errors: Floats, rmse: float, structure: RowStructure) -> tuple[float, float] | None:
+    """Return a 95% interval for the RMSE, or None if fewer than two groups, blocks or rows are independent.
+
+    The mean square is taken for a scaled chi-squared variable, with Satterthwaite's degrees of freedom, from
+    its cluster-robust variance. They are never more than those of independent, normal errors.
+    """
+    from scipy.special import chdtri, stdtrit  # slow to load, and classes mostly do without
+
+    groups = None if structure.groups is None else factorized(structure.groups)
+    units = [own for own in (groups, _blocks(errors, np.zeros(len(errors)), structure)) if own is not None]
+    shares, ends = np.square(errors / (rmse or 1)), list[float]()
+    for clusters in filter(np.any, units or [np.arange(len(errors))]):
+        count = int(clusters.max()) + 1
+        variance = np.square(np.bincount(clusters, shares - 1)).sum() / len(shares) ** 2 * count / (count - 1)
+        variance *= (stdtrit(count - 1, 0.975) / _Z_95) ** 2  # It is itself uncertain.
+        # One degree of freedom is what a single normal error has, and each cluster holds at least that.
+        freedom = float(np.clip(2 / max(variance, 1e-300), 1, len(shares)))
+        ends += [rmse * math.sqrt(freedom / chdtri(freedom, tail)) for tail in (0.025, 0.975)]
+    return (min(ends), max(ends)) if ends else None
 
 
 def _regression_plot(true: Floats, predicted: NDArray[Any]) -> dict[str, Any]:
@@ -295,8 +317,11 @@ def clustered_interval(right: NDArray[np.bool_], clusters: Codes, expected: floa
     return low, float(betaincinv(good + 1, bad, 0.975)) if bad else 1.0
 
 
-def _blocks(right: NDArray[np.bool_], true: NDArray[Any], structure: RowStructure) -> Codes | None:
-    """Return each test row's block, or None if neither neighbours nor their errors are alike."""
+def _blocks(right: NDArray[Any], true: NDArray[Any], structure: RowStructure) -> Codes | None:
+    """Return each test row's block, or None if neither neighbours nor their errors are alike.
+
+    `right` says which answers are right, or for a quantity holds their errors.
+    """
     if structure.are_independent:
         return None
     order = structure.row_order(len(right), 0)

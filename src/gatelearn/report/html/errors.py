@@ -2,7 +2,7 @@
 
 import math
 
-from gatelearn.report.html.chart import ChartAxis, Chart, density_dots, legend, linear
+from gatelearn.report.html.chart import Chart, ChartAxis, density_dots, legend, linear
 from gatelearn.report.html.markup import (
     Html,
     card,
@@ -40,6 +40,9 @@ def error_card(record: Record) -> Html | None:
         "Error",
         number(record["rmse"], 3),
         "RMSE",
+        note(f"95% interval {number(ends[0], 3)} to {number(ends[1], 3)}.")
+        if (ends := record.get("rmse_interval"))
+        else None,
         share_bars({name: (number(error, 3), error / longest) for name, error in errors.items()}),
         tag("p.alarm", "No better than always giving the mean.")
         if record["rmse"] >= record["baseline_rmse"]
