@@ -27,7 +27,7 @@ MAX_MULTIPLICATIONS = 1_000_000
 _MAX_SPLITS = 1_000_000
 _MAX_SHORT_SUM = 3  # terms that get an operation each
 _MAX_TREE_GROWTH = 2  # if a diagram's shared splits are repeated, its jumps are short
-_MAX_FILLING = 4  # weights of 0 included, for each one that is not
+_MAX_FILLING = 2  # terms with the weights of 0, for each one without: each takes a cycle
 
 WHAT_FOLDS = (
     "--fold takes trees, clauses, linear models, logic, and networks of up to "
@@ -117,7 +117,8 @@ def compile_microcode(graph: Graph, box: Box, scores: Sequence[int], loaded: int
     graph, outputs = _from_ports(*expanded(graph, box, scores), box)
     routines = _Selector(graph).routines(outputs)
     sparse, dense = (_Assembler(graph, routines, loaded, fills) for fills in (False, True))
-    return (dense if dense.term_bits() < sparse.term_bits() else sparse).finish()
+    is_dense = dense.filling() <= _MAX_FILLING and dense.term_bits() < sparse.term_bits()
+    return (dense if is_dense else sparse).finish()
 
 
 def _from_ports(graph: Graph, scores: Sequence[int], box: Box) -> tuple[Graph, list[int]]:
@@ -322,6 +323,12 @@ class _Assembler:
         self._operations, self._splits, self._entries = _Rom[Operation](), _Rom[Split](), _Rom[int]()
         self._terms, self._cycles = _Rom[Term](), 0
 
+    def filling(self) -> float:
+        """Return by what factor weights of 0 would lengthen the sums."""
+        steps = (step for routine in self._routines for step in routine.steps if step.code is Opcode.DOT)
+        sums = [[self._homes[at] for at in step.reads] for step in steps]
+        return sum(max(own) - min(own) + 1 for own in sums) / max(1, sum(map(len, sums)))
+
     def term_bits(self) -> int:
         """Return the size of the table of terms."""
         terms = _Rom[Term]()
@@ -390,9 +397,11 @@ class _Assembler:
         if step.code is Opcode.LOOK:
             weights = [self._entries.add(graph[at].values) - graph[graph[at].args[0]].low for at in weights]
         terms = sorted(zip(map(self._homes.__getitem__, step.reads), weights, strict=True))
-        span = range(terms[0][0], terms[-1][0] + 1)
-        if self._fills and step.code is Opcode.DOT and len(span) <= _MAX_FILLING * len(terms):
-            terms = sorted((dict.fromkeys(span, 0) | dict(terms)).items())
+        if self._fills and step.code is Opcode.DOT:
+            filled = dict.fromkeys(range(terms[0][0], terms[-1][0] + 1), 0)
+            for address, weight in terms:
+                filled[address] += weight
+            terms = list(filled.items())
         return [
             *(Term(weight, following - address, 0) for (address, weight), (following, _) in pairwise(terms)),
             Term(terms[-1][1], 1, 1),
