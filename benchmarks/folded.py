@@ -94,8 +94,8 @@ def main(model: Any, box: gl.Box, test: Labelled, device: str | None) -> None:
         answers, cycles = simulate(bundle, rows, Path(scratch))
         found = circuit.labels[answers]
         print(
-            f"simulated in {cpu_seconds() - start:.0f} s: {(found == labels).mean():.2%} of {len(rows):,} rows "
-            f"right, {(found != model.predict(rows)).sum()} unlike the model; "
+            f"simulated in {cpu_seconds() - start:.0f} s: {(found == labels).mean():.2%} of {len(rows):,} "
+            f"rows right, {(found != model.predict(rows)).sum()} unlike the model; "
             f"{cycles.mean():,.0f} cycles on average, {cycles.max():,} at most",
             flush=True,
         )

@@ -1,4 +1,4 @@
-"""The folded module: proved, simulated and linted on circuits of every shape, and caught when it is changed."""
+"""The folded module: proved, simulated and linted on circuits of every shape, and caught if changed."""
 
 import subprocess
 from functools import cache

@@ -21,7 +21,8 @@ def gate(name, area, function, inputs, sense, delay):
         f'timing() {{ related_pin : "{pin}"; timing_sense : {sense}_unate; {tables} }}' for pin in inputs
     )
     pins = "\n".join(f"pin({pin}) {{ direction : input; capacitance : 0.01; }}" for pin in inputs)
-    return f'cell({name}) {{ area : {area};\n{pins}\npin(Y) {{ direction : output; function : "{function}";\n{arcs} }} }}'
+    output = f'pin(Y) {{ direction : output; function : "{function}";\n{arcs} }}'
+    return f"cell({name}) {{ area : {area};\n{pins}\n{output} }}"
 
 
 FLIP_FLOP = """cell(DFF) { area : 100; ff(IQ, IQN) { clocked_on : "C"; next_state : "D"; }
@@ -37,7 +38,8 @@ GATES = [
 def library(folder, cells):
     (path := folder / "my cells; 1.lib").write_text(
         'library(tiny) { delay_model : table_lookup; time_unit : "1ns"; capacitive_load_unit(1, pf);\n'
-        "lu_table_template(grid) { variable_1 : input_net_transition; variable_2 : total_output_net_capacitance;\n"
+        "lu_table_template(grid) { variable_1 : input_net_transition;\n"
+        "variable_2 : total_output_net_capacitance;\n"
         'index_1("0, 1"); index_2("0, 1"); }\n' + "\n".join(cells) + "\n}\n"
     )
     return path
