@@ -65,7 +65,7 @@ def tables(paths: list[Path]) -> None:
 
 
 def is_development_run(path: Path) -> bool:
-    """The even runs of valve1 and valve2, which count from 0, and the odd ones of other, which count from 1."""
+    """Return whether it is the first, third, fifth ... of its folder. Those of `other` count from 1."""
     return int(path.stem) % 2 == (path.parent.name == "other")
 
 
