@@ -202,7 +202,7 @@ class Arithmetic:
         if is_alike and all(isinstance(each, int | Tabulated) for each in (first, second)):
             a, b = (each.values if isinstance(each, Tabulated) else each for each in (first, second))
             self.terms.spend(len(tables[0].values) // 16)
-            b = np.clip(b, 0, 63).astype(object) if sign in ("<<", ">>") and not isinstance(b, int) else b
+            b = b.clip(0, 63) if sign in ("<<", ">>") and isinstance(b, np.ndarray) else b
             return Tabulated(tables[0].key, tables[0].first, EXACT[sign](a, b).astype(object))
         if sign == "&" and not (isinstance(first, Term) or isinstance(second, Term)):
             lows, highs = zip(self.ends(first), self.ends(second), strict=True)

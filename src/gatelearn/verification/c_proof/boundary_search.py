@@ -118,4 +118,4 @@ class _BoundarySearch:
         r = order[np.searchsorted((residuals[order][1:] + residuals[order][:-1]) / 2, wanted)]
         promise = np.where((r == p) | (r == q), np.inf, np.abs(wanted - residuals[r]))
         best = np.argsort(promise, kind="stable")[:_CLOUD]
-        return cloud[:, p[best]] + cloud[:, q[best]] - cloud[:, r[best]]  # type: ignore[no-any-return]
+        return cloud[:, p[best]] + cloud[:, q[best]] - cloud[:, r[best]]

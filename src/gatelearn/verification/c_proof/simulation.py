@@ -134,10 +134,10 @@ class Simulation:
             case Kind.STEP:
                 return (x >= atom.data).astype(np.int64).astype(x.dtype)
             case Kind.QUOTIENT:
-                return x // atom.data  # type: ignore[no-any-return]
+                return x // atom.data
             case Kind.POLYLINE:
                 xs, ys = np.array(atom.data, x.dtype).T
                 at = np.searchsorted(xs[1:-1], x, "right")
-                return ys[at] + (x - xs[at]) * (np.diff(ys) // np.diff(xs))[at]  # type: ignore[no-any-return]
+                return ys[at] + (x - xs[at]) * (np.diff(ys) // np.diff(xs))[at]
             case _:
-                return x * others[0]  # type: ignore[no-any-return]
+                return x * others[0]
