@@ -23,8 +23,9 @@ from gatelearn.encoding.categories import as_numbers, find_categories, one_hot, 
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
 from gatelearn.ir.rows import as_rows, refuse_missing
-from gatelearn.runtime.arrays import pack_words, row_chunks, words_for
+from gatelearn.runtime.arrays import row_chunks, words_for
 from gatelearn.runtime.processes import map_in_threads
+from gatelearn.runtime.simd import pack_rows
 
 _MAX_CANDIDATES = 255
 _TARGET_BINS = 16
@@ -142,7 +143,7 @@ class Booleanizer(TransformerMixin, BaseEstimator):
 
         def fill(chunk: slice) -> None:
             rows = self.comparable(comparable[chunk].toarray()) if sparse else comparable[chunk]
-            packed[chunk] = pack_words(rows if are_bits else self._bits(rows))
+            pack_rows(rows if are_bits else self._bits(rows), packed[chunk])
 
         map_in_threads(fill, row_chunks(count, max(width, len(self.columns_))), 1 if are_bits else threads)
         return packed
