@@ -14,6 +14,7 @@ from gatelearn.runtime.simd import (
     add_saturating,
     load,
     lowest_bit,
+    pack_rows,
     popcount,
     read_literal,
     slice_rows,
@@ -105,3 +106,11 @@ def test_a_literal_is_its_signal_or_the_inverse(dtype):
     for literal, expected in (2, slices[1, 8:]), (5, ~slices[2, 8:]):
         copy_literal(slices, dtype(literal), 8, result)
         np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("width", [1, 7, 63, 64, 65, 200])
+def test_rows_are_packed_as_numpy_packs_them(width):
+    cells = np.random.default_rng(width).choice(np.array([0, 0, 1, 128], np.uint8), (400, width))
+    for bits in (cells, cells > 0, cells[::-1], cells[:9], cells.astype(np.uint16)):
+        pack_rows(bits, packed := np.full_like(pack_words(bits), 99))
+        np.testing.assert_array_equal(packed, pack_words(bits))

@@ -54,12 +54,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile an entry point from Python. It cannot allocate, which spares it all reference counting."""
-    compiled = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+    compiler = _RolledKernelCompiler if hasattr(function, "has_short_loops") else _KernelCompiler
+    compiled = numba.njit(nogil=True, pipeline_class=compiler, **_OPTIONS)(function)
     if compiled is function:  # NUMBA_DISABLE_JIT is set
         return function
     _cache_on_disk(compiled)
     compiled.compile = _interrupts_outside_llvm()(_gc_paused()(compiled.compile))
     return compiled
+
+
+def short_loops(function: Function) -> Function:
+    """Tell `@kernel`, above this, that the loops run a few times each, so that LLVM does not unroll them."""
+    vars(function)["has_short_loops"] = True
+    return function
 
 
 def step(function: Function) -> Function:
@@ -214,14 +221,20 @@ class _StepLibrary(_Library):
 
 
 class _KernelLibrary(_Library):
+    unrolls = True
+
     def _optimize_final_module(self) -> None:
         self.relink((Linkage.available_externally,), Linkage.linkonce_odr)  # to keep what is not inlined
         # Level 0 only inlines the steps. Without it, each would be optimised again at every depth of calls.
         for level in sorted({0, int(numba.config.OPT)}):  # type: ignore[attr-defined]
             tuning = create_pipeline_tuning_options(level)
-            tuning.loop_vectorization = bool(level)
+            tuning.loop_vectorization = tuning.loop_unrolling = bool(level) and self.unrolls
             builder = create_pass_builder(self._codegen._tm, tuning)
             builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _RolledKernelLibrary(_KernelLibrary):
+    unrolls = False
 
 
 class _KernelCompiler(Compiler):
@@ -237,6 +250,10 @@ class _KernelCompiler(Compiler):
         pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _UNUSED_PASSES]
         pipeline.finalize()
         return [pipeline]
+
+
+class _RolledKernelCompiler(_KernelCompiler):
+    library_class = _RolledKernelLibrary
 
 
 class _StepCompiler(_KernelCompiler):

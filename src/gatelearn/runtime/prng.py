@@ -32,8 +32,20 @@ def random_below(states: NDArray[Any], at: int, limit: int) -> int:
 @step
 def random_below_32(states: NDArray[Any], at: int, limit: int) -> int:
     """Draw an integer in `[0, limit)` from the top 32 bits of the LCG."""
-    top = _next_lcg(states, at) >> np.uint64(32)
-    return np.int64((top * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+    return scaled_below(_next_lcg(states, at), limit)
+
+
+@step
+def scaled_below(state: np.uint64, limit: int) -> int:
+    """Scale the top 32 bits of a state of the LCG to `[0, limit)`."""
+    return np.int64((state >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@step
+def lcg_after(state: np.uint64) -> np.uint64:
+    """Return the LCG's next state, for a loop that keeps it in a register."""
+    # Unsigned, because LLVM assumes that a signed sum never overflows, and then gets its top bit wrong.
+    return state * _LCG_MULTIPLIER + _LCG_INCREMENT
 
 
 @step
@@ -45,7 +57,6 @@ def next_minstd(states: NDArray[np.int64], at: int) -> int:
 
 @step
 def _next_lcg(states: NDArray[Any], at: int) -> np.uint64:
-    # Unsigned, because LLVM assumes that a signed sum never overflows, and then gets its top bit wrong.
-    state = np.uint64(states[at]) * _LCG_MULTIPLIER + _LCG_INCREMENT
+    state = lcg_after(np.uint64(states[at]))
     states[at] = state
     return state

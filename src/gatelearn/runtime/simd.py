@@ -18,9 +18,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from gatelearn.runtime.jit import step
+from gatelearn.runtime.arrays import pack_words
+from gatelearn.runtime.jit import kernel, step
 
 _MASK = ir.IntType(64)
+_MIN_ROWS_TO_PACK = 256  # by a kernel
 
 SLICE_WORDS = 8
 SLICE_ROWS = 64 * SLICE_WORDS
@@ -234,6 +236,26 @@ def lowest_bit(_: Any, mask: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.uint64), emit
+
+
+def pack_rows(bits: NDArray[Any], packed: NDArray[np.uint64]) -> None:
+    """Fill `packed` with `pack_words(bits)`, for which NumPy takes 15 ns a row however short that is."""
+    # The last rows are left to NumPy, as their loads would run past the array.
+    count = len(bits) - -(-64 // bits.shape[1])
+    if count < _MIN_ROWS_TO_PACK or bits.itemsize > 1 or not bits.flags.c_contiguous:
+        count = 0
+    else:
+        _pack_bytes(bits.view(np.uint8).ravel(), bits.shape[1], packed[:count])
+    packed[count:] = pack_words(bits[count:])
+
+
+@kernel
+def _pack_bytes(cells: NDArray[np.uint8], width: int, packed: NDArray[np.uint64]) -> None:
+    last, real = packed.shape[1] - 1, ~np.uint64(0) >> np.uint64(-width & 63)
+    for row in range(len(packed)):
+        for word in range(last):
+            packed[row, word] = load(cells, (width * row + 64 * word,), 64) >= 1
+        packed[row, last] = (load(cells, (width * row + 64 * last,), 64) >= 1) & real
 
 
 @step

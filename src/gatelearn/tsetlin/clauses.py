@@ -149,7 +149,15 @@ class ClauseSet:
             return sums[:, 0] * (high - low) / self.T + low
         if self.multilabel:
             return sums >= 0
-        return sums.argmax(axis=1) if self.n_outputs > 1 else (sums[:, 0] >= 0).astype(np.intp)
+        if self.n_outputs == 1:
+            return (sums[:, 0] >= 0).astype(np.intp)
+        if len(sums) < SLICE_ROWS:
+            return sums.argmax(axis=1)
+        # `votes` keeps each output's sums together, and `argmax` would first transpose them.
+        ranks = np.arange(self.n_outputs, dtype=np.min_scalar_type(self.n_outputs))[::-1, None]
+        return np.subtract(
+            self.n_outputs - 1, ((sums.T == sums.max(axis=1)) * ranks).max(axis=0), dtype=np.intp
+        )
 
     @cached_property
     def _predictor(self) -> "_BitSlicedPredictor":

@@ -3,8 +3,8 @@
 Literals come in words of 64: first every feature, then every negation. A state is stored as its distance from
 the lowest state that includes, so `state >= 0` is the include mask.
 
-A clause includes few literals, so it is evaluated from a list of them, bit-sliced over a *block* of 64
-examples. Blocks are cut from a *batch* of 512. Feedback keeps a clause's list and its outputs up to date.
+A wide clause includes few of its literals, so it is evaluated from a list of them, which feedback keeps up to
+date. That is bit-sliced over an image's positions, or over a *block* of 64 examples from a *batch* of 512.
 """
 
 from typing import Any, NamedTuple
@@ -128,28 +128,14 @@ def load_example(bank: ClauseBank, example: int) -> None:
 
 
 @step
-def evaluate(bank: ClauseBank, clause: int) -> None:
-    """Compute a clause's output on every example of the block. An empty clause gives 1."""
-    literals, output, index = bank.included[clause], ~np.uint64(0), np.uint64(0)
-    while literals[index] != END:
-        output &= bank.block[literals[index]]
-        index += _ONE
-    set_outputs(bank, clause, output)
-
-
-@step
 def drop_excluded(bank: ClauseBank, clause: int) -> None:
-    """Remove the newly excluded literals from a clause's list, and evaluate the rest in the same pass."""
-    literals, states, output = bank.included[clause], bank.states[clause], ~np.uint64(0)
-    index = kept = np.uint64(0)
+    """Remove the newly excluded literals from a clause's list."""
+    literals, states, index, kept = bank.included[clause], bank.states[clause], np.uint64(0), np.uint64(0)
     while literals[index] != END:
         literal = literals[kept] = literals[index]
-        dropped = np.uint64(np.int64(states[literal]) >> 63)  # all ones or none, to spare a branch
-        output &= bank.block[literal] | dropped
-        kept += ~dropped & _ONE
+        kept += np.uint64(states[literal] >= 0)
         index += _ONE
     literals[kept], bank.n_included[clause] = END, kept
-    set_outputs(bank, clause, output)
 
 
 @step

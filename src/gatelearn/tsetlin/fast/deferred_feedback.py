@@ -20,7 +20,7 @@ from gatelearn.runtime.arrays import aligned_zeros, words_for
 from gatelearn.runtime.jit import kernel, step
 from gatelearn.runtime.prng import random_below_32
 from gatelearn.runtime.simd import add_saturating, load, popcount, store, where
-from gatelearn.tsetlin.fast.bank import END, ClauseBank, false_literals, include, set_outputs
+from gatelearn.tsetlin.fast.bank import END, ClauseBank, drop_excluded, false_literals, include, set_outputs
 from gatelearn.tsetlin.fast.draws import MAX_RUN, DrawTables, rare_steps
 from gatelearn.tsetlin.feedback import FeedbackRule, feed_back, if_excluded
 
@@ -114,12 +114,7 @@ def catch_up(
         random_below_32(bank.prng_states, stream, draws.rare_period),
         0,
     )
-    literals, index, kept = bank.included[clause], np.uint64(0), np.uint64(0)
-    while literals[index] != END:
-        literal = literals[kept] = literals[index]
-        kept += np.uint64(states[literal] >= 0)
-        index += _ONE
-    literals[kept], bank.n_included[clause] = END, kept
+    drop_excluded(bank, clause)
     evaluate_run(bank, deferred, clause, True)
 
 

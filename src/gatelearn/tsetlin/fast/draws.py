@@ -8,12 +8,13 @@ they too are drawn in advance. Each bank can then run through the epoch alone, w
 any thread, and the result equals that of training on one example at a time.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatelearn.runtime.jit import step
+from gatelearn.runtime.jit import kernel, step
 from gatelearn.runtime.prng import random_below_32
 from gatelearn.runtime.simd import load
 from gatelearn.tsetlin.design import Design
@@ -104,12 +105,10 @@ class EpochPlan(NamedTuple):
             return [2 * self.order + self.banks[:, 1]]
         if design.L:
             return [2 * self.order + (self.banks[:, 1] == bank) for bank in range(len(self.prng_states))]
-        banks = self.banks.ravel()
-        ends = np.cumsum(np.bincount(banks, minlength=len(self.prng_states)))
-        visits = np.split(np.argsort(banks, kind="stable"), ends[:-1])
-        for turns in visits:  # in place, as this is the peak of a fit's memory
-            turns[:] = 2 * self.order[turns >> 1] + (turns & 1)
-        return visits
+        banks, visits = self.banks.ravel(), np.empty(self.banks.size, np.int64)
+        ends = np.zeros(len(self.prng_states), np.int64)
+        _sort_visits(self.order, banks, ends, visits)
+        return [visits[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
 
     def pooled_updates(self, design: Design, targets: NDArray[Any], outputs: int, turns: slice) -> Updates:
         """Return the updates of some turns, for a machine whose outputs share one pool of clauses."""
@@ -119,9 +118,29 @@ class EpochPlan(NamedTuple):
         return order, _paired(np.arange(outputs), design.goals(targets[order], outputs))
 
 
+@kernel
+def _sort_visits(
+    order: NDArray[np.int64],
+    banks: NDArray[np.unsignedinteger],
+    ends: NDArray[np.int64],
+    visits: NDArray[np.int64],
+) -> None:
+    """Fill `visits` by a counting sort on the banks, and `ends`, from zeros, with where each bank's end."""
+    for bank in banks:
+        ends[bank] += 1
+    start = 0
+    for bank in range(len(ends)):
+        ends[bank], start = start, start + ends[bank]
+    for at in range(len(banks)):
+        visits[ends[banks[at]]] = 2 * order[at >> 1] + (at & 1)
+        ends[banks[at]] += 1
+
+
 def bank_updates(visits: NDArray[np.int64]) -> Updates:
     """Turn one bank's `visits` into its updates."""
-    return visits >> 1, _paired(0, visits[:, None] & 1)
+    updates = np.zeros((len(visits), 1, 2), np.int32)
+    updates[:, 0, 1] = visits & 1
+    return visits >> 1, updates
 
 
 def _paired(outputs: Any, goals: NDArray[Any]) -> NDArray[np.int32]:
@@ -141,7 +160,7 @@ def plan_epoch(
     """Draw an epoch's plan, with `streams` PRNG seeds, or by default one for each class."""
     generator = generator_for(seed, epoch)
     order = generator.permutation(len(classes)) if shuffle else np.arange(len(classes))
-    banks = np.empty((len(classes), 2), np.min_scalar_type(n_classes))  # narrow keys sort in linear time
+    banks = np.empty((len(classes), 2), np.min_scalar_type(n_classes))
     other, own = banks.T
     other[:] = generator.integers(max(1, n_classes - 1), size=len(classes))
     own[:] = classes[order] if classes.ndim == 1 else 0

@@ -1,7 +1,7 @@
-"""Train one bank of clauses on a sequence of examples: the two kernels of fast training.
+"""Train one bank of clauses on a sequence of examples: the kernels of fast training, but for `narrow`'s.
 
-`train_bank` serves the classic, weighted, coalesced, regression and convolutional machines. Numba compiles it
-separately for each optional argument that is None, so a machine pays only for what it uses.
+`train_bank` serves the classic, weighted, coalesced and regression machines, on images or on wide rows. It
+takes either a `view` or `deferred` feedback, and Numba compiles it for each without the other's code.
 `train_fuzzy_bank` serves the fuzzy-pattern machine, whose clauses are long and must count their failed
 literals, which it does by popcount on include masks.
 """
@@ -19,7 +19,6 @@ from gatelearn.runtime.simd import SLICE_ROWS, add_lanes, load, lowest_bit, popc
 from gatelearn.tsetlin.fast.bank import (
     ClauseBank,
     copy_batch,
-    evaluate,
     false_literals,
     fired_clauses,
     list_literals,
@@ -82,24 +81,21 @@ def train_bank(
     """
     list_literals(bank)
     for turn in range(len(order)):
-        example = turn % SLICE_ROWS if view is None else 0
-        if view is None:
+        example = turn % SLICE_ROWS
+        if deferred is not None:
             if example == 0:
                 load_batch(bank, rows, order[turn : turn + SLICE_ROWS])
             if example & 63 == 0:
                 load_block(bank, example >> 6)
                 for clause in range(len(bank.states)):
-                    if deferred is None:
-                        evaluate(bank, clause)
-                    else:
-                        evaluate_run(bank, deferred, clause, turn == 0)
+                    evaluate_run(bank, deferred, clause, turn == 0)
             for word in range(len(bank.fired)):
                 bank.fired[word] = fired_clauses(bank, word, example)
-        else:
+        if view is not None:
             load_image(view, rows[order[turn]])
             match_clauses(bank, view)
         for update in range(len(share.sums)):
-            share.sums[update] = _vote_sum(bank, rule, updates[turn, update, 0])
+            share.sums[update] = vote_sum(bank, rule, updates[turn, update, 0])
         if not all_reduce(share.barrier, share.sums):
             return turn
         for update in range(len(share.sums)):
@@ -113,7 +109,7 @@ def train_bank(
 
 
 @step
-def _vote_sum(bank: ClauseBank, rule: FeedbackRule, output: int) -> int:
+def vote_sum(bank: ClauseBank, rule: FeedbackRule, output: int) -> int:
     if rule.max_weight > 1:
         return weighted_sum(bank, output)
     total = 0
@@ -126,6 +122,27 @@ def _vote_sum(bank: ClauseBank, rule: FeedbackRule, output: int) -> int:
 def _in_favour(rule: FeedbackRule) -> np.uint64:
     """Return the mask of the clauses that vote for their output, where weights keep their signs."""
     return ~np.uint64(0) if rule.regression else rewarded_clauses(True)
+
+
+@step
+def select_clauses(
+    bank: ClauseBank,
+    rule: FeedbackRule,
+    draws: DrawTables,
+    window: int,
+    first_word: int,
+    word: int,
+    output: int,
+    odds: int,
+    upwards: bool,
+) -> tuple[np.uint64, np.uint64, int]:
+    """Of 64 clauses, return those that get feedback, those for which it is Type I, and their PRNG stream."""
+    in_favour = load(bank.weights, (output, 64 * word), 64) >= 0 if rule.coalesced else _in_favour(rule)
+    rewarded = in_favour if upwards else ~in_favour
+    selected = selected_clauses(draws, window, first_word + word, odds) & bank.active[word]
+    # In a pool each word of clauses draws for itself, so that the result does not depend on the threads.
+    stream = word + 1 if rule.coalesced or rule.regression else 0
+    return selected & open_to_feedback(bank.fired[word], rewarded), rewarded, stream
 
 
 @step
@@ -145,15 +162,13 @@ def _update_output(
     window, odds = selection_window(rule, draws, bank.prng_states, odds)
     if not odds:
         return
-    if view is None:
+    if deferred is not None:
         load_example(bank, example)
     for word in range(len(bank.fired)):
-        # In a pool each word of clauses draws for itself, so that the result does not depend on the threads.
-        stream = word + 1 if rule.coalesced or rule.regression else 0
-        in_favour = load(bank.weights, (output, 64 * word), 64) >= 0 if rule.coalesced else _in_favour(rule)
-        fired, rewarded = bank.fired[word], in_favour if upwards else ~in_favour
-        pending = selected_clauses(draws, window, first_word + word, odds) & bank.active[word]
-        pending &= open_to_feedback(fired, rewarded)
+        pending, rewarded, stream = select_clauses(
+            bank, rule, draws, window, first_word, word, output, odds, upwards
+        )
+        fired = bank.fired[word]
         if deferred is not None:
             pending = pending & fired | defer_type_ib(deferred, word, pending & ~fired)
         while pending:
@@ -165,9 +180,9 @@ def _update_output(
                 within = _within_budget(bank, deferred, rule, clause)
                 bank.weights[output, clause] = reweighted(rule, bank.weights[output, clause], upwards, within)
                 matched = within or not type_i
-            if deferred is None:
+            if view is not None:
                 _give_feedback(bank, view, rule, draws, clause, stream, matched, type_i)
-            elif matched or not fired & bit or defer_type_ib(deferred, word, bit):
+            if deferred is not None and (matched or not fired & bit or defer_type_ib(deferred, word, bit)):
                 catch_up(bank, deferred, rule, draws, clause, stream, matched, type_i)
 
 
@@ -185,7 +200,7 @@ def _within_budget(
 @step
 def _give_feedback(
     bank: ClauseBank,
-    view: PatchPlanes | None,
+    view: PatchPlanes,
     rule: FeedbackRule,
     draws: DrawTables,
     clause: int,
@@ -193,24 +208,20 @@ def _give_feedback(
     fired: bool,
     rewarded: bool,
 ) -> None:
-    """Give one clause its feedback at once, without deferring it."""
+    """Give a convolutional clause its feedback, on one of the patches that it matches."""
     if not fired:
         type_ib_feedback(
             bank, rule, draws, clause, random_below_32(bank.prng_states, stream, draws.rare_period)
         )
         return
-    listed = bank.n_included[clause]
-    if view is not None:
-        pick_position(bank, view, clause, stream)
-        load_example(bank, 0)
+    pick_position(bank, view, clause, stream)
+    load_example(bank, 0)
     if rewarded:
         type_ia_feedback(
             bank, rule, draws, clause, random_below_32(bank.prng_states, stream, draws.rare_period)
         )
     else:
         type_ii_feedback(bank, rule, clause)
-    if view is None and bank.n_included[clause] != listed:
-        evaluate(bank, clause)
 
 
 class IncludeMasks(NamedTuple):

@@ -34,9 +34,10 @@ from gatelearn.tsetlin.fast.draws import (
     tabulate_runs,
 )
 from gatelearn.tsetlin.fast.kernels import IncludeMasks, PoolShare, train_bank, train_fuzzy_bank
+from gatelearn.tsetlin.fast.narrow import empty_masks, train_narrow_bank
 
 _WORDS_PER_CALL = 50_000_000  # of clause states: at most a tenth of a second between checks for Ctrl-C
-_MIN_BITS_TO_DEFER = 512  # on narrower rows, immediate Type Ib feedback is cheap enough
+_MIN_BITS_TO_DEFER = 512  # on narrower rows, `train_narrow_bank` is faster
 _MIN_SHARE = 2**16  # automata: with fewer, a thread would wait for the others more than it works
 _MAX_STALLS = 20  # in one call; more suggest that the threads have no cores to themselves
 _MAX_CALLS_ALONE = 15  # the longest back-off to one thread after a call that stalled
@@ -91,6 +92,8 @@ class ThreadWorkspace:
             None if training.run_table is None else DeferredFeedback.of(training.run_table, *states.shape)
         )
         self._masks = IncludeMasks.of(*states.shape) if training.design.L else None
+        is_narrow = not (self._view or self._deferred or self._masks)
+        self._narrow_masks = empty_masks(*states.shape) if is_narrow else None
 
     def share_runs_with(self, whole: "ThreadWorkspace") -> None:
         """Share the deferred feedback of a workspace for the whole pool, so that the two can alternate."""
@@ -111,6 +114,16 @@ class ThreadWorkspace:
     def train(self, updates: Updates) -> int:
         """Run the kernel, and return the number of turns that it completed."""
         training = self.training
+        if self._narrow_masks is not None:
+            return train_narrow_bank(
+                self.bank,
+                self._narrow_masks,
+                self.share,
+                training.rule,
+                training.draws,
+                training.rows,
+                *updates,
+            )
         if self._masks is None:
             return train_bank(
                 self.bank,
