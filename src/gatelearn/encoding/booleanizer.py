@@ -224,7 +224,7 @@ class Booleanizer(TransformerMixin, BaseEstimator):
     def _bits(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
         if self.passes_through:
             return rows >= _BINARY_THRESHOLD if rows.dtype.kind == "f" else rows > 0
-        seen = rows[:, self.columns_]
+        seen = rows.take(self.columns_, axis=1)  # indexing would give column order, which is slow to pack
         reached = ~(seen < self.thresholds_)  # not `>=`: NaN is above every threshold
         return np.where(self.equals_, seen == self.thresholds_, reached) if self.equals_.any() else reached
 
