@@ -189,9 +189,9 @@ class AdderTrees:
 
     def _with_constant(self, total: _Addend, constant: int, width: int, stem: str) -> Word:
         """Return the word of `total + constant`. Columns that no carry reaches take no adder."""
-        if total.sign < 0 and (flipped := total.inverted()):
-            if not (constant + flipped.offset) % 2**width & flipped.high << flipped.shift:
-                total, constant = flipped, constant + flipped.offset
+        flipped = total.inverted()
+        if total.sign < 0 and not (constant + flipped.offset) % 2**width & flipped.high << flipped.shift:
+            total, constant = flipped, constant + flipped.offset
         bits, ones = total.columns(0, width), constant_word(constant, width)
         if total.sign < 0:
             low = total.shift
