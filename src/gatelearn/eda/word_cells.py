@@ -89,6 +89,13 @@ class CellNetlist:
         signed = all(int(cell["parameters"].get(f"{pin}_SIGNED", "0"), 2) for pin in "AB" if pin in pins)
         width = max(map(len, operands)) if kind in _COMPARISONS else len(pins["Y"])
         words = [(word + [word[-1] if signed else FALSE] * width)[:width] for word in operands]
+        if kind in ("$logic_and", "$logic_or"):
+            a, b = (gates.all_of(bit ^ 1 for bit in word) ^ 1 for word in operands)
+            return [gates.and_(a, b) if kind == "$logic_and" else gates.or_(a, b)]
+        if kind in ("$eq", "$ne"):
+            width = max(map(len, operands))
+            words = [(word + [word[-1] if signed else FALSE] * width)[:width] for word in operands]
+            return [gates.not_equal(*words) ^ (kind == "$eq")]
         if kind in _BITWISE:
             return [_BITWISE[kind](gates, a, b) for a, b in zip(*words, strict=True)]
         if kind in _COMPARISONS:
