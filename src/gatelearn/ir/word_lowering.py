@@ -7,7 +7,7 @@ take fewer LUTs: comparisons with constants, decision trees, and counts of singl
 """
 
 from collections.abc import Sequence
-from itertools import count, groupby
+from itertools import combinations, count, groupby
 from typing import Literal, NamedTuple
 
 from gatelearn.ir import arithmetic
@@ -23,6 +23,7 @@ from gatelearn.ir.lowering import is_copy, lower_cone, signal_bits, split_word
 from gatelearn.ir.netlist import CellOp, Netlist, NetlistBuilder
 from gatelearn.ir.outputs import Scores
 
+_MAX_COMPARED_AT_ONCE = 6  # scores, which take a comparator for each pair
 _UNNAMED = (Op.CONSTANT, Op.NOT, Op.BIT, Op.VECTOR)
 _ACTIVATIONS = (Op.MAX, Op.MIN, Op.ABS, Op.LOOKUP, Op.SELECT, Op.AT_LEAST, Op.PRODUCT)
 _NOUNS = {Op.INPUT: "clamped", Op.AT_LEAST: "reaches", Op.SELECT: "node", Op.LOOKUP: "table"}
@@ -34,6 +35,7 @@ class RtlForm(NamedTuple):
     kind: Literal["gates", "mixed", "words"] = "gates"
     ternary: bool = False  # adders may have three operands, which saves carry cells
     counters: bool = False  # sums that stay gates are shaped for six-input LUTs
+    fast: bool = False  # sums of single bits stay gates, and argmax compares several scores at once
 
 
 class _Section(NamedTuple):
@@ -204,7 +206,8 @@ class _WordLowering:
             total = WeightedSum(
                 [(weight, tuple(word)) for weight, word, _ in terms], offset, signal_bits(node)
             )
-            if self._form.kind == "words" or total.suits_adders:
+            is_count = self._form.fast and all(len(word) == 1 for _, word in total.terms)
+            if self._form.kind == "words" or (total.suits_adders and not is_count):
                 sums[index] = total
         for index, bits in zip(sums, self._adders.add(list(sums.values()), self._stem), strict=True):
             self._named[index] = _Value.of(self._graph[index], self._wire(index, bits))
@@ -287,7 +290,7 @@ class _WordLowering:
         contenders = [
             (self.value(arg), _Value.constant(at), self._graph[arg]) for at, arg in enumerate(node.args)
         ]
-        while len(contenders) > 1:
+        while len(contenders) > (_MAX_COMPARED_AT_ONCE if self._form.fast else 1):
             winners = []
             for (a, a_index, a_node), (b, b_index, b_node) in zip(
                 contenders[::2], contenders[1::2], strict=False
@@ -298,7 +301,19 @@ class _WordLowering:
                 position = self._select(keeps, a_index, b_index, node, self._inner_name("index"))
                 winners.append((_Value.of(best, score), _Value(position, False), best))
             contenders = winners + contenders[2 * len(winners) :]
-        return contenders[0][1].resized(signal_bits(node))
+        return self._first_greatest([own[:2] for own in contenders], signal_bits(node))
+
+    def _first_greatest(self, contenders: Sequence[tuple[_Value, _Value]], width: int) -> Word:
+        """Compare all pairs of scores at once, and return the index that goes with the first greatest."""
+        gates, beats = self.builder, [list[int]() for _ in contenders]
+        for (first, (a, _)), (second, (b, _)) in combinations(enumerate(contenders), 2):
+            beats[first].append(keeps := self._at_least(a, b, self._inner_name("keeps")))
+            beats[second].append(keeps ^ 1)
+        wins = list(map(gates.all_of, beats))
+        return [
+            gates.all_of(gates.and_(win, bit) ^ 1 for win, bit in zip(wins, bits, strict=True)) ^ 1
+            for bits in zip(*(index.resized(width) for _, index in contenders), strict=True)
+        ]
 
 
 def _is_plain(feature: Feature) -> bool:
