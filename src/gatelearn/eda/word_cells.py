@@ -106,7 +106,7 @@ class CellNetlist:
             subtracts = int(kind == "$sub")
             return self._sum(words[0], [bit ^ subtracts for bit in words[1]], subtracts)
         match kind:
-            case "$pos" | "$buf" | "$not":
+            case "$pos" | "$buf" | "$_BUF_" | "$not":
                 return [bit ^ (kind == "$not") for bit in words[0]]
             case "$neg":
                 return arithmetic.ripple_add(gates, [FALSE] * width, [bit ^ 1 for bit in words[0]], TRUE)
