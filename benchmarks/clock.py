@@ -73,8 +73,8 @@ def beans(folder: Path, share: float) -> None:
         report = gl.export(circuit, scratch, only="hdl", on=DEVICE, clock=200, pipeline=5, optimize="speed")
     found = report["clock"]
     print(
-        f"{circuit.facts['approximation']['model']}: {found['megahertz']} MHz in 5 stages and {found['luts']:,} "
-        f"LUT4s; {(circuit.predict(test) == labels).mean():.2%} right on the test rows; {report['verdict']}"
+        f"{circuit.facts['approximation']['model']}: {found['megahertz']} MHz in 5 stages and "
+        f"{found['luts']:,} LUT4s; {(circuit.predict(test) == labels).mean():.2%} right on the test rows"
     )
 
 

@@ -178,7 +178,7 @@ def test_a_short_or_long_row_is_flagged_in_its_turn_and_the_next_is_right(case, 
 @needs("iverilog")
 def test_a_signal_starts_again_after_a_short_or_long_hop(tmp_path):
     circuit, frames, expected = written("windows")[0], [], []
-    # So many whole hops of 6 samples, and then a frame of that length, whose last or sixth beat is not passed on.
+    # So many hops of 6 samples, and then a frame of that length, whose last or sixth beat is not passed on.
     plan = [(6, 3), (0, 1), (5, 7), (1, 13), (4, 1), (7, 0)]
     for (hops, length), signal in zip(plan, recordings([60] * 6), strict=True):
         samples = as_bytes(input_ports(circuit.ports), signal)
@@ -260,6 +260,7 @@ def test_the_header_drives_the_registers(case, tmp_path):
         ("windows", "_axis.v", "silent <= 2'd2", "silent <= 2'd1"),
         ("lite rows", "_axi_lite.v", "s_axi_wstrb[1]", "s_axi_wstrb[0]"),
         ("lite rows", "_axi_lite.v", "!s_axi_rready", "!s_axi_bready"),
+        ("lite rows", "_axi_lite.v", "wire rst", "reg rst"),
         ("lite rows", "_axi_lite.h", "IN_Y 0x014u", "IN_Y 0x018u"),
         ("lite rows", "_axi_lite.h", "!= 0u", "== 0u"),
         ("beats", ".sdc", "6.666", "6.667"),
@@ -276,7 +277,8 @@ def test_a_changed_token_is_caught(case, file, old, new):
         verdict = check_stream(circuit, files["model_stream.v"], style)
     else:
         verdict = (check_wrapper if "axi" in file else check_project)(circuit, style, files)
-    assert verdict.finding is (Finding.COUNTEREXAMPLE if file.endswith(".v") else Finding.UNDECIDED)
+    is_logic = file.endswith(".v") and "reg" not in new
+    assert verdict.finding is (Finding.COUNTEREXAMPLE if is_logic else Finding.UNDECIDED)
 
 
 @needs("verilator")

@@ -88,6 +88,10 @@ def check_step(
             return Verdict(
                 Finding.UNDECIDED, f"{file} has other ports or registers than expected, at {odd[0]}"
             )
+    if not is_vhdl and (odd := sorted(_declared_regs(source) ^ {own.split(".")[-1] for own in registers})):
+        return Verdict(
+            Finding.UNDECIDED, f"{file} must declare its registers as reg, and no more, at {odd[0]}"
+        )
     widths = {
         name.removesuffix(".q"): own.bits
         for name, own in (found_pins | pins).items()
@@ -114,6 +118,12 @@ def check_step(
         name: "0b" + "".join(map(str, bits[::-1])) for name, bits in by_name(proof.inputs.tolist()).items()
     }
     return Verdict(proof.finding, f"{file} takes a wrong step from these inputs and registers", None, state)
+
+
+def _declared_regs(source: bytes) -> set[str]:
+    """List the names in `reg` declarations. Yosys takes `reg a = b` for a wire, which no simulator does."""
+    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", " ", source.decode(errors="replace"))
+    return set(re.findall(r"\b[A-Za-z_]\w*", " ".join(re.findall(r"\breg\b([^;]*)", code))))
 
 
 def _elaborate_vhdl(source: bytes, entity: str, expected: Mapping[str, PortPins]) -> ElaboratedModule:
