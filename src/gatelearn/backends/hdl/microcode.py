@@ -233,7 +233,8 @@ class _Selector:
             yield _Step(Opcode.MAX, reads=node.args, total=(-node.high, node.high))
         elif node.op is Op.ARGMAX:
             yield self._with(Opcode.ADD, node.args[0])
-            yield from (self._with(Opcode.CHALLENGE, arg) for arg in node.args[1:])
+            for arg in node.args[1:]:
+                yield self._with(Opcode.CHALLENGE, arg)._replace(total=graph[node.args[0]][-2:])
             yield _Step(Opcode.WINNER)
         else:
             # The later node goes first, as it is more often one that only this reads.
