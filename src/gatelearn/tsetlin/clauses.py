@@ -156,7 +156,7 @@ class ClauseSet:
         # `votes` keeps each output's sums together, and `argmax` would first transpose them.
         ranks = np.arange(self.n_outputs, dtype=np.min_scalar_type(self.n_outputs))[::-1, None]
         return np.subtract(
-            self.n_outputs - 1, ((sums.T == sums.max(axis=1)) * ranks).max(axis=0), dtype=np.intp
+            self.n_outputs - 1, (np.equal(sums.T, sums.max(axis=1)) * ranks).max(axis=0), dtype=np.intp
         )
 
     @cached_property
