@@ -21,7 +21,6 @@ from gatelearn.devices.harness import DoesNotFit, check_capacity
 from gatelearn.eda.fpga_mapping import (
     MappedDesign,
     PartOverflow,
-    block_counts,
     find_router,
     map_to,
     routed_period,
@@ -120,15 +119,16 @@ def _figures(
     progress(f"mapping {top.module}.v for {part.family}")
     files = {**files, f"{_TOP}.v": _bench(top)}
     fewest_luts = bool(signal or circuit.provenance.lut_inputs)
-    mapped = map_to(part.family, files, _TOP, fewest_luts, carry_chains=style.fold or bool(signal))
+    has_adders = bool(style.fold or signal or circuit.netlist)
+    mapped = map_to(part.family, files, _TOP, fewest_luts, carry_chains=has_adders)
     found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
-    found["routed"] = False
+    found |= {"routed": False, **({"carries": mapped.carries} if has_adders else {})}
     try:
         if style.fold:
-            found |= block_counts(mapped, _TOP)
+            found |= {"ram_blocks": mapped.ram_blocks, "multipliers": mapped.multipliers}
             found["cycles_per_row"] = folded.folded_facts(circuit, style)["cycles"]
-            _check_blocks(device, found)
-        needs = {"LUTs": found["luts"], "registers": mapped.registers}
+            _check_blocks(device, mapped)
+        needs = {"LUTs": mapped.luts, "registers": mapped.registers}
         if part.alms:
             needs["ALMs"] = found["alms"] = _min_alms(mapped)
         check_capacity(part.name, needs, {"LUTs": part.luts, "registers": part.registers, "ALMs": part.alms})
@@ -145,19 +145,19 @@ def _figures(
 
 def folded_luts(device: str, circuit: Circuit, style: Style) -> int:
     """Count the LUTs of the folded module. Raise DoesNotFit if the part has too few RAM blocks for it."""
-    counts = _folded_counts(FPGAS[device].family, style.name, folded.write_module(circuit, style))
-    _check_blocks(device, counts)
-    return counts["luts"]
+    mapped = _mapped_folded(FPGAS[device].family, style.name, folded.write_module(circuit, style))
+    _check_blocks(device, mapped)
+    return mapped.luts
 
 
 @lru_cache(maxsize=1)
-def _folded_counts(family: str, name: str, source: str) -> dict[str, int]:
+def _mapped_folded(family: str, name: str, source: str) -> MappedDesign:
     top = f"{name}_stream"
-    return block_counts(map_to(family, {f"{top}.v": source.encode()}, top, carry_chains=True), top)
+    return map_to(family, {f"{top}.v": source.encode()}, top, carry_chains=True)
 
 
-def _check_blocks(device: str, counts: Mapping[str, int]) -> None:
-    needs = {"RAM blocks": counts["ram_blocks"], "multipliers": counts["multipliers"]}
+def _check_blocks(device: str, mapped: MappedDesign) -> None:
+    needs = {"RAM blocks": mapped.ram_blocks, "multipliers": mapped.multipliers}
     check_capacity(FPGAS[device].name, needs, dict(zip(needs, _BLOCKS[device], strict=True)))
 
 

@@ -8,6 +8,7 @@ import importlib.util
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
@@ -50,12 +51,21 @@ _FLOWS = {
         "synth_xilinx -abc9 -nowidelut -nocarry -nosrl -noiopad -noclkbuf", r"LUT\d|INV", "FD.*", 6
     ),
 }
-_CARRY_CHAIN_COMMANDS = {"ice40": "synth_ice40", "ecp5": "synth_ecp5 -nowidelut"}
+_CARRY_CHAIN_COMMANDS = {
+    family: re.sub(" -nocarry| -noccu2", "", flow.command) for family, flow in _FLOWS.items()
+}
 
 
 # What each cell that is no plain LUT takes of a part, by a regular expression for its type.
 _CELL_SIZES = {
-    "luts": {"CCU2C": 2, "TRELLIS_DPR16X4": 6, r"RAM\d+M|RAM128X1D": 4, r"RAM\d\dX1.": 2, "MISTRAL_MLAB": 1},
+    "luts": {
+        "CCU2C": 2,
+        "TRELLIS_DPR16X4": 6,
+        r"RAM\d+M|RAM128X1D": 4,
+        r"RAM\d\dX1.": 2,
+        "MISTRAL_(MLAB|ALUT_ARITH)": 1,
+    },
+    "carries": {"SB_CARRY|CCU2C|CARRY4|MISTRAL_ALUT_ARITH": 1},
     "ram_blocks": {"SB_RAM40_4K.*|P?DPW?16KD|MISTRAL_M10K|RAMB18E1": 1, "RAMB36E1": 2},
     "multipliers": {"MULT18X18D|DSP48E1|MISTRAL_MUL.*": 1},
 }
@@ -64,11 +74,14 @@ _CELL_SIZES = {
 class MappedDesign(NamedTuple):
     """A design after technology mapping, with the counts of its cells."""
 
-    luts: int
+    luts: int  # with those of carry chains and distributed RAM
     registers: int
     levels: int  # LUTs on the longest path between registers
     netlist: bytes  # as JSON, for nextpnr
     six_input_luts: int
+    carries: int = 0  # the family's carry cells
+    ram_blocks: int = 0
+    multipliers: int = 0
 
 
 def count_luts(aig: Aig, inputs_per_lut: int = 6) -> int:
@@ -94,14 +107,14 @@ def map_to(
     """Synthesise Verilog to the LUTs and registers of an FPGA family.
 
     Arithmetic becomes gates first, since LUTs compare with a constant faster than a carry chain does.
-    With `carry_chains`, adders keep them on the families that can be routed. With `fewest_luts` it maps
-    for area as `count_luts` does, and otherwise for depth.
+    With `carry_chains`, adders keep them. Else, with `fewest_luts`, it maps for area as
+    `count_luts` does, and otherwise for depth.
     """
     flow = _FLOWS[family]
     script = _fewest_luts_script(flow.lut_inputs) if fewest_luts else flow.script
     if not script and sum(source.count(b"\n") for source in sources.values()) > _LARGE_DESIGN_LINES:
         script = _LARGE_DESIGN_SCRIPT
-    if chained := _CARRY_CHAIN_COMMANDS.get(family) if carry_chains else None:
+    if chained := _CARRY_CHAIN_COMMANDS[family] if carry_chains else None:
         script = _LARGE_DESIGN_SCRIPT  # the others lose the carry cells
     steps = [
         f"read_verilog {' '.join(sources)}",
@@ -116,17 +129,19 @@ def map_to(
     luts = [cell for cell in cells if re.fullmatch(flow.luts, cell["type"])]
     registers = sum(bool(re.fullmatch(flow.registers, cell["type"])) for cell in cells)
     widest = sum(cell["type"].endswith("LUT6") for cell in luts)
-    return MappedDesign(len(luts), registers, _logic_levels(luts), netlist, widest)
-
-
-def block_counts(mapped: MappedDesign, top: str) -> dict[str, int]:
-    """Count the RAM blocks and the multipliers, and the LUTs with those of carry chains and distributed RAM."""
-    types = [cell["type"] for cell in json.loads(mapped.netlist)["modules"][top]["cells"].values()]
+    types = Counter(cell["type"] for cell in cells)
     counts = {
-        name: sum(size for pattern, size in sizes.items() for own in types if re.fullmatch(pattern, own))
+        name: sum(
+            size * types[own]
+            for pattern, size in sizes.items()
+            for own in types
+            if re.fullmatch(pattern, own)
+        )
         for name, sizes in _CELL_SIZES.items()
     }
-    return counts | {"luts": counts["luts"] + mapped.luts}
+    return MappedDesign(
+        len(luts) + counts.pop("luts"), registers, _logic_levels(luts), netlist, widest, **counts
+    )
 
 
 def map_hierarchy(family: str, files: Mapping[str, bytes], top: str, kept: Sequence[str]) -> bytes:
