@@ -18,7 +18,7 @@ from gatelearn.ir.arithmetic import Word, constant_word, signed_digits
 from gatelearn.ir.netlist import CellOp, NetlistBuilder
 from gatelearn.ir.subexpressions import ShiftAddTerms, share_subexpressions
 
-_MIN_WORD_BITS = 3  # narrower words gain nothing from a carry chain
+MIN_WORD_BITS = 3  # narrower words gain nothing from a carry chain
 _MAX_SHARED_BITS = 40  # of a word that may be part of a subexpression
 _PARTNERS = 8  # the words that are tried as the smallest one's partners
 _LUTS_PER_CARRY_BIT = 0.25  # what a longer chain is taken to cost
@@ -35,9 +35,9 @@ class WeightedSum(NamedTuple):
     def suits_adders(self) -> bool:
         """Whether it has more bits in words than in tall columns, which parallel counters add up better."""
         rows = _packed_rows(self)[0]
-        lengths = [len(word) for _, word in self.terms if len(word) >= _MIN_WORD_BITS]
+        lengths = [len(word) for _, word in self.terms if len(word) >= MIN_WORD_BITS]
         lengths += [len(row) - row.count(FALSE) for row in rows]
-        return self.width >= _MIN_WORD_BITS and sum(lengths) >= _MIN_WORD_BITS * len(lengths)
+        return self.width >= MIN_WORD_BITS and sum(lengths) >= MIN_WORD_BITS * len(lengths)
 
 
 class _Addend(NamedTuple):
@@ -73,7 +73,7 @@ def _packed_rows(total: WeightedSum) -> tuple[list[Word], int]:
     columns: list[Word] = [[] for _ in range(total.width)]
     offset = 0
     for weight, word in total.terms:
-        for shift, sign in signed_digits(weight, canonical=False) if len(word) < _MIN_WORD_BITS else ():
+        for shift, sign in signed_digits(weight, canonical=False) if len(word) < MIN_WORD_BITS else ():
             for place, bit in enumerate(word[: max(0, total.width - shift)], shift):
                 columns[place].append(bit ^ (sign < 0))
                 offset -= (sign < 0) << place
@@ -106,7 +106,7 @@ class AdderTrees:
                 for shift, sign in signed_digits(weight, canonical=False):
                     if len(word) > _MAX_SHARED_BITS:
                         addends[at].append(self._addend(word).times(sign, shift))
-                    elif len(word) >= _MIN_WORD_BITS:
+                    elif len(word) >= MIN_WORD_BITS:
                         digits.append((at, numbers.setdefault(word, len(numbers)), shift, sign))
         words = list(map(self._addend, numbers))
         terms = ShiftAddTerms(*np.array(digits, np.int64).reshape(-1, 4).T)

@@ -48,6 +48,9 @@ def hdl_checks(
         found["vhdl"] = lambda: check_vhdl(circuit, files[f"{style.name}.vhd"], vectors, style)
     if is_streamed(style):
         found["stream"] = lambda: check_stream(circuit, files[f"{style.name}_stream.v"], style)
+    if "vhdl" in found and is_streamed(style):
+        name = f"{style.name}_stream.vhd"
+        found["vhdl_stream"] = lambda: check_stream(circuit, files[name], style, is_vhdl=True)
     return found
 
 
