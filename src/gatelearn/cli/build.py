@@ -1,5 +1,6 @@
 """Define the `build` command."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -94,6 +95,7 @@ def build(
         from gatelearn.api.signals import Windowing
         from gatelearn.model_search.budget import Budget
         from gatelearn.model_search.config import SearchConfig
+        from gatelearn.model_search.warm_up import compiling_in_background
         from gatelearn.runtime.cluster import on_cluster
         from gatelearn.tables.examples import TableSource
         from gatelearn.tables.labels import TargetOptions
@@ -127,7 +129,8 @@ def build(
         machine |= options.given(kind=kind)
         method = api.choose_method(api.SingleModel(model, machine, tolerance, scores, reject), config)
         interface = Interface.find(like, new_interface, output, repeat)
-        with on_cluster(cluster):
+        searches = isinstance(method, SearchConfig) and not (families or repeat)
+        with on_cluster(cluster), compiling_in_background() if searches else nullcontext():
             report = api.build(
                 source,
                 output,
