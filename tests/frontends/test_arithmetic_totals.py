@@ -5,16 +5,13 @@ from scipy import sparse
 
 import gatelearn as gl
 from gatelearn.frontends.arithmetic.network import Dense
-from gatelearn.frontends.arithmetic.shift_add import (
-    approximate_signed_digits,
-    integer_sums,
-    share_subexpressions,
-)
+from gatelearn.frontends.arithmetic.shift_add import integer_sums
 from gatelearn.frontends.numerics import float32_error
 from gatelearn.ir.circuit import circuit_from_graph
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import every_point
+from gatelearn.ir.subexpressions import approximate_signed_digits, share_subexpressions
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True)
 seeds = st.integers(0, 2**32)

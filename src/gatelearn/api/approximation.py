@@ -151,6 +151,7 @@ class SizeGoal:
             if style.optimize == "speed"
             or style.constant_time
             or style.batch
+            or style.rtl
             or (style.fold and style.beat_bits)
             else circuit
         )

@@ -17,6 +17,7 @@ import numpy as np
 from gatelearn.backends import Style
 from gatelearn.backends.c.source import smallest_in_c, with_smallest_graph
 from gatelearn.backends.hdl.folded import NO_SIGNALS
+from gatelearn.devices.rtl_forms import as_written
 from gatelearn.errors import InputError, ProofError
 from gatelearn.frontends import boxes, margins, routes
 from gatelearn.frontends.adapter import LARGEST_OUTPUT, ModelAdapter, absent_meaning, check_predicts, stages
@@ -157,6 +158,7 @@ def compile(
             rows = circuit.box.quantize(reference.readings)
             circuit = margins.with_advice_to_approximate(planner.plan, circuit, rows)
     circuit = with_stream(circuit, stream) if stream else circuit
+    circuit = as_written(circuit, Style(only=only))
     return goal.checked(circuit) if goal else circuit
 
 

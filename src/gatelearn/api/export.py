@@ -25,6 +25,7 @@ from gatelearn.backends.hdl.syntax import HdlPort, input_ports, output_ports
 from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
 from gatelearn.devices.c_forms import with_measured_form
+from gatelearn.devices.rtl_forms import as_written
 from gatelearn.devices.timing import meet_clock
 from gatelearn.eda.tools import c_compiler, find_yosys, workspace
 from gatelearn.errors import InputError, ProofError
@@ -41,7 +42,6 @@ from gatelearn.ir.rows import is_one_recording
 from gatelearn.ir.signal_runs import Signal
 from gatelearn.ir.simulation import port_vectors
 from gatelearn.opt.abc_flows import optimise_circuit
-from gatelearn.opt.depth import reduce_depth
 from gatelearn.runtime.progress import ProgressCallback, no_progress
 from gatelearn.tables.cells import counted
 from gatelearn.tables.layout import Layout
@@ -148,7 +148,7 @@ def _with_gates_for(circuit: Circuit, style: Style) -> Circuit:
         return with_gates(circuit)
     if not circuit.has_gates:
         circuit = with_gates(circuit) if circuit.provenance.lut_inputs else optimise_circuit(circuit)
-    return reduce_depth(circuit) if style.optimize == "speed" else circuit
+    return as_written(circuit, style)
 
 
 def file_names(style: Style) -> list[str]:

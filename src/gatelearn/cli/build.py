@@ -81,6 +81,7 @@ def build(
     clock: options.Clock = None,
     bus: options.Bus = None,
     fold: options.Fold = False,
+    rtl: options.Rtl = None,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
     cc: options.Compiler = None,
@@ -119,7 +120,7 @@ def build(
             recording,
         )
         style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, cc=cc)
-        style = replace(style, clock=clock, bus=bus, fold=fold).on(on)
+        style = replace(style, clock=clock, bus=bus, fold=fold, rtl=rtl).on(on)
         on = options.budget_devices(style, max_luts, max_flash, max_ram, max_instructions)
         budget = Budget.of(max_gates, max_luts, max_flash, on, ram=max_ram, instructions=max_instructions)
         recorded = api.recorded_search(repeat) if repeat else None

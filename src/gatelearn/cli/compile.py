@@ -79,6 +79,7 @@ def compile(
     clock: options.Clock = None,
     bus: options.Bus = None,
     fold: options.Fold = False,
+    rtl: options.Rtl = None,
     vhdl: options.Vhdl = False,
     only: options.Only = None,
     on: options.BudgetDevice = None,
@@ -106,7 +107,7 @@ def compile(
         columns = target, ignore or (), keep or ()
         source = TableSource([data], *columns, ReadOptions(header, decimal), wires, bits) if data else None
         style = Style(name, optimize, constant_time, batch, arduino, pipeline, beat_bits, vhdl, only, cc=cc)
-        style = replace(style, clock=clock, bus=bus, fold=fold).on(on)
+        style = replace(style, clock=clock, bus=bus, fold=fold, rtl=rtl).on(on)
         settings = {
             "approximate": approximate,
             "max_gates": max_gates,

@@ -178,13 +178,18 @@ BeatBits = Annotated[
     int | None, Option(metavar="BITS", help="The stream takes its input in beats this wide.")
 ]
 Clock = Annotated[
-    float | None, Option(metavar="MHZ", help="Pipeline the stream until it meets this clock on the --on FPGA.")
+    float | None,
+    Option(metavar="MHZ", help="Pipeline the stream until it meets this clock on the --on FPGA."),
 ]
 Bus = Annotated[
     Literal["axis", "axi-lite"] | None, Option(help="Wrap the stream for AXI4-Stream or AXI4-Lite.")
 ]
 Fold = Annotated[
     bool, Option("--fold", help="Keep the model in block RAM, and take several cycles for an answer.")
+]
+Rtl = Annotated[
+    Literal["words", "mixed", "gates"] | None,
+    Option(help="The RTL's form. Default: the fewest LUTs on the --on FPGA, or else the fewest gates."),
 ]
 Vhdl = Annotated[bool, Option("--vhdl", help="Add VHDL.")]
 Only = Annotated[

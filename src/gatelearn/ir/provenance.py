@@ -47,7 +47,7 @@ class Provenance:
     shaped_for: str | None = None  # "c", "hdl" or "both": whose size the sums favour, if not that of `only`
     fold: bool | None = None  # it was made for block RAM, with whole weights, and `export` folds it
 
-    rtl: dict[str, Any] | None = None  # the fields of its `RtlForm`, and the `fpga` that it was chosen for
+    rtl: dict[str, Any] | None = None  # the fields of its `RtlForm`, and whether a `budget` rests on it
 
     # What `verify` needs, to write the same C again.
     c_form: dict[str, str] | None = None  # the `form` that measured best for a `device` and an `optimize`

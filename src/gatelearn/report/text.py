@@ -36,6 +36,8 @@ _CHECKS = {
     "verilog": "gates > Verilog",
     "c": "circuit > C",
     "stream": "gates > stream",
+    "vhdl": "gates > VHDL",
+    "vhdl_stream": "gates > VHDL stream",
     "bus": "stream > bus",
     "project": "project files",
     "aiger": "gates > AIGER",

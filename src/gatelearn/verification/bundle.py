@@ -83,6 +83,8 @@ def verify_bundle(folder: Path, trust_code: bool = False) -> tuple[dict[str, Any
             f"the bundle holds no model. It was {recorded_model.finding} when the bundle was written"
             + "; --keep-model stores the model" * bool(report.get("model_withheld"))
         )
+    if style.vhdl and "vhdl" not in checks and _recorded(report, "vhdl") is not None:
+        not_repeated["vhdl"] = "GHDL is not installed"
     verdicts = run_checks(checks)
     record = summary(verdicts, circuit.margin, recorded_model)
     passed = all(verdict.passed for verdict in verdicts.values())
@@ -169,7 +171,8 @@ def summary(verdicts: dict[str, Verdict], margin: float, recorded: Verdict | Non
     """
     unchecked = Verdict(Finding.BOUNDED if margin else Finding.EQUIVALENT, "not checked")
     start = verdicts.get("model", unchecked if recorded is None else weakest([unchecked, recorded]))
-    written = [verdicts[name] for name in ("verilog", "stream", "bus") if name in verdicts] or [verdicts["c"]]
+    hardware = ("verilog", "stream", "vhdl", "vhdl_stream", "bus")
+    written = [verdicts[name] for name in hardware if name in verdicts] or [verdicts["c"]]
     return {
         "verdict": weakest([start, *written]).finding.value,
         **({"c_verdict": weakest([start, verdicts["c"]]).finding.value} if "c" in verdicts else {}),

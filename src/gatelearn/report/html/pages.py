@@ -55,7 +55,14 @@ _CLAIMS = {
     "bounded": "{} on every input{}, except where {}.",
     "tested": "{} on each input that was tried. Other inputs were not checked.",
 }
-_SUFFIXES = {"verilog": ".v", "stream": "_stream.v", "c": ".c", "aiger": ".aig"}
+_SUFFIXES = {
+    "verilog": ".v",
+    "stream": "_stream.v",
+    "vhdl": ".vhd",
+    "vhdl_stream": "_stream.vhd",
+    "c": ".c",
+    "aiger": ".aig",
+}
 
 _MAX_LABELS = 12
 # A caller's own facts may use these names for something else. Those are left off the page.
@@ -220,7 +227,7 @@ def _file_verdicts(record: Record) -> Iterator[Html]:
     checks, name = record["links"], record["style"]["name"]
     for kind, suffix in _SUFFIXES.items():
         if check := checks.get(kind):
-            scope = "" if kind in ("verilog", "stream") else " in range"
+            scope = " in range" if kind in ("c", "aiger") else ""
             claim = _CLAIMS[check["finding"]].format(" gives the circuit's answer", scope)
             yield verdict(check["finding"], (tag("code", name + suffix), claim), check["method"])
     if check := checks.get("bus"):
