@@ -15,6 +15,7 @@ from gatelearn.devices.c_forms import fit_c
 from gatelearn.devices.fpga import FPGAS, folded_luts
 from gatelearn.devices.harness import DoesNotFit
 from gatelearn.devices.microcontroller import PARTS
+from gatelearn.devices.rtl_forms import as_written, fitted_to_budget
 from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
@@ -22,7 +23,6 @@ from gatelearn.ir.circuit import Circuit, with_gates
 from gatelearn.ir.input_stage import clamp_aig
 from gatelearn.learners.task import CandidateModel
 from gatelearn.opt.abc_flows import optimise_circuit
-from gatelearn.opt.depth import reduce_depth
 from gatelearn.opt.effort import optimise_for_steps
 
 Unit = Literal["flash", "luts", "gates", "instructions", "ram"]
@@ -229,12 +229,18 @@ class Budget:
         return optimise_for_steps(circuit, _SQUEEZE_STEPS)
 
     def fit(self, circuit: Circuit, style: Style) -> tuple[Circuit, Sizes]:
-        """Give a circuit the form of C that suits the limits, and measure what `export` would then write.
+        """Give a circuit the forms of C and RTL that suit the limits, and measure what `export` would write.
 
         The sizes are in the leading unit, and then in all others that have limits.
         """
         sizes: dict[Unit, float] = {}
-        written = reduce_depth(circuit) if style.optimize == "speed" and circuit.has_gates else circuit
+        fpga = self.fpga if "luts" in self.limits and not style.fold else None
+        if fpga or "gates" in self.limits:
+            written, luts = fitted_to_budget(circuit, style, fpga, "gates" in self.limits)
+        else:
+            written, luts = as_written(circuit, style), 0
+        if written.provenance.rtl != circuit.provenance.rtl:
+            circuit = replace(circuit, provenance=written.provenance)
         if "gates" in self.units:
             sizes["gates"] = written.gates
         if "luts" in self.units and style.fold:
@@ -243,7 +249,7 @@ class Budget:
             except DoesNotFit:
                 sizes["luts"] = _TOO_LARGE
         elif "luts" in self.units:
-            sizes["luts"] = count_luts(written.hardware, self.lut_inputs)
+            sizes["luts"] = luts
         if self.counts_c:
             flash, ram, instructions = map(self.limits.get, _C_UNITS)
             written, cost = fit_c(written, style, self.microcontroller, flash, ram, instructions)
