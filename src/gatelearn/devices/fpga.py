@@ -106,6 +106,13 @@ def measure_stream(
     return _figures(device, circuit, style, top_interface(circuit, style), files, progress)
 
 
+def map_between_registers(
+    device: str, top: Interface, files: Mapping[str, bytes], fewest_luts: bool, carry_chains: bool
+) -> MappedDesign:
+    """Map a module as it is measured."""
+    return map_to(FPGAS[device].family, {**files, f"{_TOP}.v": _bench(top)}, _TOP, fewest_luts, carry_chains)
+
+
 def _figures(
     device: str,
     circuit: Circuit,
@@ -117,10 +124,9 @@ def _figures(
     """Map a module, and place and route it if nextpnr knows the part."""
     part, signal = FPGAS[device], circuit.stream
     progress(f"mapping {top.module}.v for {part.family}")
-    files = {**files, f"{_TOP}.v": _bench(top)}
     fewest_luts = bool(signal or circuit.provenance.lut_inputs)
     has_adders = bool(style.fold or signal or circuit.netlist)
-    mapped = map_to(part.family, files, _TOP, fewest_luts, carry_chains=has_adders)
+    mapped = map_between_registers(device, top, files, fewest_luts, has_adders)
     found: dict[str, Any] = {"luts": mapped.luts, "registers": mapped.registers, "levels": mapped.levels}
     found |= {"routed": False, **({"carries": mapped.carries} if has_adders else {})}
     try:

@@ -121,6 +121,7 @@ def map_to(
         f"hierarchy -check -top {top}",
         "proc; flatten -noscopeinfo" + ("" if chained else "; techmap; opt -fast"),
         *([f"scratchpad -set abc9.script +{script.replace(' ', ',')} "] if script else []),
+        "scratchpad -set abc9.verify 0",  # ABC's own check can take many minutes, and changes nothing
         f"{chained or flow.command} -top {top}",
         "write_json mapped.json",
     ]
