@@ -6,6 +6,7 @@ for five times the epochs, to show the score against time. It fails if a target 
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -57,13 +58,20 @@ JOBS = {
 }
 
 
-def run(job: Job, data: str, library: str = "gatelearn", **mode: Any) -> dict[str, float]:
+def run(
+    job: Job,
+    data: str,
+    library: str = "gatelearn",
+    environment: dict[str, str] | None = None,
+    rounds: int = 1,
+    **mode: Any,
+) -> dict[str, float]:
+    """Run a job in a process of its own. The times are the medians of so many `rounds`."""
     pythons = {"pytsetlinmachine": peer_python, "green_tsetlin": lambda: peer_python(GREEN_TSETLIN)}
     python = pythons[library]() if library in pythons else sys.executable
-    order = job._asdict() | {"data": data, "library": library, "mode": mode}
-    return json.loads(
-        subprocess.check_output([python, WORKER, json.dumps(order)], text=True).splitlines()[-1]
-    )
+    order = job._asdict() | {"data": data, "library": library, "mode": mode, "rounds": rounds}
+    command, variables = [python, WORKER, json.dumps(order)], os.environ | (environment or {})
+    return json.loads(subprocess.check_output(command, text=True, env=variables).splitlines()[-1])
 
 
 def shown(name: str, figures: dict[str, float]) -> dict[str, float]:

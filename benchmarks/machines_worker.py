@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,24 @@ def green_tsetlin(_: str, settings: dict[str, Any], epochs: int) -> Model:
     return Model(fit, lambda X: np.array([predict_one(row) for row in X]), lambda X: predict_one(X[0]))
 
 
+def readings(count: int, bits: int, classes: int, seed: int) -> Labelled:
+    """Each class is two Gaussian clusters in a few sensors, and each sensor a thermometer code of eight bits."""
+    layout, generator, sensors = (
+        np.random.default_rng([bits, classes]),
+        np.random.default_rng(seed),
+        bits // 8,
+    )
+    centres = 2 * layout.normal(size=(classes, 2, sensors))
+    centres *= layout.random(centres.shape) < 6 / sensors
+    y = generator.integers(classes, size=count)
+    values = centres[y, generator.integers(2, size=count)] + generator.normal(size=(count, sensors))
+    return (values[:, :, None] > np.linspace(-3, 3, 8)).reshape(count, -1).astype(np.uint8), y
+
+
 def read(job: dict[str, Any], part: str, count: int) -> Labelled:
+    if job["data"].startswith("readings:"):
+        bits, classes = map(int, job["data"].split(":")[1:])
+        return readings(count, bits, classes, seed=int(part == "test"))
     if job["data"] == "table":
         X, numbers = narrow_table(count, seed=int(part == "test"))
         return X, numbers if job["kind"] == "regression" else np.digitize(numbers, [12, 17])
@@ -96,11 +114,12 @@ def main(job: dict[str, Any]) -> dict[str, float]:
     (X, y), (test_X, test_y) = read(job, "train", job["rows"]), read(job, "test", job["test_rows"])
     make = {each.__name__: each for each in (gatelearn, pytsetlinmachine, green_tsetlin)}[job["library"]]
     if job["library"] == "gatelearn":  # compile, or read the cache
-        make(job["kind"], job["settings"], 1).fit(X[:50], y[:50]).predict(X[:50])
+        make(job["kind"], job["settings"], 1).fit(X[:500], y[:500]).predict(X[:500])
     model, start = make(job["kind"], job["settings"], job["epochs"], **job["mode"]), time.perf_counter()
     figures = {"fit": timed(model.fit, X, y), "wall": time.perf_counter() - start}
+    figures["fit"] = median([figures["fit"], *(timed(model.fit, X, y) for _ in range(job["rounds"] - 1))])
     answers, once = model.predict(test_X), [timed(model.predict_one, test_X[:1])]
-    figures["predict"] = timed(model.predict, test_X)
+    figures["predict"] = median(timed(model.predict, test_X) for _ in range(job["rounds"]))
     start = time.perf_counter()
     while time.perf_counter() < start + ONE_ROW_SECONDS:
         once.append(timed(model.predict_one, test_X[len(once) % len(test_X)][None], clock=time.perf_counter))
