@@ -163,7 +163,7 @@ def elaborate_blocks(source: bytes, name: str) -> tuple[ElaboratedModule, dict[s
         f"hierarchy -check -top {name}",
         "proc -noopt -norom",
         # As _ONE_DRIVER, without the cells and wires that fill a ROM, which would take most of the time.
-        "design -push-copy; delete t:$meminit*; insbuf w:* w:$* %d; opt_clean w:$*; check -assert; design -pop",
+        "design -push-copy; delete t:$meminit*; insbuf w:* w:$* %d; check -assert; design -pop",
         "opt_clean; memory_collect",
         "setundef -zero c:$procmux* t:$mem_v2",  # where Yosys itself has put x
         _NO_X,
