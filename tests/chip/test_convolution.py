@@ -1,4 +1,4 @@
-"""What a patch adds to a chip. `test_conformance` compares its Verilog with the estimator, state for state."""
+"""What a patch adds to a chip. `test_conformance` compares its Verilog with the estimator."""
 
 import re
 import subprocess
