@@ -77,7 +77,7 @@ def green_tsetlin(_: str, settings: dict[str, Any], epochs: int) -> Model:
 
 
 def readings(count: int, bits: int, classes: int, seed: int) -> Labelled:
-    """Each class is two Gaussian clusters in a few sensors, and each sensor a thermometer code of eight bits."""
+    """Each class is two Gaussian clusters in a few sensors, with 8-bit thermometer codes."""
     layout, generator, sensors = (
         np.random.default_rng([bits, classes]),
         np.random.default_rng(seed),

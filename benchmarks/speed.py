@@ -46,7 +46,8 @@ TABLES = {
 
 def machines(shapes: list[tuple[int, int, int]], versions: Versions, with_peer: bool) -> Iterator[str]:
     """Give each version's speed over the peer's faster mode, or else over the last version's."""
-    yield f"| bits, classes, clauses | {' | '.join(f'fit, {name} | predict | accuracy' for name in versions)} |"
+    columns = " | ".join(f"fit, {name} | predict | accuracy" for name in versions)
+    yield f"| bits, classes, clauses | {columns} | the peer's accuracy"
     ratios = []
     for bits, classes, clauses in shapes:
         job = Job("classic", size(clauses, round(clauses**0.5), 5.0), TRAINING_ROWS, EPOCHS, 0, TEST_ROWS)
