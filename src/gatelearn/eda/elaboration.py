@@ -117,11 +117,12 @@ def vhdl_to_verilog(sources: Mapping[str, bytes], entity: str) -> bytes:
         for step in (["-a", "--std=08", *sources], ["--synth", "--std=08", "--out=verilog", entity]):
             if (outcome := run([*ghdl, *step], folder, _SECONDS)).status != 0:
                 raise ValueError(outcome.log.strip().partition("\n")[0][:300] or outcome.error_line)
-    if not (start := re.search(r"^module ", outcome.log, re.MULTILINE)):
+    if not (start := re.search(r"^module \w+", outcome.log, re.MULTILINE)):
         raise ValueError("GHDL wrote no module")
     if warning := outcome.log[: start.start()].strip():
         raise ValueError(warning.partition("\n")[0][:300])
-    return outcome.log.encode()
+    # GHDL may change the name's case, and so make it a word that Verilog reserves.
+    return f"module \\{entity} {outcome.log[start.end() :]}".encode()
 
 
 def elaborate_step(

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from gatelearn.ir import arithmetic
 from gatelearn.ir.adder_trees import AdderTrees, WeightedSum
-from gatelearn.ir.aig import FALSE
+from gatelearn.ir.aig import FALSE, TRUE
 from gatelearn.ir.arithmetic import Word, constant_word
 from gatelearn.ir.box import Box
 from gatelearn.ir.feature import Feature
@@ -85,6 +85,14 @@ class _Value(NamedTuple):
         """An unsigned word, and the offset that makes it this value."""
         *rest, top = self.bits
         return [*rest, top ^ self.signed], -self.signed << len(rest)
+
+
+class _Contender(NamedTuple):
+    """The best of some scores in an argmax, its position among all, and a node that has its range."""
+
+    score: _Value
+    position: _Value
+    bounds: Node
 
 
 def lower_to_words(graph: Graph, box: Box, output_bits: int, scores: Scores | None, form: RtlForm) -> Netlist:
@@ -288,31 +296,40 @@ class _WordLowering:
     def _argmax(self, node: Node) -> Word:
         """Make a tournament, in which the earlier of two equal scores wins."""
         contenders = [
-            (self.value(arg), _Value.constant(at), self._graph[arg]) for at, arg in enumerate(node.args)
+            _Contender(self.value(arg), _Value.constant(at), self._graph[arg])
+            for at, arg in enumerate(node.args)
         ]
         while len(contenders) > (_MAX_COMPARED_AT_ONCE if self._form.fast else 1):
-            winners = []
-            for (a, a_index, a_node), (b, b_index, b_node) in zip(
-                contenders[::2], contenders[1::2], strict=False
-            ):
-                keeps = self._at_least(a, b, self._inner_name("keeps"))
-                best = node._replace(low=max(a_node.low, b_node.low), high=max(a_node.high, b_node.high))
-                score = self._select(keeps, a, b, best, self._inner_name("best"))
-                position = self._select(keeps, a_index, b_index, node, self._inner_name("index"))
-                winners.append((_Value.of(best, score), _Value(position, False), best))
+            pairs = zip(contenders[::2], contenders[1::2], strict=False)
+            winners = [self._winner(early, late, node) for early, late in pairs]
             contenders = winners + contenders[2 * len(winners) :]
-        return self._first_greatest([own[:2] for own in contenders], signal_bits(node))
+        return self._first_greatest(contenders, signal_bits(node))
 
-    def _first_greatest(self, contenders: Sequence[tuple[_Value, _Value]], width: int) -> Word:
+    def _keeps(self, early: _Contender, late: _Contender) -> int:
+        """Return whether the earlier score is at least the later. Ranges may decide that."""
+        if early.bounds.low >= late.bounds.high or late.bounds.low > early.bounds.high:
+            return TRUE if early.bounds.low >= late.bounds.high else FALSE
+        return self._at_least(early.score, late.score, self._inner_name("keeps"))
+
+    def _winner(self, early: _Contender, late: _Contender, argmax: Node) -> _Contender:
+        if (keeps := self._keeps(early, late)) in (TRUE, FALSE):
+            return early if keeps == TRUE else late
+        a, b = early.bounds, late.bounds
+        best = a._replace(low=max(a.low, b.low), high=max(a.high, b.high))
+        score = self._select(keeps, early.score, late.score, best, self._inner_name("best"))
+        position = self._select(keeps, early.position, late.position, argmax, self._inner_name("index"))
+        return _Contender(_Value.of(best, score), _Value(position, False), best)
+
+    def _first_greatest(self, contenders: Sequence[_Contender], width: int) -> Word:
         """Compare all pairs of scores at once, and return the index that goes with the first greatest."""
         gates, beats = self.builder, [list[int]() for _ in contenders]
-        for (first, (a, _)), (second, (b, _)) in combinations(enumerate(contenders), 2):
-            beats[first].append(keeps := self._at_least(a, b, self._inner_name("keeps")))
+        for (first, early), (second, late) in combinations(enumerate(contenders), 2):
+            beats[first].append(keeps := self._keeps(early, late))
             beats[second].append(keeps ^ 1)
         wins = list(map(gates.all_of, beats))
         return [
             gates.all_of(gates.and_(win, bit) ^ 1 for win, bit in zip(wins, bits, strict=True)) ^ 1
-            for bits in zip(*(index.resized(width) for _, index in contenders), strict=True)
+            for bits in zip(*(own.position.resized(width) for own in contenders), strict=True)
         ]
 
 
