@@ -12,8 +12,8 @@ from gatelearn.backends.hdl.pipelining import device_timing
 from gatelearn.backends.hdl.stream import Interface
 from gatelearn.backends.hdl.syntax import input_ports, output_ports
 from gatelearn.backends.hdl.verilog import write_verilog
-from gatelearn.devices.fpga import _TOP, FPGAS, _bench
-from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of, map_to
+from gatelearn.devices.fpga import FPGAS, map_between_registers
+from gatelearn.eda.fpga_mapping import count_luts, lut_inputs_of
 from gatelearn.errors import InputError
 from gatelearn.ir.adder_trees import MIN_WORD_BITS
 from gatelearn.ir.aig import TRUE
@@ -59,8 +59,8 @@ def fitted_to_budget(
 
 def _word_level_luts(fpga: str, circuit: Circuit, style: Style) -> int:
     top = Interface(style.name, "", input_ports(circuit.box), output_ports(circuit))
-    files = {f"{style.name}.v": write_verilog(circuit, style).encode(), f"{_TOP}.v": _bench(top)}
-    return map_to(FPGAS[fpga].family, files, _TOP, carry_chains=True).luts
+    files = {f"{style.name}.v": write_verilog(circuit, style).encode()}
+    return map_between_registers(fpga, top, files, fewest_luts=False, carry_chains=True).luts
 
 
 def _flat(circuit: Circuit, style: Style) -> Circuit:
