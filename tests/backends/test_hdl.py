@@ -125,7 +125,12 @@ def test_every_verilog_file_is_proved(case):
     assert sorted(files) == sorted(hdl_files.file_names(style))
     assert all(content.isascii() for name, content in files.items() if not name.endswith(".aig"))
     verdicts = {name: check() for name, check in hdl_checks(circuit, style, files, vectors).items()}
-    assert list(verdicts) == ["verilog", "aiger", "stream"]
+    assert set(verdicts) == {
+        "verilog",
+        "aiger",
+        "stream",
+        *["vhdl", "vhdl_stream"] * bool(shutil.which("ghdl")),
+    }
     assert [str(verdict) for verdict in verdicts.values() if not verdict.equivalent] == []
 
 
@@ -154,23 +159,12 @@ def test_verilator_has_no_complaint(case, tmp_path):
 
 @needs("ghdl")
 @every_case
-def test_the_vhdl_is_of_1993_and_is_proved_as_ghdl_reads_it(case, tmp_path):
-    circuit, style, files, _ = written(case)
-    name, inputs, outputs = style.name, input_ports(circuit.box), output_ports(circuit)
+def test_the_vhdl_is_of_1993(case, tmp_path):
+    _, style, files, _ = written(case)
+    name = style.name
     done = run(f"ghdl -a --std=93 -Wunused -Werror {name}.vhd {name}_stream.vhd", files, tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert run(f"ghdl --synth --std=93 {name}_stream", {}, tmp_path).returncode == 0
-
-    verilog = run(f"ghdl --synth --std=93 --out=verilog {name}", {}, tmp_path).stdout
-    verilog = "module read" + verilog[verilog.index("\n") :]  # GHDL's spelling may be a Verilog keyword
-    pins = [f".{port.name}(i[{port.high}:{port.low}])" for port in inputs]
-    pins += [f".{port.name}(o[{port.high}:{port.low}])" for port in outputs]
-    harness = (
-        f"module gatelearn__harness(input [{inputs[-1].high}:0] i, output [{outputs[-1].high}:0] o);"
-        f"read tested({', '.join(pins)}); endmodule"
-    )
-    found = elaborate(verilog.encode(), harness.encode(), len(inputs), "none", len(outputs), "read")
-    assert check_equivalence(with_clamps(circuit.aig, circuit.box), found).finding is Finding.EQUIVALENT
 
 
 @pytest.mark.parametrize(

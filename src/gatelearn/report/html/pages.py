@@ -234,7 +234,7 @@ def _file_verdicts(record: Record) -> Iterator[Html]:
         yield verdict(
             check["finding"], "The bus wrapper takes the right step in every clock.", check["method"]
         )
-    if record["style"].get("vhdl"):
+    if record["style"].get("vhdl") and "vhdl" not in checks:
         advice = " is written from the same gates. To test it, run ", tag("code", f"{name}_tb.vhd"), "."
         yield verdict("unchecked", (tag("code", f"{name}.vhd"), advice))
 
