@@ -4,8 +4,8 @@
 
 MODELS holds beans_floor_clip.onnx, and PYTHON is that of an environment with da4ml 0.6.0. The two other
 networks have seeded weights. Inputs are unsigned bytes, a hidden layer gives `clip(sum >> shift, 0, 255)`,
-and the argmax is counted too. Inverters count as LUTs. da4ml's result is also simulated, so that both are known
-to compute the same function.
+and the argmax is counted too. Inverters count as LUTs. da4ml's logic is also run on some rows, to see that
+it gives the same answers.
 """
 
 import json
@@ -146,9 +146,7 @@ def by_da4ml(layers: list[Dense], python: str, circuit: gl.Circuit, folder: Path
 def main(models: Path, python: str, *names: str) -> None:
     networks = {"beans_floor_clip.onnx": beans_layers(models)}
     networks |= {name: seeded_layers(*shape) for name, shape in SEEDED.items()}
-    print(
-        "| network | LUTs | CARRY4 | da4ml's LUTs | its CARRY4 | share of its LUTs |\n|---|---|---|---|---|---|"
-    )
+    print("| network | LUTs | CARRY4 | da4ml's LUTs | its CARRY4 | share |\n|---|---|---|---|---|---|")
     for name, layers in networks.items():
         if names and not name.startswith(names):
             continue
