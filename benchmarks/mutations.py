@@ -33,7 +33,7 @@ ALIKE = [
     ("signed", ""),
     ("int", "char", "unsigned"),
 ]
-NUMBERED = re.compile(r"(g|in_|sum|clause).*")
+NUMBERED = re.compile(r"(g|in_|sum|clause|(?:layer|tree)\d+_[a-z]+|test_|output_).*")
 
 
 def mutants(text: str, generator: random.Random) -> Iterator[tuple[str, str]]:
