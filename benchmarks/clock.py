@@ -5,7 +5,7 @@
 
 `designs` exports five small models with `clock=100` and `clock=200`, and then routes every smaller count of
 stages. `beans` approximates the XGBoost model of `approximation.py`, by default within 1%, and routes it in
-five stages.
+five stages, with and without registers at its ports.
 """
 
 import gzip
@@ -69,13 +69,15 @@ def beans(folder: Path, share: float) -> None:
     (rows, _), (test, labels) = (table(folder / f"beans_{part}.csv.gz") for part in ("train", "test"))
     model = gzip.decompress((folder / "beans_xgboost.json.gz").read_bytes())
     circuit = gl.compile(xgboost.Booster(model_file=bytearray(model)), BYTES, data=rows, approximate=share)
-    with tempfile.TemporaryDirectory() as scratch:
-        report = gl.export(circuit, scratch, only="hdl", on=DEVICE, clock=200, pipeline=5, optimize="speed")
-    found = report["clock"]
-    print(
-        f"{circuit.facts['approximation']['model']}: {found['megahertz']} MHz in 5 stages and "
-        f"{found['luts']:,} LUT4s; {(circuit.predict(test) == labels).mean():.2%} right on the test rows"
-    )
+    accuracy = (circuit.predict(test) == labels).mean()
+    print(f"{circuit.facts['approximation']['model']}; {accuracy:.2%} right on the test rows")
+    for ports, five in (("registered", {"stages": 5}), ("unregistered", {"pipeline": 5})):
+        with tempfile.TemporaryDirectory() as scratch:
+            report = gl.export(circuit, scratch, only="hdl", on=DEVICE, clock=200, optimize="speed", **five)
+        print(
+            f"{ports} ports: {report['clock']['megahertz']} MHz, {report['clock']['luts']:,} LUT4s",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -63,6 +63,8 @@ def meet_clock(
         return replace(style, stages=count) if given is None else style
 
     def route(count: int) -> float | None:
+        if any("LUTs" in own.get("excess", ()) for own in figures.values()):  # no count of stages mends that
+            return None
         own, title = with_stages(count), f"with {counted(count, 'stage')}, " * bool(count)
         module = (folded if style.fold else stream).write_module(circuit, own)
         sources = {f"{style.name}_stream.v": module.encode(), **bus.write(circuit, own)}
