@@ -7,6 +7,7 @@ take fewer LUTs: comparisons with constants, decision trees, and counts of singl
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations, count, groupby
 from typing import Literal, NamedTuple
 
@@ -95,6 +96,7 @@ class _Contender(NamedTuple):
     bounds: Node
 
 
+@lru_cache(maxsize=2)  # a circuit is copied several times on its way to a bundle
 def lower_to_words(graph: Graph, box: Box, output_bits: int, scores: Scores | None, form: RtlForm) -> Netlist:
     """Return the whole module, from the bits of the ports to the outputs, which lie as in `lower`."""
     graph, score_nodes = expanded(graph, box, scores.nodes if scores else ())

@@ -32,11 +32,11 @@ from gatelearn.ir.arithmetic import Word
 from gatelearn.ir.box import Box
 from gatelearn.ir.circuit import Circuit, circuit_from_graph
 from gatelearn.ir.graph import Op
-from gatelearn.ir.input_stage import clamp_aig
+from gatelearn.ir.input_stage import clamp_aig, with_clamps
 from gatelearn.ir.layers import expanded
 from gatelearn.ir.lowering import is_copy, lower_cone, signal_bits
-from gatelearn.verification.equivalence import check_equivalence, compare_circuits, differences
-from gatelearn.verification.verdict import Finding, Verdict
+from gatelearn.verification.equivalence import check_equivalence, differences, parts_equivalent
+from gatelearn.verification.verdict import Finding
 
 _MAX_POINTS_SIMULATED = 2**24  # of a box whose gates may come from a BDD, and not from the graph
 
@@ -62,9 +62,12 @@ def _graph_holds(circuit: Circuit) -> bool:
     lowered = circuit_from_graph(
         circuit.box, circuit.labels, circuit.graph, circuit.provenance, circuit.scores
     )
-    if circuit.box.size <= _MAX_POINTS_SIMULATED and len(circuit.provenance.routes or ()) > 1:
+    if parts_equivalent(lowered.parts, circuit.parts):
+        return True
+    if circuit.box.size <= _MAX_POINTS_SIMULATED:
         return next(differences(circuit, lowered), None) is None
-    return bool(compare_circuits(circuit, lowered, Verdict(Finding.EQUIVALENT, ""), lambda _: None))
+    first, second = (with_clamps(each.aig, circuit.box) for each in (lowered, circuit))
+    return check_equivalence(first, second, local=True).finding is Finding.EQUIVALENT
 
 
 class _LinearForms:
