@@ -47,7 +47,7 @@ class Machine(NamedTuple):
     features: Graph
     box: Box
     core: Aig
-    fold: Fold | None
+    fold: Fold | None  # the bit-serial sums, if any; `--fold` is another thing
 
     @property
     def clocks(self) -> list[range]:
@@ -64,7 +64,7 @@ class Machine(NamedTuple):
 def machine_of(
     stream: Stream, box: Box, labels: Labels, graph: Graph, scores: Scores | None, core: Callable[[], Aig]
 ) -> Machine:
-    """Plan the hardware of a classifier behind its stream. Its gates, `core`, serve unless it is folded."""
+    """Plan the hardware of a classifier behind its stream. Its gates, `core`, serve unless bit-serial."""
     tasks, at = (
         [Microstep(*stage) for stage in stream.stages[1:]],
         len(stream.stages if stream.is_clip else stream.updates),
