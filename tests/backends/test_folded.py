@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import gatelearn as gl
 from gatelearn.backends import Style
 from gatelearn.backends.hdl import folded, microcode, verilog
+from gatelearn.devices import fpga
 from gatelearn.errors import InputError
 from gatelearn.ir.circuit import word_level_circuit
 from gatelearn.ir.graph import GraphBuilder
@@ -57,6 +58,7 @@ def convolutional(side=6):
 
 CASES = {
     "every operation": (lambda: sample_circuit(5), 7),
+    "widest score first": (lambda: sample_circuit(19), None),
     "forest": (lambda: gl.compile(forest(), SENSORS, fold=True), None),
     "network": (network, 16),
     "convolutional": (convolutional, 8),
@@ -184,6 +186,12 @@ def test_the_commands_fold_within_a_budget_and_verify(tmp_path):
     assert report["verdict"] == "equivalent" and "gates" not in report and report["folded"]["cycles"] > 0
     assert "circuit > stream" in gatelearn("verify", tmp_path / "out").stdout
     assert "LUTs on ecp5, over its budget of 9" in gatelearn(*start, "--fold", "--max-luts", 9).stderr
+
+
+def test_a_budget_refuses_a_model_for_which_the_part_has_too_little_ram(monkeypatch):
+    monkeypatch.setitem(fpga._BLOCKS, "up5k", (0, 0))
+    with pytest.raises(InputError, match=r"folded, it does not fit.*RAM blocks"):
+        gl.compile(forest(), SENSORS, fold=True, max_luts=2000, on="up5k")
 
 
 def test_what_cannot_fold_is_refused_with_what_can(tmp_path, monkeypatch):

@@ -148,11 +148,11 @@ class MachineCycle:
         )
         loading, decoding, executing, storing = map(flag, ("loading", "decoding", "executing", "storing"))
         begins = some(flag("starting"), every(storing, flag("is_final") ^ 1))
-        done, executes, phases = (
+        done, executes = (
             every(executing, code("times") ^ 1),
             [every(decoding, code("dot look walk pick") ^ 1)],
-            {},
         )
+        phases: dict[str, int] = {}
         if self._uses("dot look times"):
             summing = flag("summing") if self._uses("dot look") else FALSE
             phases |= {
