@@ -5,10 +5,17 @@ import pandas as pd
 import pytest
 
 from gatelearn.errors import InputError
+from gatelearn.model_search import schedule, synthesis
 from tests.cli.running import run
 from tests.samples import MOTOR, contents
 
 FRAME = pd.read_csv(MOTOR, comment="#")[:300]
+
+
+@pytest.fixture(autouse=True)
+def little_work(monkeypatch):
+    monkeypatch.setattr(schedule, "_MIN_WORK", 0.2)
+    monkeypatch.setattr(synthesis, "_FRONT_POINTS", 3)
 
 
 @pytest.fixture
@@ -28,7 +35,12 @@ def test_a_timed_search_is_built_again_byte_for_byte(table, tmp_path):
 
 
 def test_a_search_loads_neither_scikit_learn_nor_matplotlib(table, tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "gatelearn", "build", table, "-o", tmp_path / "a"]
+    program = (
+        "import runpy; from gatelearn.model_search import schedule, synthesis;"
+        "schedule._MIN_WORK, synthesis._FRONT_POINTS = 1.5, 2;"
+        "runpy.run_module('gatelearn', run_name='__main__')"
+    )
+    command = [sys.executable, "-X", "importtime", "-c", program, "build", table, "-o", tmp_path / "a"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert loaded & {"sklearn", "matplotlib", "numba"} == {"numba"}

@@ -44,7 +44,7 @@ def test_all_limits_hold_together_as_measured(tmp_path):
 
 def test_a_search_for_c_alone_makes_no_gates(monkeypatch):
     monkeypatch.setattr(budget, "optimise_circuit", None)
-    monkeypatch.setattr(driver, "optimise_circuit", None)
+    monkeypatch.setattr(synthesis, "optimise_circuit", None)
     found = gl.search(X, Y, families="tree", max_instructions=45, only="c")
     assert not any(point.circuit.has_gates for point in found.front)
     assert found.record["unit"] == "instructions"
@@ -128,6 +128,16 @@ def test_when_the_time_is_up_the_choice_is_neither_refitted_nor_joined_by_others
     hurried, unhurried = (gl.search(*speckled, families="tables", time=each) for each in (1e-3, 1e6))
     assert (hurried.record["recipe"]["all_rows"], len(hurried.front)) == (False, 1)
     assert (unhurried.record["recipe"]["all_rows"], len(unhurried.front)) == (True, 2)
+
+
+def test_gates_that_no_budget_counts_are_optimised_only_if_there_is_time(monkeypatch):
+    optimised = []
+    monkeypatch.setattr(synthesis, "optimise_circuit", lambda own: optimised.append(own) or own)
+    monkeypatch.setattr(synthesis, "_FEW_GATES", 0)
+    for seconds, count in ((1e-3, 0), (None, 1)):
+        found = gl.search(X[:200], Y[:200], families="tree", max_flash=5000, time=seconds)
+        assert len(optimised) == count
+        assert count or found.circuit.has_gates
 
 
 def test_the_clock_learns_each_family_s_usual_pace():

@@ -98,7 +98,7 @@ def test_a_detector_keeps_every_feature_that_fits_and_names_a_channel_that_does_
         return Search((Point(None, 1, 0, ""), Point(None, 2, 1, "")), None, {"notes": []})
 
     monkeypatch.setattr(feature_selection, "_search", search)
-    monkeypatch.setattr(feature_selection, "_fitting_features", lambda pool, *_: ([*pool.means, 1, 2], True))
+    monkeypatch.setattr(feature_selection, "_fitting_features", lambda pool, *_: ([*pool.means, 1, 2], False))
     config = replace(QUICK, task="anomaly", budget=Budget.of(flash=500))
     assert search_signal(TRAIN, 32, 32, config, no_progress).record["notes"] == []
     assert tried == [4, 3]

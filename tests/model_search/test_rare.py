@@ -16,7 +16,7 @@ from gatelearn.tables.splits import RowStructure, validation_folds
 
 @pytest.fixture(autouse=True)
 def little_work(monkeypatch):
-    monkeypatch.setattr(schedule, "_MIN_WORK", 0.3)
+    monkeypatch.setattr(schedule, "_MIN_WORK", 0.4)
     monkeypatch.setattr(synthesis, "_FRONT_POINTS", 2)
 
 

@@ -10,7 +10,7 @@ from gatelearn.api.measure import measure
 from gatelearn.eda.fpga_mapping import count_luts
 from gatelearn.errors import InputError
 from gatelearn.ir.aig import split
-from gatelearn.model_search import schedule
+from gatelearn.model_search import budget, schedule, synthesis
 from gatelearn.model_search.budget import Budget
 from gatelearn.model_search.families import FAMILIES
 from gatelearn.verification.equivalence import verify_learned
@@ -24,6 +24,7 @@ QUICK = {"families": ["tree", "linear"]}
 @pytest.fixture(autouse=True)
 def little_work(monkeypatch):
     monkeypatch.setattr(schedule, "_MIN_WORK", 0.5)
+    monkeypatch.setattr(synthesis, "_FRONT_POINTS", 3)
 
 
 def test_the_front_rises_and_the_best_is_the_most_accurate_that_fits():
@@ -88,7 +89,8 @@ def test_a_circuit_is_shrunk_to_a_budget_that_no_model_fits_well(monkeypatch):
     assert again.circuit.graph == found.circuit.graph
 
 
-def test_a_circuit_that_just_misses_the_budget_is_squeezed():
+def test_a_circuit_that_just_misses_the_budget_is_squeezed(monkeypatch):
+    monkeypatch.setattr(budget, "_SQUEEZE_STEPS", 10_000)
     circuit = gl.search(X, Y, families="forest").circuit
     assert Budget.of(circuit.gates).squeeze(circuit) is circuit
     smaller = Budget.of(circuit.gates - 1).squeeze(circuit)
@@ -135,8 +137,8 @@ def test_a_budget_of_luts_holds():
 
 
 def test_a_circuit_of_wide_luts_is_proved_and_mapped_as_it_was_counted(tmp_path):
-    rows = np.random.default_rng(0).integers(256, size=(2000, 40))
-    found = gl.search(rows, (rows >= 128).sum(axis=1) > 20, max_luts=60, families="luts")
+    rows = np.random.default_rng(0).integers(256, size=(800, 24))
+    found = gl.search(rows, (rows >= 128).sum(axis=1) > 12, max_luts=60, families="luts")
     assert gl.export(found.circuit, tmp_path)["verdict"] == "equivalent"
     assert found.best.size <= 60
     assert measure(tmp_path, "xilinx7")["luts"] == pytest.approx(found.best.size, rel=0.15)

@@ -48,7 +48,7 @@ Window = int | Literal["auto"] | None
 _GATES_PER_LUT = 3.0  # a first guess, which measuring corrects
 _OPTIMISED = 0.8  # the share of the gates that is left after optimisation
 _TIGHT, _FEWER = 0.95, 0.65  # Past this share of a limit, that share of the features is searched too.
-_A_FEW_LESS = 0.88
+_A_FEW_LESS, _BESIDE_DETECTOR = 0.88, 0.75
 _LOOSE = 0.8  # Below this share of every limit, one measurement is enough.
 _AIM = 0.96  # of each limit, as the real model may take a little more than its stand-in
 _SPARE = 1.5  # Within a budget, learners get this many times the features that pay, and drop the others.
@@ -91,6 +91,8 @@ def search_signal(
         return _search(*own, windows, replace(config, seconds=left), progress)
 
     count = len(chosen)
+    if task == "anomaly" and is_tight:  # It takes more than its stand-in, to guard against far readings.
+        count = max(min(count, len(pool.means)), int(_BESIDE_DETECTOR * count))
     while True:
         try:
             found = search(count)
