@@ -42,7 +42,7 @@ def _fpga_figures(record: Record, clocked: bool = False) -> Rows:
     registers = f"{record['registers']:,} registers, with those round its ports"
     yield "size", f"{record['luts']:,} LUTs in {record['levels']} levels; {registers}"
     if "cycles_per_row" in record:
-        yield "blocks", f"{record['ram_blocks']:,} of RAM, {record['multipliers']:,} multipliers"
+        yield "blocks", f"{record['ram_blocks']:,} for RAM, {record['multipliers']:,} for multiplying"
         time = record.get("nanoseconds", 0) * record["cycles_per_row"] / 1000
         yield (
             "cycles",
