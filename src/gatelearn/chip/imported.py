@@ -96,6 +96,6 @@ def _includes(clauses: ClauseSet) -> NDArray[np.bool_]:
 
 def _as_coalesced(model: Any) -> Any:
     shared = CoalescedTsetlinClassifier().get_params(deep=False)
-    machine = CoalescedTsetlinClassifier(**{name: getattr(model, name) for name in shared})
-    vars(machine).update({name: own for name, own in vars(model).items() if "_" in (name[0], name[-1])})
+    machine: Any = CoalescedTsetlinClassifier(**{name: getattr(model, name) for name in shared})
+    machine.__dict__.update({name: own for name, own in vars(model).items() if "_" in (name[0], name[-1])})
     return machine

@@ -97,8 +97,8 @@ class SensorScript:
         for row, end, label in zip(rows, ends.tolist(), labels.tolist(), strict=True):
             self._last = row[None]
             answers.append(int(self.twin.predict(self._last)[0]))
-            step = (ANSWER, 0) if label == UNLABELLED else (TEACH, label)
-            self._lines += [*inputs[sent:end], (*step, answers[-1])]
+            step, data = (ANSWER, 0) if label == UNLABELLED else (TEACH, label)
+            self._lines += [*inputs[sent:end], (step, data, answers[-1])]
             if label != UNLABELLED:
                 self.twin.learn(self._last, np.array([label]))
             sent = end
