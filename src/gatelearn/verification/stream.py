@@ -81,13 +81,10 @@ def check_step(
             found, found_pins = elaborate_step(source, interface.module, words)
     except ValueError as error:
         return Verdict(Finding.UNDECIDED, f"{reader} cannot read {file} as clocked logic: {error}")
-    if odd := sorted(found_pins.items() ^ pins.items()):
-        # GHDL drops a register that nothing reads. It is then a free input of the specification alone.
-        dropped = {name for name in pins if is_vhdl and "." in name and name not in found_pins}
-        if odd := [name for name, _ in odd if name not in dropped]:
-            return Verdict(
-                Finding.UNDECIDED, f"{file} has other ports or registers than expected, at {odd[0]}"
-            )
+    # GHDL drops a register that nothing reads. It is then a free input of the specification alone.
+    dropped = {name for name in pins if is_vhdl and "." in name and name not in found_pins}
+    if odd := sorted({name for name, _ in found_pins.items() ^ pins.items()} - dropped):
+        return Verdict(Finding.UNDECIDED, f"{file} has other ports or registers than expected, at {odd[0]}")
     if not is_vhdl and (odd := sorted(_declared_regs(source) ^ {own.split(".")[-1] for own in registers})):
         return Verdict(
             Finding.UNDECIDED, f"{file} must declare its registers as reg, and no more, at {odd[0]}"
