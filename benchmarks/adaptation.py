@@ -268,7 +268,7 @@ def test(train: Path, features: Path, circuit: gl.Circuit, subjects: list[list[R
 
 
 def reference(circuit: gl.Circuit, trained: list[list[Recording]], subjects: list[list[Recording]]) -> None:
-    """Shows what a first recording is worth to a model that is fitted anew, on all data and with no budget."""
+    """Shows what a first recording is worth to a model that is fitted anew, with no budget."""
     X, y = labelled_rows(circuit, [each for own in trained for each in own])
     scaled, counts = StandardScaler().fit(X).transform, np.zeros(3)
     general = LogisticRegression(max_iter=1000).fit(scaled(X), y)
