@@ -128,7 +128,7 @@ def build(
     examples = examples._replace(notes=(*examples.notes, *split.notes))
     facts = {**scores, **examples.description(), **learned, "seed": seed}
     progress("writing and checking")
-    rows = circuit.box.readings(circuit.box.quantize(split.train.X))
+    rows = circuit.box.map_points(circuit.box.numbers(split.train.X), circuit.box.readings)
     layout = replace(examples.dataset.layout, normal=scores.get("normal"))
     report = export(
         circuit,
