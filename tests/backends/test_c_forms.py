@@ -232,3 +232,15 @@ def test_families_on_an_avr_keep_their_constants_in_flash(family, style):
 def test_random_graphs_where_int_has_16_bits(seeds):
     found = [case for case in cases(seeds, "avr") if len(case[1][".c"]) < 12_000]
     assert wrong_answers(found, device="avr", count=16) == []
+
+
+def test_of_trees_that_add_alike_the_shallow_one_is_written_first():
+    builder = GraphBuilder(box := gl.Box([(0, 99)] * 4))
+    low, high = builder.constant(0), builder.constant(8)
+    tests = [builder.at_least(builder.input(at), 50) for at in range(4)]
+    deep = builder.select(tests[0], builder.select(tests[1], high, low), builder.select(tests[2], low, high))
+    total = builder.sum([(1, deep), (1, builder.select(tests[3], high, low))])
+    circuit = word_level_circuit(box, np.arange(2), builder.finish(builder.at_least(total, 8)))
+    source = source_in_form(circuit, Style(optimize="speed"), "fast")
+    text = "\n".join(source.bodies["predict"])
+    assert source.unit.exits_early and text.index("in_x3") < text.index("return") < text.index("in_x0")

@@ -18,6 +18,7 @@ from gatelearn.ir.circuit import Circuit
 
 _MAX_MEASURED = 3
 _NEAR = 1.25  # an estimate may be this much too high
+_ON_REAL_ROWS = 0.9  # of the mean on random points, where trees disagree more and so exit early less often
 _TOO_LARGE = Cost(inf, inf, inf)
 
 
@@ -83,5 +84,5 @@ def _measured(circuit: Circuit, source: CSource, quick: bool) -> tuple[Cost, flo
         # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
         instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
         cost = Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)
-        return cost, figures["instructions"]["mean"]
+        return cost, figures["instructions"]["mean"] * (_ON_REAL_ROWS if source.unit.exits_early else 1)
     return _TOO_LARGE, inf

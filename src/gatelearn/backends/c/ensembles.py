@@ -215,9 +215,7 @@ class _EnsembleWriter:
             for tree in ensemble.trees:
                 self._write_choice(tree)
             return
-        trees = sorted(
-            ensemble.trees, key=lambda tree: -max(sum(map(abs, adds.values())) for adds in tree.adds)
-        )
+        trees = sorted(ensemble.trees, key=_sway_per_test, reverse=True)
         if len(ensemble.tests) > _MAX_SPLITS_PER_FUNCTION:
             self._write_parts(trees)
             return
@@ -324,8 +322,14 @@ class _EnsembleWriter:
                     if offset <= half < min(offset + reached, tally.high):
                         add_exit(at, reaches(tally, constant(half + 1)), answer.args.index(node))
         possible, limit = sorted(exits), _MAX_EXITS if answer.op is Op.AT_LEAST else _MAX_EXITS_OF_VOTES
+        body.unit.exits_early |= bool(possible)
         comment = "/* The rest may be unable to change the answer. */"
         return {at: [comment, *exits[at]] for at in possible[:: len(possible) // limit + 1]}
+
+
+def _sway_per_test(tree: ScoringTree) -> float:
+    """Trees that add the most for the tests that they take go first, so that an early exit comes sooner."""
+    return max(sum(map(abs, adds.values())) for adds in tree.adds) / (1 + tree.shape.mean_path)
 
 
 def _additions(tree: ScoringTree, tallies: Sequence[Value], leaf: int) -> list[str]:

@@ -119,6 +119,7 @@ class TranslationUnit:
         self.definitions: list[str] = []
         self.cost = Cost()
         self.helpers: set[str] = set()  # the macros and functions of the prelude that are used
+        self.exits_early = False  # some ensemble returns once the rest of it cannot change the answer
         self.field_type = ""  # of the input struct, if `field_at` reads it
         self.names = Names(f"{style.name}_{name}" for name in ("input", "predict", "scores", "labels"))
         self.shared_locals = Names()  # of statements whose function is another module's
