@@ -100,8 +100,8 @@ class CellNetlist:
             return [_BITWISE[kind](gates, a, b) for a, b in zip(*words, strict=True)]
         if kind in _COMPARISONS:
             swaps, inverts = _COMPARISONS[kind]
-            a, b = ([*word[:-1], word[-1] ^ signed] for word in (words[::-1] if swaps else words))
-            return [arithmetic.greater(gates, a, b) ^ inverts]
+            left, right = ([*word[:-1], word[-1] ^ signed] for word in (words[::-1] if swaps else words))
+            return [arithmetic.greater(gates, left, right) ^ inverts]
         if kind in _ADDERS:
             subtracts = int(kind == "$sub")
             return self._sum(words[0], [bit ^ subtracts for bit in words[1]], subtracts)
