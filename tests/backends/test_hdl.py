@@ -10,17 +10,13 @@ import pytest
 import gatelearn as gl
 from gatelearn.backends import Style
 from gatelearn.backends.hdl import verilog as hdl_files
-from gatelearn.backends.hdl.syntax import input_ports, output_ports
-from gatelearn.eda.elaboration import elaborate
 from gatelearn.errors import InputError
 from gatelearn.ir.circuit import circuit_from_graph
 from gatelearn.ir.feature import Feature, PortType
 from gatelearn.ir.graph import GraphBuilder
-from gatelearn.ir.input_stage import with_clamps
 from gatelearn.ir.outputs import Scale
 from gatelearn.ir.simulation import port_vectors, random_points
 from gatelearn.opt.effort import smallest_circuit
-from gatelearn.verification.equivalence import check_equivalence
 from gatelearn.verification.hdl import hdl_checks
 from gatelearn.verification.verdict import Finding
 from tests.samples import random_box, random_graph, small_machine

@@ -103,7 +103,7 @@ def convert(
     settings["only"] = style.side_compiled
     if settings.get("max_gates") is None and settings.get("max_luts") is None:
         settings["shape_for"] = style.side_shaped_for
-    first = settings | {"fold": style.fold}
+    first: dict[str, Any] = settings | {"fold": style.fold}
     if style.fold and style.beat_bits:  # beats need fewer LUTs than `compile` would count
         first |= {"max_luts": None, "on": [own for own in settings.get("on") or () if own != style.fpga]}
     circuit = compile(model, box, data=data, classes=classes, n_jobs=-1, progress=progress, **first)

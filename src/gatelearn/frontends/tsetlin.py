@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gatelearn.encoding.booleanizer import AdaptiveBooleanizer, Booleanizer
 from gatelearn.errors import InputError
 from gatelearn.frontends.adapter import ModelAdapter
-from gatelearn.frontends.columns import Columns, Rule, Dependence
+from gatelearn.frontends.columns import Columns, Dependence, Rule
 from gatelearn.frontends.numerics import above, fit_multiply_shift, toggling_at
 from gatelearn.frontends.plan import Plan, Translation, Unsupported, refuse_unknown
 from gatelearn.ir.box import Box

@@ -155,7 +155,7 @@ class Box:
         """Return the point nearest to each row. A reading outside the box is clamped to its edge."""
         rows = self.numbers(X)
         points = np.empty(rows.shape, np.int64)
-        for chunk in row_chunks(*rows.shape, _CELLS_AT_ONCE):
+        for chunk in row_chunks(len(rows), rows.shape[1], _CELLS_AT_ONCE):
             self._quantise(rows[chunk], chunk.start, points[chunk])
         return points
 
@@ -198,7 +198,7 @@ class Box:
             refuse_missing(rows, self.each("missing"), self.names),
             np.empty(rows.shape, bool),
         )
-        for chunk in row_chunks(*rows.shape, _CELLS_AT_ONCE):
+        for chunk in row_chunks(len(rows), rows.shape[1], _CELLS_AT_ONCE):
             points = self._unclamped(rows[chunk], slice(None))
             outside[chunk] = (points < self.each("low")) | (points > self.each("high"))
         return outside if is_missing is None else outside & ~is_missing

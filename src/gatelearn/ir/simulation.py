@@ -144,7 +144,7 @@ def every_point(box: Box) -> Iterator[Points]:
 
 def in_batches(rows: Points) -> list[Points]:
     """Split rows into at least one batch, so that the arrays made from a batch take little memory."""
-    return [rows[batch] for batch in row_chunks(*rows.shape, CELLS_PER_BATCH)] or [rows]
+    return [rows[batch] for batch in row_chunks(len(rows), rows.shape[1], CELLS_PER_BATCH)] or [rows]
 
 
 def port_vectors(box: Box, points: Points) -> Points:

@@ -226,7 +226,7 @@ class _KernelLibrary(_Library):
     def _optimize_final_module(self) -> None:
         self.relink((Linkage.available_externally,), Linkage.linkonce_odr)  # to keep what is not inlined
         # Level 0 only inlines the steps. Without it, each would be optimised again at every depth of calls.
-        for level in sorted({0, int(numba.config.OPT)}):  # type: ignore[attr-defined]
+        for level in sorted({0, int(numba.config.OPT)}):
             tuning = create_pipeline_tuning_options(level)
             tuning.loop_vectorization = tuning.loop_unrolling = bool(level) and self.unrolls
             builder = create_pass_builder(self._codegen._tm, tuning)

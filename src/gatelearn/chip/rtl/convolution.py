@@ -19,7 +19,6 @@ from gatelearn.chip.plan import ChipPlan, PatchBands
 from gatelearn.chip.rtl.engine import (
     count_ones,
     delayed,
-    literals,
     partial_ors,
     resetless_register,
     wire,
@@ -128,7 +127,9 @@ class PatchPicker(Elaboratable):
         skipped, before = (resetless_register(len(entry.count), name) for name in ("skipped", "before"))
         left, scanned = resetless_register(len(entry.matches), "left"), Signal.like(self.band)
         wide = bands.patch.places[1]
-        row, column = (resetless_register(range(n), f"pick_{x}") for n, x in ((bands.rows, "row"), (wide, "column")))
+        row, column = (
+            resetless_register(range(n), f"pick_{x}") for n, x in ((bands.rows, "row"), (wide, "column"))
+        )
         patch = self._patch_at(m, row, column)
         with m.FSM():
             # The last band is read first, for the count of all matches. The others follow, one per cycle.

@@ -116,7 +116,9 @@ class AutomataRam(Elaboratable):
             m.d.sync += earlier.eq(actions[self.count :])
         return m
 
-    def _count_literals(self, m: Module, states: NDArray[Any], writes: Value, port: Any, latest: Value) -> Value | int:
+    def _count_literals(
+        self, m: Module, states: NDArray[Any], writes: Value, port: Any, latest: Value
+    ) -> Value | int:
         """Keep a bit per clause for `over_budget`, by counting each slice as it is written.
 
         `port` writes a clause's include bits with its last slice, and `latest` has those of each slice.
@@ -455,7 +457,9 @@ class SlicedEngine(ClauseSequencer):
                     if plan.learns_weights:
                         moves, weight = next_weight(plan, self.weight, self.positive)
                         m.d.comb += [
-                            self.set_weight.en.eq(moves & (self.fired if plan.design.coalesced else store.fired)),
+                            self.set_weight.en.eq(
+                                moves & (self.fired if plan.design.coalesced else store.fired)
+                            ),
                             self.set_weight.data.eq(weight),
                         ]
                     end_turn()
