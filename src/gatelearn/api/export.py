@@ -76,8 +76,8 @@ def export(
     checked on them too, if it takes them. A signal's C is also run on the `recordings`, each of which holds
     port values of shape (samples, channels).
     `facts` go into the report. `choices` are the fields of `Style`, such as `name` or `pipeline`; `only`
-    and `fold` default to what the circuit was made with. `on` names the FPGA or the microcontroller, or one of each,
-    that the code is fitted to.
+    and `fold` default to what the circuit was made with. `on` names the FPGA or the microcontroller, or one
+    of each, that the code is fitted to.
     """
     if not isinstance(circuit, Circuit):
         raise InputError(f"expected a Circuit, got {type(circuit).__name__}; call gatelearn.compile first")

@@ -59,7 +59,7 @@ def train(
         raise InputError("--image gives --patch the shape of the images; add --patch, or leave it out")
     if features and (patch or inputs or bits or ignore or keep):
         raise InputError(
-            "--features takes the bundle's channels, so leave out --patch, --input, --bits, --ignore and --keep"
+            "--features fixes the inputs, so leave out --patch, --input, --bits, --ignore and --keep"
         )
     if patch and (inputs or bits):
         raise InputError(

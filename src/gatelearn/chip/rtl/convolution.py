@@ -205,7 +205,7 @@ class PatchPicker(Elaboratable):
 
 
 class ConvolutionalEngine(SlicedEngine):
-    """The sliced engine, with states that match the clauses before a vote and pick a patch before feedback."""
+    """The sliced engine, with states that match clauses before a vote and pick a patch before feedback."""
 
     def __init__(self, plan: ChipPlan) -> None:
         super().__init__(plan)
