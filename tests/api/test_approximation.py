@@ -42,7 +42,7 @@ def _few_points():
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {
             "_LABELLED": 8000,
-            "_TAUGHT": 1500,
+            "_TRANSFER_ROWS": 1500,
             "_COMPARED": 3000,
             "_HIDDEN_UNITS": (0,),
         }.items():
