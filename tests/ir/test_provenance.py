@@ -53,7 +53,8 @@ def test_compile_records_the_documented_keys():
     circuit = gl.compile(LogisticRegression().fit(X, X[:, 0] > X[:, 1]), data=X, scores=True)
     assert " ".join(circuit.facts) == (
         "route margin margin_asked scores reject routes step form covers_ports data_range sampled "
-        "sampled_ties sampled_inside_margin sampled_disagreeing rows rows_changed_by_grid rows_disagreeing"
+        "sampled_ties sampled_inside_margin sampled_disagreeing rows rows_changed_by_grid rows_disagreeing "
+        "rtl"
     )
 
 

@@ -88,7 +88,7 @@ def test_each_doubling_of_size_must_earn_its_price():
 
 
 def test_recall_decides_only_close_calls_and_only_under_plain_accuracy():
-    close, far = (100, 1020, 0.9, 0.7), (100, 1300, 0.87, 0.87)
+    close, far = (100, 1020, 0.9, 0.7), (100, 1400, 0.86, 0.86)
     assert chosen_gates((99, 1000, 0.91, 0.6), close) == 100
     assert chosen_gates((99, 1000, 0.91, 0.6), far) == 99
     assert chosen_gates((99, 1000, 0.91, 0.6), close, weights=np.linspace(0, 2e-4, 10_000)) == 99

@@ -91,6 +91,7 @@ def test_scores_rebuilt_as_a_whole_are_verified_without_a_solver(monkeypatch):
     X = np.random.default_rng(0).integers(-7, 8, (100, 3))
     model = RidgeClassifier().fit(X, X.argmax(axis=1))
     circuit = gl.compile(model, gl.Box([(-7, 7)] * 3), scores=True)
+    circuit = replace(circuit, provenance=replace(circuit.provenance, rtl=None))
     smaller = optimise_for_steps(circuit, 10_000)
     for name in ("parts_equivalent", "check_equivalence"):  # on a little more, they take minutes
         monkeypatch.delattr(equivalence, name)

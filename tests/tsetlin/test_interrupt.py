@@ -20,14 +20,14 @@ def press_ctrl_c_in_call(monkeypatch):
     """Arms an interrupt in the given call of the kernel, and gives the counter of calls."""
 
     def arm(number):
-        calls, train_bank = itertools.count(1), training.train_bank
+        calls, train = itertools.count(1), training.ThreadWorkspace.train
 
         def counted(*arguments):
             if next(calls) == number:
                 _thread.interrupt_main()
-            return train_bank(*arguments)
+            return train(*arguments)
 
-        monkeypatch.setattr(training, "train_bank", counted)
+        monkeypatch.setattr(training.ThreadWorkspace, "train", counted)
         return calls
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores SIGINT
