@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +12,16 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import gatelearn as gl
+from gatelearn.api import build
+from gatelearn.backends import Style
 from gatelearn.backends.hdl.verilog import write_verilog
+from gatelearn.devices.rtl_forms import as_written
 from gatelearn.eda.tools import run_abc, workspace, written_by_yosys
 from gatelearn.errors import InputError
 from gatelearn.io.glz import circuit_from, circuit_record
 from gatelearn.ir.input_stage import with_clamps
-from gatelearn.opt.effort import with_optimised_stage
+from gatelearn.model_search.budget import Budget
+from gatelearn.opt.effort import optimise_for_steps, with_optimised_stage
 from gatelearn.verification.hdl import check_verilog
 from gatelearn.verification.verdict import Finding
 
@@ -55,8 +60,25 @@ def test_the_report_and_the_budget_count_the_written_module(found, tmp_path):
 
 def test_a_sum_is_counted_with_its_clamps():
     circuit = gl.compile(RidgeClassifier().fit(X, y), gl.Box.from_data(X))
-    as_read, optimised = recounted(write_verilog(circuit).encode())
-    assert circuit.core_gates < as_read == circuit.gates <= 1.05 * optimised
+    flat = as_written(circuit, Style(rtl="gates"))
+    as_read, optimised = recounted(write_verilog(flat).encode())
+    assert flat.core_gates < as_read == flat.gates <= 1.05 * optimised
+
+    # Yosys expands `+` into more ANDs than a ripple-carry adder has, so only the optimised count compares.
+    _, optimised = recounted(write_verilog(circuit).encode())
+    assert circuit.rtl_form.kind == "mixed"
+    assert flat.gates > circuit.gates == pytest.approx(optimised, rel=0.05)
+
+
+def test_effort_can_make_flat_gates_smaller_than_the_adders(monkeypatch):
+    rows = np.random.default_rng(0).integers(-7, 8, (100, 3))
+    circuit = gl.compile(RidgeClassifier().fit(rows, rows.argmax(axis=1)), gl.Box([(-7, 7)] * 3), scores=True)
+    assert circuit.rtl_form.kind == "mixed"
+    monkeypatch.setattr(build, "optimise_for_seconds", lambda own, _: optimise_for_steps(own, 100_000))
+    monkeypatch.setattr(build, "recorded_budget", lambda _: Budget.of(gates=circuit.gates))
+    search = SimpleNamespace(circuit=circuit, record=None, best=SimpleNamespace(size=circuit.gates), facts={})
+    job = SimpleNamespace(effort=1, progress=print, style=Style())
+    assert build._chosen(search, job).circuit.gates < circuit.gates
 
 
 def test_a_saved_circuit_keeps_its_module(tree, tmp_path):

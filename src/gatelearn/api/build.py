@@ -272,9 +272,10 @@ def _chosen(found: Search, job: _Job) -> _Learned:
     circuit = found.circuit
     if job.effort:
         job.progress("optimising further")
-        smaller = optimise_for_seconds(circuit, job.effort)  # in gates, which may be more LUTs
+        # Only flat gates are optimised, so the RTL's form is chosen again. Fewer gates may be more LUTs.
+        flat = replace(circuit, provenance=replace(circuit.provenance, rtl=None))
         budget = recorded_budget(found.record)
-        sizes = budget.measure(smaller, job.style)
+        smaller, sizes = budget.fit(optimise_for_seconds(flat, job.effort), job.style)
         if sizes[budget.unit] <= found.best.size and not budget.excess(sizes):
             circuit = smaller
     return _Learned(circuit, found.facts)
