@@ -128,7 +128,8 @@ def by_hand(body, before=""):
 
 
 RIGHT = "3 * (int32_t)x->in_a + x->in_b"
-TABLES = """#ifdef __AVR__
+TABLES = """#include <float.h>
+#ifdef __AVR__
 #include <avr/pgmspace.h>
 #define READ(entry) pgm_read_byte(&(entry))
 #else
@@ -144,6 +145,7 @@ static const uint8_t stored[2] PROGMEM = {0};"""
     "body",
     [
         f"return {RIGHT};",
+        f"/* #ifdef FAST */\n#if 0\nreturn 0;\n#endif\nreturn {RIGHT};",
         "int32_t s = x->in_b; for (char i = 0; i < 3; i++) s += x->in_a; return s;",
         "int32_t s = x->in_b; for (int i = 0; i < 3; i++) s += x->in_a; return s;",
         "int32_t a = x->in_a; return (a >> 1) * 6 + 3 * (a & 1) + x->in_b;",
@@ -170,6 +172,8 @@ def test_other_ways_to_the_same_value_are_proved(body):
         (f"char c = -(x->in_a == 6); return {RIGHT} + c * 0;", "whether char is signed", {"a": 6}),
         (f"return {RIGHT} + shortened[x->in_b == 8];", "out of the bounds of shortened", {"b": 8}),
         (f"return {RIGHT} + READ(zeros[0]);", "reads zeros from flash", {}),
+        (f"struct {{ char c; int16_t n; }} s; return {RIGHT} + (sizeof s > 3u);", "another answer", {}),
+        (f"return {RIGHT} + (DBL_MANT_DIG < 53);", "another answer than the circuit, where int has 16", {}),
     ],
 )
 def test_a_fault_comes_with_its_input(body, words, at):
@@ -193,6 +197,11 @@ def test_a_fault_comes_with_its_input(body, words, at):
         (f"int z = 0; int *p[2] = {{&z, &z}}; return {RIGHT} + *p[x->in_a > 0];", ""),
         (f"return {RIGHT} + zero(0, 1);", "static int zero(int a, ...) { return a; }"),
         (f"if (x->in_a == 777) while (1) {{}} return {RIGHT};", ""),
+        (f"#ifdef __GNUC__\nif (x->in_a == 5) return 0;\n#endif\nreturn {RIGHT};", ""),
+        (f"#if 0\n# /**/ elif 1 && \\\n defined(__arm__)\nreturn 0;\n#endif\nreturn {RIGHT};", ""),
+        (f"return {RIGHT};", "#ifdef __cplusplus\n#define in_a in_b\n#endif"),
+        (f"int s = 0; s += bump(&s); return {RIGHT} + s;", "static int bump(int *s) { *s = 1; return 0; }"),
+        (f"return {RIGHT} + ((unsigned __int128)-1 > 0xffffffffu);", ""),
     ],
 )
 def test_what_the_proof_does_not_follow_is_not_proved(body, before, monkeypatch):

@@ -244,7 +244,11 @@ class Program:
                 ).evaluate
                 return lambda state: _Reached(state, True, value(state))
             case c_ast.FuncCall() | c_ast.Cast():
-                effect = self._expressions.value(node).evaluate
+                match node:
+                    case c_ast.FuncCall(name=c_ast.ID(name=name)):
+                        effect = self._call_expression(name, node).evaluate
+                    case _:
+                        effect = self._expressions.value(node).evaluate
 
                 def discarded(state: State) -> None:
                     effect(state)

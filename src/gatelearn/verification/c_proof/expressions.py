@@ -1,7 +1,7 @@
 """Turn C expressions into Python closures that evaluate them on a symbolic state.
 
-Types are worked out once, by the platform's rules. An expression has no side effect: assignments are
-statements, which `execution` handles.
+Types are worked out once, by the platform's rules. An expression has no side effect: assignments, and
+calls that write, are statements, which `execution` handles.
 """
 
 from collections import ChainMap
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from pycparser import c_ast
 
 from gatelearn.verification.c_proof.arithmetic import COMPARISONS, EXACT, Arithmetic, Fault
-from gatelearn.verification.c_proof.loops import walk
 from gatelearn.verification.c_proof.memory import CObject, Memory, Pointer, State
 from gatelearn.verification.c_proof.reading import (
     BYTE,
@@ -111,7 +110,7 @@ class ExpressionCompiler:
             case c_ast.TernaryOp():
                 return self._choice(node)
             case c_ast.FuncCall(name=c_ast.ID(name=name)):
-                return self._from_flash(node) if name == READ_FLASH else self._call(name, node)
+                return self._from_flash(node) if name == READ_FLASH else self._pure_call(name, node)
         raise unknown(node)
 
     def place(self, node: Any) -> Expression:
@@ -242,25 +241,31 @@ class ExpressionCompiler:
         start = 0 if node.op != "~" else -1 if ctype.signed else ctype.ends[1]
         return self.binary("+" if node.op == "+" else "-", Expression(ctype, lambda _: start), operand, node)
 
-    def _guarded(self, node: Any, evaluate: Callable[[State], Any]) -> Callable[[State, Value], Any]:
+    def _guarded(self, evaluate: Callable[[State], Any]) -> Callable[[State, Value], Any]:
         """Return a closure for an operand that C evaluates only where a bit is 1."""
-        assuming, has_call = (
-            self.arithmetic.assuming,
-            any(isinstance(each, c_ast.FuncCall) for each in walk(node)),
-        )
+        assuming = self.arithmetic.assuming
 
         def guarded(state: State, bit: Value) -> Any:
             with assuming(bit):
-                value = evaluate(own := dict(state) if has_call else state)
-            if has_call and own != state:
-                raise unknown(node)
-            return value
+                return evaluate(state)
 
         return guarded
 
+    def _pure_call(self, name: str, node: Any) -> Expression:
+        """C leaves the order of operands open, so a call among them must not write what another may read."""
+        ctype, call, _ = self._call(name, node)
+
+        def evaluate(state: State) -> Any:
+            value = call(own := dict(state))
+            if own != state:
+                raise GaveUp(f"{place_of(node)} has a call with a side effect inside an expression")
+            return value
+
+        return Expression(ctype, evaluate)
+
     def _logical(self, node: Any) -> Expression:
         terms, first, second = self.arithmetic.terms, self.condition(node.left), self.condition(node.right)
-        rest = self._guarded(node.right, second)
+        rest = self._guarded(second)
 
         def as_and(bit: Value) -> Value:
             return bit if node.op == "&&" else terms.invert(bit)
@@ -276,7 +281,7 @@ class ExpressionCompiler:
         holds, sides = self.condition(node.cond), (self.scalar(node.iftrue), self.scalar(node.iffalse))
         ctype = self.types.common(*(side.ctype for side in sides))  # type: ignore[arg-type]
         one, zero = (self.converted(side, ctype, node).evaluate for side in sides)
-        if_one, if_zero = self._guarded(node.iftrue, one), self._guarded(node.iffalse, zero)
+        if_one, if_zero = self._guarded(one), self._guarded(zero)
 
         def evaluate(state: State) -> Any:
             if isinstance(bit := holds(state), int):

@@ -34,6 +34,11 @@ class CObject:
         found = list(cells(self.ctype))
         return [offset for offset, _ in found], [ctype for _, ctype in found]
 
+    def is_padding(self, address: int) -> bool:
+        offsets, types = self.layout
+        index = bisect_right(offsets, address) - 1
+        return address >= offsets[index] + types[index].size
+
     @property
     def address(self) -> "Pointer":
         return Pointer(self, 0, self.ctype.size, 0)
@@ -167,6 +172,8 @@ class Memory:
     def _store_at(
         self, state: State, variable: CObject, address: int, ctype: Any, value: Any, where: str
     ) -> None:
+        if ctype.size == 1 and variable.is_padding(address):
+            return
         index, inside, own = self._cell(variable, address, ctype, where)
         if own != ctype and isinstance(own, Scalar):
             apply, unsigned = self._arithmetic.apply, Scalar(8 * own.size, False)

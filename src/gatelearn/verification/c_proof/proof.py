@@ -33,6 +33,8 @@ from gatelearn.verification.c_proof.reading import (
     PointerTo,
     Scalar,
     Struct,
+    check_conditions,
+    code_of,
     parse,
 )
 from gatelearn.verification.c_proof.solver import Solver
@@ -44,9 +46,10 @@ from gatelearn.verification.verdict import Finding, Verdict
 _MAX_WORK = 12_000_000  # about twenty seconds
 _WORK_IF_ENUMERATED = 1_000_000  # the run on every point then stands, so little is lost
 _MAX_BYTES, _MAX_MULTIPLICATIONS = 1_500_000, 50_000
-_LONG = re.compile(rb"\blong\b|\bsizeof\b|\b(0x[\da-f]+|\d+)u?lu?\b|\b\d{10}\b", re.IGNORECASE)
+# Where `long` may matter. The header's `sizeof` and long numbers serve its setters.
+_LONG_TYPE = re.compile(r"\b(long|size_t|(0x[\da-f]+|\d+)u?lu?)\b", re.IGNORECASE)
+_LONG_VALUE = re.compile(r"\b(sizeof|\d{10})\b")
 _CLASS = "class_index"  # names the input of a fault in a label
-_COMMENT = re.compile(rb"/\*.*?\*/", re.DOTALL)
 
 _Units = Mapping[Platform, Sequence[Any]]
 
@@ -61,7 +64,8 @@ def prove_c(
         if len(source) > _MAX_BYTES or multiplications(circuit.graph) > _MAX_MULTIPLICATIONS:
             raise GaveUp("it is too large")
         files = {f"{style.name}.c": source, f"{style.name}.h": header}
-        platforms = [ILP32, AVR, *[LP64] * bool(_LONG.search(_COMMENT.sub(b"", source)))]
+        check_conditions(both := f"{code_of(header)}\n{(code := code_of(source))}")
+        platforms = [ILP32, AVR, *[LP64] * bool(_LONG_TYPE.search(both) or _LONG_VALUE.search(code))]
         units = {platform: parse(f"{style.name}.c", files, platform) for platform in platforms}
         limit = _WORK_IF_ENUMERATED if is_enumerated else _MAX_WORK
         work = _Proof(circuit, style.name, units, limit).of_rows()

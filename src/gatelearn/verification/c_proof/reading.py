@@ -18,6 +18,17 @@ _SECONDS = 60.0
 READ_FLASH = "__read_flash"  # takes the number of bytes, or 0 for a pointer, and an address
 IN_FLASH = "__in_flash"  # `PROGMEM` adds a declarator of this name, which takes the table's initialiser
 
+_SPLICE = re.compile(r"(\\|\?\?/)[ \t]*\r?\n")
+_LITERAL_OR_COMMENT = re.compile(r"""(["'])(\\.|(?!\1)[^\\\n])*\1|/\*[\s\S]*?\*/|//.*""")
+_CONDITION = re.compile(r"(?:#|%:|\?\?=)\s*(?:el)?if(?:n?def)?\b(.*)")
+_KNOWN_MACRO = re.compile(r"defined|__AVR__|DBL_MANT_DIG|GATELEARN_\w+_H")  # set here as on each platform
+_HARMLESS_BLOCKS = re.compile(
+    r"#ifdef __cplusplus\s+(extern\s+\{|\})\s+#endif"
+    r"|#ifdef __GNUC__\s+#define NOT_INLINED __attribute__\(\(noinline\)\)\s+"
+    r"#else\s+#define NOT_INLINED\s+#endif"
+)
+_INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
+
 
 class Platform(NamedTuple):
     int_bits: int
@@ -66,7 +77,7 @@ class ArrayOf:
 
 @dataclass(frozen=True)
 class Struct:
-    """Members by name, each with its offset. They are laid out with no padding, which no code may rely on."""
+    """Members by name, each with its offset. Padding has no cell, and cannot be read."""
 
     members: Mapping[str, tuple[int, "CType"]]
     size: int
@@ -89,6 +100,19 @@ def cells(ctype: CType, start: int = 0) -> Iterator[tuple[int, Scalar | PointerT
             yield from cells(member, start + offset)
     else:
         yield start, ctype
+
+
+def code_of(file: bytes) -> str:
+    """Return a file's text with lines spliced, and a space for each comment, string and character."""
+    return _LITERAL_OR_COMMENT.sub(" ", _SPLICE.sub("", file.decode("latin-1")))
+
+
+def check_conditions(code: str) -> None:
+    """Give up on conditional compilation, if some compiler could keep code that no platform here does."""
+    for condition in _CONDITION.findall(_HARMLESS_BLOCKS.sub("", code)):
+        for macro in re.findall(r"\b[A-Za-z_]\w*", condition):
+            if not _KNOWN_MACRO.fullmatch(macro):
+                raise GaveUp(f"its code depends on the macro {macro}")
 
 
 def string_bytes(literal: str) -> bytes:
@@ -130,11 +154,12 @@ def _headers(platform: Platform) -> dict[str, str]:
         integers.append(f"#define INT{bits}_MIN (-INT{bits}_MAX - 1)")
     reads = {"byte": 1, "word": 2, "dword": 4, "ptr": 0}
     flash = [f"#define pgm_read_{name}(at) {READ_FLASH}({size}, at)" for name, size in reads.items()]
+    digits = 24 if platform == AVR else 53
     return {
         "stdint.h": "\n".join([*integers, ""]),
         "stddef.h": f"#pragma once\ntypedef unsigned {'long' * (platform == LP64)} size_t;\n",
         "stdbool.h": "#define bool _Bool\n#define true 1\n#define false 0\n",
-        "float.h": "#define FLT_MAX 3e38f\n#define DBL_MAX 1e308\n#define DBL_MANT_DIG 53\n",
+        "float.h": f"#define FLT_MAX 3e38f\n#define DBL_MAX 1e308\n#define DBL_MANT_DIG {digits}\n",
         "avr/pgmspace.h": "\n".join([f"#define PROGMEM , {IN_FLASH}", *flash, ""]),
     }
 
@@ -157,20 +182,31 @@ class Types:
             case c_ast.ArrayDecl():
                 return ArrayOf(self.of(node.type), self._constant(node.dim) if node.dim else 0)
             case c_ast.Struct(decls=[_, *_]) if not any(member.bitsize for member in node.decls):
-                members, size = {}, 0
+                members, size, strictest = {}, 0, 1
                 for member in node.decls:
-                    members[member.name] = size, (ctype := self.of(member))
-                    size += ctype.size
-                return Struct(members, size)
+                    alignment = self._alignment(ctype := self.of(member))
+                    members[member.name] = (offset := size + -size % alignment), ctype
+                    size, strictest = offset + ctype.size, max(strictest, alignment)
+                return Struct(members, size + -size % strictest)
             case c_ast.IdentifierType():
                 return self.named.get(node.names[0]) or self._basic(node.names)
         raise GaveUp(f"it has a type that the proof does not know, at {node.coord}")
+
+    def _alignment(self, ctype: CType) -> int:
+        """An AVR pads nothing, and elsewhere a scalar lies at a multiple of its size."""
+        if isinstance(ctype, ArrayOf):
+            return self._alignment(ctype.element)
+        if isinstance(ctype, Struct):
+            return max(self._alignment(member) for _, member in ctype.members.values())
+        return 1 if self.platform == AVR else max(1, ctype.size)
 
     def _basic(self, words: list[str]) -> Scalar:
         if words in (["void"], ["_Bool"]):
             return VOID if words == ["void"] else BOOL
         if "float" in words or "double" in words:
             return Scalar(32 if "float" in words else 64, False, floating=True)
+        if not _INTEGER_WORDS.issuperset(words):
+            raise GaveUp(f"it has the type {' '.join(words)}, which the proof does not know")
         widths = self.platform.int_bits, self.platform.long_bits, 64
         bits = 8 if "char" in words else 16 if "short" in words else widths[words.count("long")]
         return CHAR if words == ["char"] else Scalar(bits, "unsigned" not in words)
