@@ -20,6 +20,8 @@ QUICK = "dc2; resub -K 8 -N 2; dc2"
 FRAIG_THEN_QUICK = f"ifraig; {QUICK}"  # merges equivalent nodes first
 ZERO_COST_REWRITE = "resub -K 10 -N 2 -z; balance; rewrite -z; refactor -z; balance; rewrite -z; dc2"
 SOP_BALANCE = "&get; &sopb -C 16 -R 1; &st; &sopb -C 16 -R 1; &st; &put"  # trades gates for levels
+# Yosys's own mapping first saves gates at the price of levels, and its routed delay is longer.
+FEWEST_LEVELS = "&st;&sopb -C 16 -R 1;&st;&dch;&if -K 4 -C 16"
 RESTRUCTURING = (  # each rebuilds many gates at once
     "ifraig; orchestrate -K 12 -N 2 -l; resub -K 10 -N 2 -F 3 -l",
     "dch; if -a -K 4; mfs2 -a; strash; dc2",
@@ -68,10 +70,14 @@ def solve_miter(miter: Aig, engine: MiterEngine, seconds: float) -> MiterAnswer:
     return MiterAnswer(unsatisfiable=False)
 
 
-def lut_cost(aig: Aig) -> tuple[int, int]:
-    """Map the AIG to four-input LUTs for depth, and return the numbers of levels and of LUTs."""
+def lut_cost(aig: Aig, quick: bool = True) -> tuple[int, int]:
+    """Map the AIG to four-input LUTs for depth, and return the numbers of levels and of LUTs.
+
+    Unless `quick`, it is restructured first, as it is for a device.
+    """
+    script = "&if -K 4" if quick else FEWEST_LEVELS
     with workspace({"gates.aig": write_aiger(aig)}) as folder:
-        outcome = run_abc("&r gates.aig; &if -K 4; &ps", folder, _MAPPING_SECONDS)
+        outcome = run_abc(f"&r gates.aig; {script}; &ps", folder, _MAPPING_SECONDS)
     if not (found := re.search(r"lut = *(\d+).*?lev = *(\d+)", outcome.log)):
         raise ToolError(f"ABC did not map the circuit: {outcome.error_line}")
     return int(found[2]), int(found[1])

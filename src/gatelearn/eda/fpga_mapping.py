@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
+from gatelearn.eda.abc_scripts import FEWEST_LEVELS
 from gatelearn.eda.tools import run, run_abc, workspace, written_by_yosys
 from gatelearn.errors import InputError, ToolError
 from gatelearn.ir.aig import Aig, write_aiger
@@ -38,14 +39,12 @@ class _MappingFlow(NamedTuple):
     script: str = ""  # an ABC script that replaces Yosys's own
 
 
-# Yosys's own script first saves gates at the price of levels, and its routed delay is longer.
-_FEWEST_LEVELS_SCRIPT = "&st;&sopb -C 16 -R 1;&st;&dch;&if -K 4 -C 16"
 # This is Yosys's own script with bounds on `&mfs`. Without them it saves a few LUTs more, but takes minutes.
 _LARGE_DESIGN_SCRIPT = "&scorr;&sweep;&dc2;&dch -f -r;&if {W} {D} {R};&mfs -W 3 -M 400 -C 200"
 _LARGE_DESIGN_LINES = 1500  # lines of Verilog
 _FLOWS = {
-    "ice40": _MappingFlow("synth_ice40 -nocarry", "SB_LUT4", "SB_DFF.*", 4, _FEWEST_LEVELS_SCRIPT),
-    "ecp5": _MappingFlow("synth_ecp5 -nowidelut -noccu2", "LUT4", "TRELLIS_FF", 4, _FEWEST_LEVELS_SCRIPT),
+    "ice40": _MappingFlow("synth_ice40 -nocarry", "SB_LUT4", "SB_DFF.*", 4, FEWEST_LEVELS),
+    "ecp5": _MappingFlow("synth_ecp5 -nowidelut -noccu2", "LUT4", "TRELLIS_FF", 4, FEWEST_LEVELS),
     "cyclonev": _MappingFlow("synth_intel_alm -noiopad -noclkbuf", r"MISTRAL_(ALUT\d|NOT)", "MISTRAL_FF", 6),
     "xilinx7": _MappingFlow(
         "synth_xilinx -abc9 -nowidelut -nocarry -nosrl -noiopad -noclkbuf", r"LUT\d|INV", "FD.*", 6

@@ -34,6 +34,7 @@ _MAX_THERMOMETER_VALUES = 6
 _MAX_GROWTH = 3
 _MAX_TABLE_BITS = 20  # of inputs, and of outputs
 _MAX_GATES = 50_000
+_MAX_GATES_MAPPED_FULLY = 3000  # the device's own mapping ranks the candidates better, but is slow
 _SECONDS = 300.0
 
 
@@ -49,7 +50,12 @@ def reduce_depth(circuit: Circuit) -> Circuit:
         stage = clamp_only_stage(core, circuit.box)
         candidates += _with_balanced_stage(replace(circuit, parts=core), stage)
     candidates = [candidate for candidate in candidates if candidate.gates <= _MAX_GROWTH * circuit.gates]
-    costs = list(map_in_threads(lut_cost, [candidate.module for candidate in candidates], cpu_count()))
+
+    def cost(module: Aig) -> tuple[int, ...]:
+        on_device = lut_cost(module, quick=False)[0] if circuit.gates <= _MAX_GATES_MAPPED_FULLY else 0
+        return on_device, *lut_cost(module)
+
+    costs = list(map_in_threads(cost, [candidate.module for candidate in candidates], cpu_count()))
     return candidates[costs.index(min(costs))]
 
 
