@@ -127,6 +127,10 @@ def test_a_clause_is_stored_once_for_all_its_positions():
         ("split_offset = split[", "split_offset = ~split["),
         ("calls[1] =", "calls[0] ="),
         ("values[0:", "values[1:"),
+        ("is_final <= is_last_call", "is_final = is_last_call"),
+        ("reg is_final", "wire is_final"),
+        ("wire is_empty", "reg is_empty"),
+        ("initial begin", "initial #900 begin"),
         ("  wire arrives = taken;", "  wire arrives = taken;\n  assign taken = s_valid;"),
     ],
 )

@@ -210,13 +210,36 @@ def test_the_testbenches_can_fail(suffix, form, old, new, tmp_path):
         ),
         ("@(posedge clk) if (advance) held1", "@* if (advance) held1", Finding.UNDECIDED),
         ("[6:0] s_data", "[7:0] s_data", Finding.UNDECIDED),
+        ("assign next1[0]", "assign #20 next1[0]", Finding.UNDECIDED),
+        ("assign next1[0]", "always @* next1[0]", Finding.UNDECIDED),
+        ("held1 <= next1", "held1 = next1", Finding.UNDECIDED),
         ("!m_valid || m_ready", "m_valid ? m_ready : 1'b1", Finding.EQUIVALENT),
+        ("  reg ", '  (* keep = "true" *) reg ', Finding.EQUIVALENT),
     ],
 )
 def test_a_change_to_the_stream(old, new, finding):
     circuit, style, _, vectors = written("odd beats")
     check = hdl_checks(circuit, style, changed("odd beats", "_stream.v", old, new), vectors)["stream"]
     assert check().finding is finding
+
+
+@needs("ghdl")
+@pytest.mark.parametrize(
+    ("form", "old", "new", "complaint"),
+    [
+        ("", "process (inputs)", "process (outputs)", "reads inputs"),
+        ("_stream", "process (clk)", "process (rst)", "reads clk"),
+        ("_stream", "process (held1)", "process (held2)", "reads held1"),
+        ("_stream", "advance = '1'", "advance = 'H'", "'H'"),
+        ("_stream", "held1 <= next1", "held1 <= next1 after 20 ns", "after"),
+        ("_stream", "range 0 to ", "range 1 to ", "cannot count"),
+    ],
+)
+def test_vhdl_that_synthesises_right_and_simulates_wrong_is_refused(form, old, new, complaint):
+    circuit, style, _, vectors = written("odd beats")
+    checks = hdl_checks(circuit, style, changed("odd beats", f"{form}.vhd", old, new), vectors)
+    verdict = checks[f"vhdl{form}"]()
+    assert (verdict.finding, complaint in verdict.method) == (Finding.UNDECIDED, True)
 
 
 @pytest.mark.parametrize(

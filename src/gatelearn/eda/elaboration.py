@@ -1,14 +1,15 @@
 """Elaborate Verilog into an AIG with Yosys, so that the file as written can be checked for equivalence.
 
-Nothing is optimised, so gates come back as they were written. An AIG has only 0 and 1, so Verilog that could
-give x or z, or that tools read differently, is refused. Word-level RTL is read as cells, for
-`word_cells`. VHDL, and the chip's RTLIL, are converted to Verilog here too.
+Nothing is optimised, so gates come back as they were written. An AIG has only 0 and 1, and no time. So RTL is
+refused if it could give x or z, or if a simulator and synthesis read it differently. Word-level RTL is read
+as cells, for `word_cells`. VHDL, and the chip's RTLIL, are converted to Verilog here too.
 """
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,7 +34,27 @@ _MAY_GIVE_X = re.compile(
     rb"(?i:'\s*s?[bodh]\s*[\da-f_]*[xz?]\w*)|[/%]|\*\*"
     rb"|\b(?:(?:buf|not|r?tran)if[01]|r?[cnp]mos|parameter|localparam|specparam|function|task)\b"
 )
-_WARNING = re.compile(rf"^design\.v:.*Warning.*|^Warning: Resizing cell port (?!{_HARNESS}).*", re.MULTILINE)
+# Yosys ignores delays and the order in which processes run, where a simulator does not.
+_ATTRIBUTE = re.compile(rb"\(\*(?!\s*\)).*?\*\)", re.DOTALL)
+_NUMBER = rb"\s*(?:\d*'s?[bodh])?[\da-f_]+\s*"
+_ROM_CONTENTS = re.compile(rb"\binitial\s+begin(?:\s*\w+\[\d+\]\s*=%s;)*\s*end\b" % _NUMBER)
+_CONTINUOUS = re.compile(rb"\b(?:wire|assign)\b[^;]*;|\breg\b[^;=]*=%s;" % _NUMBER)
+_BLOCKING = re.compile(rb"=(?<![<>=!]=)(?!=)")
+_UNCLOCKED = re.compile(rb"\binitial\b|\balways\b(?!\s*@\s*\(\s*(?:pos|neg)edge\b)")
+# GHDL ignores delays too, reads 'H' as '1', and passes over sensitivity lists.
+_VHDL_COMMENT = re.compile(rb"""('.'|"[^"\n]*")|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_VHDL_UNSYNTHESISED = re.compile(
+    rb"""\b(?:after|wait)\b|'[UXZWLH-]'|"[\dA-F_]*[UXZWLH-][\dA-FUXZWLH_-]*["]""", re.IGNORECASE
+)
+_VHDL_PROCESS = re.compile(rb"\bprocess\s*\(([^)]*)\)(.*?)\bend\s+(?:postponed\s+)?process\b", re.DOTALL)
+_VHDL_SIGNALS = re.compile(rb"\bsignal\s([^:]*):|[;(]([\w\s,]+):\s*(?:in|out|inout|buffer)\b")
+_VHDL_CLOCK = re.compile(rb"_edge\s*\(\s*(\w+)|\b(\w+)\s*'\s*event\b")
+_VHDL_TARGET = re.compile(rb"(?:;|\b(?:begin|then|else)\b)\s*\w+(?=\s*(?:\([^()]*\)\s*)?<=)")
+_WARNING = re.compile(
+    rf"^design\.v:.*Warning.*|^Warning: Resizing cell port (?!{_HARNESS}).*"
+    r"|^Warning: (?:wire|reg) .* is assigned in .*",
+    re.MULTILINE,
+)
 _NO_X = "setundef -anyseq; select -assert-none t:$anyseq t:$shiftx"
 # `check` sees two assignments to one net only if each is a cell.
 _ONE_DRIVER = "design -push-copy; insbuf; check -assert; design -pop"
@@ -109,9 +130,10 @@ def read_module(source: bytes, name: str, from_ghdl: bool = False) -> dict[str, 
 
 
 def vhdl_to_verilog(sources: Mapping[str, bytes], entity: str) -> bytes:
-    """Analyse VHDL files in their order, and convert one entity with GHDL. Raise ValueError if it refuses."""
+    """Analyse VHDL files in order, and convert the first one's entity with GHDL, or raise ValueError."""
     if any(map(_VHDL_PRAGMA.search, sources.values())):
         raise ValueError("tools differ on what its pragma means")
+    _refuse_vhdl_mismatch(next(iter(sources.values())))
     ghdl = find_ghdl()
     with workspace(sources) as folder:
         for step in (["-a", "--std=08", *sources], ["--synth", "--std=08", "--out=verilog", entity]):
@@ -217,8 +239,9 @@ def _after_yosys(sources: Mapping[str, bytes], steps: list[str], from_ghdl: bool
     """Read the sources and run the steps. Yield the folder, or raise ValueError if anything was amiss."""
     for source in () if from_ghdl else sources.values():
         _refuse_tool_dependence(source)
-        if found := _MAY_GIVE_X.search(_without_comments(source)):
+        if found := _MAY_GIVE_X.search(code := _without_comments(source)):
             raise ValueError(f"it holds `{found[0].decode():.40}`, which may give x or z")
+        _refuse_mismatch(code)
     with workspace(sources) as folder:
         script = "; ".join(filter(None, [f"read_verilog -noopt {' '.join(sources)}", *steps]))
         if error := _elaboration_error(run_yosys(script, folder, _SECONDS)):
@@ -250,3 +273,32 @@ def _refuse_tool_dependence(source: bytes) -> None:
         line = source[source.rfind(b"\n", 0, found.start()) + 1 : found.start()]
         if not (found[0].startswith(b"//") and b'"' in line):  # a label, quoted in a comment
             raise ValueError(f"tools differ on what {found[0].decode()!r} means")
+
+
+def _refuse_mismatch(code: bytes) -> None:
+    """Raise ValueError for Verilog, without its comments, that may simulate otherwise than it synthesises."""
+    if b"#" in code:
+        raise ValueError("it holds a `#` delay, which synthesis ignores")
+    procedural = _CONTINUOUS.sub(b";", _ROM_CONTENTS.sub(b" ", _ATTRIBUTE.sub(b" ", code)))
+    if found := _UNCLOCKED.search(procedural):
+        raise ValueError(f"it holds an `{found[0].decode()}` block that has no clock and fills no ROM")
+    if found := _BLOCKING.search(procedural):
+        statement = b" ".join(procedural[: found.end()].rpartition(b";")[2].split()[-2:]).decode("latin-1")
+        raise ValueError(f"`{statement:.60}` is neither a continuous nor a non-blocking assignment")
+
+
+def _refuse_vhdl_mismatch(source: bytes) -> None:
+    """Raise ValueError for VHDL that may simulate otherwise than it synthesises."""
+    code = _VHDL_COMMENT.sub(lambda found: found[1] or b" ", source)
+    if found := _VHDL_UNSYNTHESISED.search(code):
+        raise ValueError(f"a simulator and synthesis differ on its {found[0].decode():.40}")
+    signals = _names(_VHDL_SIGNALS.findall(code := code.lower()))
+    for sensitive, body in _VHDL_PROCESS.findall(code):
+        needed = _names(_VHDL_CLOCK.findall(body)) or signals & _names([[_VHDL_TARGET.sub(b" ", body)]])
+        if b"all" not in (listed := _names([[sensitive]])) and (missing := needed - listed):
+            raise ValueError(f"a process reads {min(missing).decode():.60}, and is not sensitive to it")
+
+
+def _names(matches: Iterable[Iterable[bytes]]) -> set[bytes]:
+    """Return the identifiers in all groups of these matches."""
+    return set(re.findall(rb"\w+", b" ".join(chain(*matches))))

@@ -41,6 +41,7 @@ Words = Mapping[str, Word]  # by the name of a port or of a register
 # From the inputs and the registers, it builds the outputs and the registers' next values.
 Specification = Callable[[AigBuilder, Words], Words]
 
+_BEAT_RANGE = re.compile(rb"(?im)^\s*signal\s+beat\s*:\s*\w+\s+range\s+(\d+)\s+to\s+(\d+)")
 _PROVED = "data path and handshake proved for every state and input"
 _PROVED_SIGNAL = "reset, features, classifier and handshake proved for every state and input"
 
@@ -85,10 +86,6 @@ def check_step(
     dropped = {name for name in pins if is_vhdl and "." in name and name not in found_pins}
     if odd := sorted({name for name, _ in found_pins.items() ^ pins.items()} - dropped):
         return Verdict(Finding.UNDECIDED, f"{file} has other ports or registers than expected, at {odd[0]}")
-    if not is_vhdl and (odd := sorted(_declared_regs(source) ^ {own.split(".")[-1] for own in registers})):
-        return Verdict(
-            Finding.UNDECIDED, f"{file} must declare its registers as reg, and no more, at {odd[0]}"
-        )
     widths = {
         name.removesuffix(".q"): own.bits
         for name, own in (found_pins | pins).items()
@@ -115,12 +112,6 @@ def check_step(
         name: "0b" + "".join(map(str, bits[::-1])) for name, bits in by_name(proof.inputs.tolist()).items()
     }
     return Verdict(proof.finding, f"{file} takes a wrong step from these inputs and registers", None, state)
-
-
-def _declared_regs(source: bytes) -> set[str]:
-    """List the names in `reg` declarations. Yosys takes `reg a = b` for a wire, which no simulator does."""
-    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", " ", source.decode(errors="replace"))
-    return set(re.findall(r"\b[A-Za-z_]\w*", " ".join(re.findall(r"\breg\b([^;]*)", code))))
 
 
 def _elaborate_vhdl(source: bytes, entity: str, expected: Mapping[str, PortPins]) -> ElaboratedModule:
@@ -188,6 +179,10 @@ def cleared(gates: AigBuilder, word: Word, clear: int) -> Word:
 
 def _check_stream(circuit: Circuit, source: bytes, style: Style, is_vhdl: bool) -> Verdict:
     pipeline, interface = Pipeline.of(circuit, style), stream_interface(circuit, style)
+    # GHDL gives an integer every value of its bits, where a simulator stops at the end of its range.
+    for low, high in _BEAT_RANGE.findall(source) if is_vhdl else ():
+        if int(low) > 0 or int(high) < pipeline.beats - 1:
+            return Verdict(Finding.UNDECIDED, f"{interface.module}.vhd cannot count {pipeline.beats} beats")
     whole = padded(pipelined_logic(circuit), pipeline.input_bits)
     words = bool(pipeline.netlists)
     joined = check_equivalence(whole, join_stages(pipeline.stages), local=words)
