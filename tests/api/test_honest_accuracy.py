@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from scipy.stats import binomtest
 
 import gatelearn as gl
-from gatelearn.api.scoring import clustered_interval, score_answers
+from gatelearn.api.scoring import _occurs_in, clustered_interval, score_answers
 from gatelearn.tables.columns import choose_columns
 from gatelearn.tables.splits import RowStructure, Samples, split_train_test
 from gatelearn.tables.splits import with_test_set as with_test_rows
@@ -112,3 +112,12 @@ def test_test_groups_that_training_has_too_are_pointed_out():
         rows, RowStructure.of(dataset), rows, RowStructure.of_test(dataset.layout, table, *rows), ""
     ).notes
     assert "training has" in note
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_duplicates_of_training_rows_are_those_that_a_set_finds(seed):
+    generator = np.random.default_rng(seed)
+    rows, others = (generator.choice([0, 1, np.nan], (count, 2 + seed)) for count in (60, 200))
+    seen = {str(row.tolist()) for row in others}
+    assert _occurs_in(rows, others).tolist() == [str(row.tolist()) in seen for row in rows]
+    assert not _occurs_in(rows, others + 7)[~np.isnan(rows).all(axis=1)].any()

@@ -372,8 +372,15 @@ def _by_class(known: list[Any], true: NDArray[Any], predicted: NDArray[Any]) -> 
 
 def _occurs_in(rows: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:
     """Return whether each of `rows` occurs among `others`. Missing values count as equal."""
-    identity = np.zeros(len(rows) + len(others), np.int64)
-    for column in np.concatenate([rows, others]).T:
+    left = np.arange(len(rows) + len(others))  # the rows of both that, so far, match one of the other side
+    identity = np.zeros(len(left), np.int64)
+    for own, other in zip(rows.T, others.T, strict=True):
+        column = np.concatenate([own, other])[left]
         values = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)[1]
         identity = np.unique(identity * len(column) + values, return_inverse=True)[1]
-    return np.isin(identity[: len(rows)], identity[len(rows) :])
+        sides = [
+            np.bincount(identity[side], minlength=len(left)) for side in (left < len(rows), left >= len(rows))
+        ]
+        matched = np.minimum(*sides)[identity] > 0
+        left, identity = left[matched], identity[matched]
+    return np.isin(np.arange(len(rows)), left)

@@ -151,11 +151,13 @@ def port_vectors(box: Box, points: Points) -> Points:
     """Return the points as port values, with more test vectors for the clamps.
 
     A point on an edge of the box is repeated just past the edge, at the port's end, and between the two.
+    In a very wide box nearly all points are on some edge, and only every few of them are repeated.
     """
     low, high, missing, signed = (box.each(name) for name in ("low", "high", "missing", "wire.signed"))
     lowest, highest = box.each("wire.low") + (missing & signed), box.each("wire.high") - (missing & ~signed)
     at_high, at_low = (points == high) & (highest != high), (points == low) & (lowest < low)
     edges, generator = np.flatnonzero((at_high | at_low).any(axis=1)), np.random.default_rng(0)
+    edges = edges[:: 1 + len(edges) * len(box) // CELLS_PER_BATCH]
     vectors = np.empty((len(points) + 3 * len(edges), len(box)), np.int64)
     inside, beyond = vectors[: len(points)], vectors[len(points) :].reshape(3, len(edges), len(box))
     for chunk in row_chunks(*points.shape):

@@ -31,9 +31,9 @@ from gatelearn.learners.bit_matrix import (
     matrix_shape,
     unpacked,
 )
-from gatelearn.learners.cuts import Cuts, Integers
+from gatelearn.learners.cuts import Cuts, Integers, sample_rows
 from gatelearn.learners.task import Classes, Task, Trial
-from gatelearn.runtime.arrays import aligned_zeros
+from gatelearn.runtime.arrays import aligned_zeros, row_chunks
 from gatelearn.runtime.jit import kernel
 from gatelearn.runtime.simd import add_saturating, load, lowest_bit, store, where
 from gatelearn.tables.cells import counted
@@ -53,6 +53,7 @@ _SATURATED_LOG_ODDS = 9.0  # The sigmoid table ends here, where a row's gradient
 _MAX_LOG_ODDS = 80.0  # The exponential of this fits a float32, with room for sums.
 
 _VOTERS = (1, 3, 5, 7, 11, 15, 23, 31, 47, 63, 95, 127, 191, 255)  # formulas per class, along a size path
+_MAX_ROWS = 200_000  # The workspace has a byte for each row and cut, and an edit reads far fewer rows.
 _MOVES = 16  # edits of each formula in a sweep
 _TRIALS = (  # voters, literals, sweeps, price, sharpness, as `learn_votes` takes them
     (7, 16, 3, 0.5, 4.0),
@@ -161,7 +162,9 @@ def learn_votes(
     A formula has at most `literals` literals, and each size gets `sweeps` sweeps. `price` is that of a gate,
     in rows. A vote is worth `sharpness / sqrt(formulas per class)` in log-odds.
     """
-    matrix = task.once(BitMatrix)
+    matrix = (
+        task.once(BitMatrix) if len(task.points) <= _MAX_ROWS else BitMatrix(sample_rows(task, _MAX_ROWS))
+    )
     if not matrix.signals:
         sizes = [matrix.weight_of(matrix.class_mask(label)) for label in range(task.n_classes)]
         return [
@@ -289,8 +292,11 @@ def empty_workspace(matrix: BitMatrix, tokens: int) -> FormulaWorkspace:
     """Allocate a workspace for formulas of up to so many tokens."""
     words, cuts = matrix.columns.shape
     masks = aligned_zeros((64 * words, cuts // 64 * 64 + 64), np.int8)
-    octets = matrix.columns.view(np.uint8).reshape(words, cuts, 8).transpose(0, 2, 1).reshape(8 * words, cuts)
-    masks[:, :cuts], masks[:, -1] = np.unpackbits(octets, axis=0, bitorder="little"), 1
+    octets = matrix.columns.view(np.uint8).reshape(words, cuts, 8).transpose(0, 2, 1)
+    by_bit, places = masks.reshape(words, 8, 8, -1), np.arange(8, dtype=np.uint8)[:, None]
+    for chunk in row_chunks(words, 64 * cuts):
+        by_bit[chunk, ..., :cuts] = np.ascontiguousarray(octets[chunk])[:, :, None] >> places & 1
+    masks[:, -1] = 1
     return FormulaWorkspace(
         columns=np.ascontiguousarray(np.vstack([matrix.columns.T, matrix.rows.present])),
         masks=np.negative(masks, out=masks),
