@@ -44,6 +44,14 @@ def test_outputs_and_votes_match(kind, count, limit, seed):
         np.testing.assert_array_equal(getattr(clauses, name)(pack_words(distinct[picks])), expected[picks])
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("total", [2**15 - 1, 2**15, 1 - 2**15, -1 - 2**15, 2**31 - 1])
+def test_sums_on_each_side_of_16_bits_are_exact(total):
+    clauses = ClauseSet.of([[0], [0]], [[total // 2], [total - total // 2]], 1)
+    votes = clauses.votes(pack_words(np.array([[True], [False]])))
+    assert (votes.dtype, votes.tolist()) == (np.int32, [[total], [0]])
+
+
 def test_a_model_is_its_clauses(tmp_path):
     xor = ClauseSet.of([[0, 3], [1, 2], []], [[1], [1], [-1]], 2)
     rows, labels = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "unlike", "unlike", "same"]

@@ -196,17 +196,20 @@ class _BitSlicedPredictor:
             self._evaluate = partial(_evaluate, literals, starts)
         outputs, clauses = np.nonzero(weights.T)
         powers = np.arange(self._planes)
+        # Sums of 16 bits take half the vector instructions.
+        fits_short = np.abs(weights).sum(axis=0).max() * LF <= np.iinfo(np.int16).max
+        self._sum_type = np.int16 if fits_short else np.int32
         self._terms = (
             (self._planes * clauses[:, None] + powers).ravel().astype(np.uint32),
-            (weights[clauses, outputs][:, None] << powers).ravel().astype(np.int32),
+            (weights[clauses, outputs][:, None] << powers).ravel().astype(self._sum_type),
             self._planes * np.searchsorted(outputs, np.arange(weights.shape[1] + 1)),
         )
 
     def sums(self, rows: Words) -> NDArray[np.int32]:
-        sums = np.zeros((len(self._terms[2]) - 1, -(-len(rows) // 64) * 64), np.int32)
+        sums = np.zeros((len(self._terms[2]) - 1, -(-len(rows) // 64) * 64), self._sum_type)
         for start, planes in self._batches(rows):
             _sum_votes(*self._terms, planes, start, sums)
-        return sums[:, : len(rows)].T
+        return sums[:, : len(rows)].astype(np.int32, copy=False).T
 
     def outputs(self, rows: Words) -> NDArray[np.unsignedinteger]:
         outputs = np.zeros((self._clauses, len(rows)), np.min_scalar_type(2**self._planes - 1))
@@ -304,7 +307,7 @@ def _evaluate_fuzzy(
 
 @kernel
 def _sum_votes(
-    terms: Literals, weights: NDArray[np.int32], starts: Starts, planes: Words, start: int, sums: Any
+    terms: Literals, weights: NDArray[np.signedinteger], starts: Starts, planes: Words, start: int, sums: Any
 ) -> None:
     """Add each term's weight to its output's sum, in the rows where the term's plane is set."""
     for output in range(len(sums)):

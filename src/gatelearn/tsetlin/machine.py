@@ -21,7 +21,7 @@ from gatelearn.tsetlin.patches import Patch
 if TYPE_CHECKING:  # these load on first use, as training and prediction need none of them
     from gatelearn.tsetlin.rules import Explanation, Rules
 
-_ROWS_PER_TASK = 4096
+_MIN_ROWS_PER_TASK, _CELLS_PER_TASK = 4096, 2**22  # a cell is a bit or a clause, on one row
 
 
 class TsetlinMachine(BaseEstimator):
@@ -130,11 +130,13 @@ class TsetlinMachine(BaseEstimator):
         check_is_fitted(self)
         rows = checked_rows(self, X, self.encoder_.box, self._image(self.clauses_.patch), reset=False)
         rows = self._comparable(rows)
+        cells = _MIN_ROWS_PER_TASK * (self.clauses_.n_bits + len(self.clauses_))
+        size = _MIN_ROWS_PER_TASK * max(1, _CELLS_PER_TASK // cells)
 
         def run(start: int) -> NDArray[Any]:
-            return finish(self.encoder_.pack(rows[start : start + _ROWS_PER_TASK]))
+            return finish(self.encoder_.pack(rows[start : start + size]))
 
-        starts = range(0, rows.shape[0], _ROWS_PER_TASK)
+        starts = range(0, rows.shape[0], size)
         return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
 
     def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:
