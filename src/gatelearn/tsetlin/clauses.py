@@ -198,7 +198,7 @@ class _BitSlicedPredictor:
         powers = np.arange(self._planes)
         # Sums of 16 bits take half the vector instructions.
         fits_short = np.abs(weights).sum(axis=0).max() * LF <= np.iinfo(np.int16).max
-        self._sum_type = np.int16 if fits_short else np.int32
+        self._sum_type: Any = np.int16 if fits_short else np.int32
         self._terms = (
             (self._planes * clauses[:, None] + powers).ravel().astype(np.uint32),
             (weights[clauses, outputs][:, None] << powers).ravel().astype(self._sum_type),
