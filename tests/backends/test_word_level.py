@@ -106,6 +106,12 @@ def test_both_languages_are_clean_and_proved_signal_by_signal(seed, form, tmp_pa
     assert (done.returncode, done.stderr) == (0, "") and "PASS" in done.stdout
 
 
+def test_vhdl_with_constants_of_over_32_bits_is_proved(tmp_path):
+    circuit = one_sum([2**20 + 1, -3], [(-(2**30), 2**30), (0, 999)], 2**45 + 12345)
+    report = gl.export(circuit, tmp_path, only="hdl", rtl="words", vhdl=True, pipeline=2)
+    assert {report["links"][name]["finding"] for name in ("vhdl", "vhdl_stream")} == {"equivalent"}
+
+
 def lowered_sample(seed):
     own = sample_circuit(seed)
     return circuit_from_graph(own.box, own.labels, own.graph)

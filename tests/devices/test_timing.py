@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gatelearn as gl
+from gatelearn.api.export import check_ready
+from gatelearn.backends import Style
 from gatelearn.backends.hdl.retiming import TimingGraph
 from gatelearn.devices import fpga
 from gatelearn.devices.timing import Estimates, search_stages
+from gatelearn.errors import InputError
 from gatelearn.io import glz
 from gatelearn.ir.circuit import circuit_from_graph
 from gatelearn.ir.graph import GraphBuilder
@@ -71,6 +74,7 @@ def test_a_missed_clock_says_what_was_reached_and_pipeline_keeps_its_latency(add
     )
     assert done.returncode == 1
     assert "300 MHz on ice40 is NOT MET: the best is 125 MHz in 2 stages" in done.stdout
+    assert "drop --pipeline" in done.stderr
     assert "answers 2 clocks after a row" in done.stdout
     assert "assign s_ready = advance && !rst;" in (tmp_path / "model_stream.v").read_text()
 
@@ -79,3 +83,8 @@ def test_an_estimate_is_called_one(adder, tmp_path):
     clock = gl.export(gl.load(adder), tmp_path, only="hdl", on="xilinx7", clock=300)["clock"]
     assert (clock["not_routed"], clock["tried"]) == ("nextpnr cannot route xilinx7", {})
     assert clock["megahertz"] >= 300 and clock["stages"] > 1
+
+
+def test_a_folded_module_that_cannot_be_routed_is_refused_before_any_work(tmp_path):
+    with pytest.raises(InputError, match="cannot time a folded module: nextpnr cannot route xilinx7"):
+        check_ready(tmp_path, Style(fold=True, clock=100, fpga="xilinx7"))

@@ -26,7 +26,7 @@ from gatelearn.backends.registry import backends_for, source_names
 from gatelearn.backends.text import in_comment, port_names
 from gatelearn.devices.c_forms import with_measured_form
 from gatelearn.devices.rtl_forms import as_written
-from gatelearn.devices.timing import meet_clock
+from gatelearn.devices.timing import check_can_time, meet_clock
 from gatelearn.eda.tools import c_compiler, find_yosys, workspace
 from gatelearn.errors import InputError, ProofError
 from gatelearn.io import bundle, glz
@@ -134,6 +134,7 @@ def export(
 def check_ready(folder: Path, style: Style) -> None:
     """Raise now, before a long search, for what would stop `export`: the folder, the name or a tool."""
     bundle.check_writable(folder, file_names(style))
+    check_can_time(style)
     if style.writes("c"):
         c_compiler()
     if style.needs_gates or style.fold:

@@ -32,8 +32,20 @@ def show_bundle(report: Mapping[str, Any], as_json: bool, folder: Path) -> None:
     sources = [file for end in (".c", ".h", ".v", "_stream.v") if (file := name + end) in report["files"]]
     print_note(f"wrote {', '.join(sources)} and more; {folder / 'report.html'} shows how to call them")
     if (clock := report.get("clock")) and not clock["met"]:
-        print_note("the files are right, but miss the clock; lower --clock, or try --optimize speed")
+        print_note(f"the files are right, but miss the clock; {_clock_advice(clock, report['style'])}")
         raise SystemExit(1)
+
+
+def _clock_advice(clock: Mapping[str, Any], style: Mapping[str, Any]) -> str:
+    if "luts" in clock and not clock["tried"]:  # it was mapped, and does not fit
+        return "name a larger FPGA with --on, or try --fold"
+    if style["fold"]:
+        return "lower --clock, or name a faster FPGA with --on"
+    if style["pipeline"]:
+        return "lower --clock, or drop --pipeline so that the stages are counted for it"
+    return "lower --clock, or " + (
+        "shrink the model" if style["optimize"] == "speed" else "try --optimize speed"
+    )
 
 
 def is_formula(text: str) -> bool:

@@ -41,6 +41,12 @@ class Estimates(NamedTuple):
         return min(self.timing.stages_within(int(1000 * period) - self.register), MAX_STAGES)
 
 
+def check_can_time(style: Style) -> None:
+    """Refuse a clock that nothing can tell of: a folded module has no estimate, and must be routed."""
+    if style.clock and style.fold and style.fpga and (reason := _why_unrouted(style.fpga)):
+        raise InputError(f"cannot time a folded module: {reason}; drop --clock, or name another FPGA")
+
+
 def meet_clock(
     circuit: Circuit, style: Style, progress: ProgressCallback = no_progress
 ) -> tuple[Style, dict[str, Any]]:
@@ -50,13 +56,12 @@ def meet_clock(
     and so is a folded module, which counts as 0 stages.
     """
     assert style.clock and style.fpga
+    check_can_time(style)
     device, target, unrouted = style.fpga, 1000 / style.clock, _why_unrouted(style.fpga)
     given = 0 if style.fold else style.pipeline or style.stages
     figures: dict[int, dict[str, Any]] = {}
 
     def estimates() -> Estimates:
-        if style.fold:
-            raise InputError(f"cannot time a folded module: {unrouted}; drop --clock, or name another FPGA")
         return Estimates(device_timing(circuit, device), DELAYS[device].register)
 
     def with_stages(count: int) -> Style:
@@ -83,6 +88,8 @@ def meet_clock(
         excess = figures[count := min(figures)]["excess"]
         needs = " and ".join(f"{own['needs']:,} {name} of {own['has']:,}" for name, own in excess.items())
         unrouted = f"it does not fit the part, as it needs {needs}"
+        if style.fold:
+            raise InputError(f"folded, {unrouted}; name a larger FPGA with --on, or shrink the model")
     else:
         count = given or estimates().fewest_within(target)
         unrouted = f"{unrouted}; the estimate leaves out the features" if circuit.stream else unrouted

@@ -143,8 +143,10 @@ def vhdl_to_verilog(sources: Mapping[str, bytes], entity: str) -> bytes:
         raise ValueError("GHDL wrote no module")
     if warning := outcome.log[: start.start()].strip():
         raise ValueError(warning.partition("\n")[0][:300])
+    # GHDL 2 puts a constant of over 32 bits in quotes, where Verilog would take its digits for characters.
+    body = re.sub(r'"([01XZ]+)"', lambda found: f"{len(found[1])}'b{found[1]}", outcome.log[start.end() :])
     # GHDL may change the name's case, and so make it a word that Verilog reserves.
-    return f"module \\{entity} {outcome.log[start.end() :]}".encode()
+    return f"module \\{entity} {body}".encode()
 
 
 def elaborate_step(

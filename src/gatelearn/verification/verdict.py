@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from gatelearn.ir.box import Box, Points
 from gatelearn.ir.outputs import rows_differ
 
+_MAX_SHOWN_CHARACTERS = 1000  # of a counterexample in a message
+
 
 class Finding(StrEnum):
     """What a check can find, from the strongest result to the worst.
@@ -58,6 +60,8 @@ class Verdict:
 
     def __str__(self) -> str:
         at = "" if self.counterexample is None else f" at {self.counterexample}"
+        if len(at) > _MAX_SHOWN_CHARACTERS:  # as the registers of a pipeline are
+            at = f"{at[:_MAX_SHOWN_CHARACTERS]} and {len(at) - _MAX_SHOWN_CHARACTERS:,} more characters"
         return f"{self.finding}: {self.method}{at}"
 
 

@@ -50,7 +50,7 @@ inout is label library linkage literal loop map mod nand new next nor not null o
 package parameter port postponed procedure process property protected pure range record register reject
 release rem report restrict restrict_guarantee return rol ror select sequence severity shared signal sla sll
 sra srl strong subtype then to transport type unaffected units until use variable vmode vprop vunit wait when
-while with xnor xor ieee std work signed unsigned std_logic std_logic_vector"""
+while with xnor xor ieee std work signed unsigned std_logic std_logic_vector to_unsigned"""
 
 _OUR_SIGNALS = re.compile(
     r"class_index|value|score_\d+|code|core|inputs|outputs|unused|g\d+|rtl|(rank_)?in(_.*)?"
