@@ -14,9 +14,9 @@ from gatelearn.ir.layers import (
     Accumulation,
     Axis,
     Layer,
+    LookupTable,
     Nudge,
     Rescale,
-    Table,
     Thresholds,
     check_arrays,
     integers,
@@ -47,7 +47,7 @@ LAYERS = [
     Layer(2, 2, groups=2, rows=ROWS, columns=COLUMNS, padding=-8, accumulation=Accumulation.MAX),
     Layer(2, 2, groups=2, rows=Axis(3, 5, before=1), columns=Axis(4, 4), padding=5),
     Layer(24, 24, integers(2, -1, 1, 3), groups=24, accumulation=Accumulation.ADD),
-    Layer.elementwise(24, Table(-6, draw(-200, 200, 11))),
+    Layer.elementwise(24, LookupTable(-6, draw(-200, 200, 11))),
     Layer.elementwise(24, Thresholds(0, integers(-9, 4)[None], integers(1, 3, 2**40))),
 ]
 
@@ -83,7 +83,7 @@ def by_definition(layer, values, others):
                 total = min(high, low + max(0, (product + entry(offset, at)) // unit))
             case Thresholds(low, bounds, multiplier):
                 total = low + sum(total * entry(multiplier, at) >= bounds[at % len(bounds)])
-            case Table(first, entries):
+            case LookupTable(first, entries):
                 total = entries[min(max(total - first, 0), len(entries) - 1)]
         found.append(total)
     return found

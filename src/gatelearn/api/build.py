@@ -13,7 +13,7 @@ import numpy as np
 
 from gatelearn.api import signals
 from gatelearn.api.export import check_ready, export
-from gatelearn.api.interface import Interface
+from gatelearn.api.interface import FirmwareInterface
 from gatelearn.api.model_kinds import KINDS
 from gatelearn.api.scoring import Criteria, name_groups, score
 from gatelearn.api.search import posed
@@ -75,7 +75,7 @@ class _Job(NamedTuple):
 
     method: SearchConfig | SingleModel
     test: Sequence[Path]
-    interface: Interface | None
+    interface: FirmwareInterface | None
     effort: float
     seed: int
     style: Style
@@ -97,7 +97,7 @@ def build(
     *,
     windowing: Windowing | None = None,
     test: Sequence[Path] = (),
-    interface: Interface | None = None,
+    interface: FirmwareInterface | None = None,
     effort: float = 0,
     keep_model: bool = False,
     seed: int = 0,
@@ -146,7 +146,7 @@ def build(
 
 
 def _read(
-    source: TableSource, windowing: Windowing, interface: Interface | None
+    source: TableSource, windowing: Windowing, interface: FirmwareInterface | None
 ) -> tuple[Examples, Recordings | None, Windowing]:
     """Read rows or recordings, on an earlier interface. Those for an earlier stream keep its windows."""
     table, earlier = None, interface.layout if interface else None

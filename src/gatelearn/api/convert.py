@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gatelearn.api.compile import MAX_MULTIPLICATIONS_LOWERED, box_around, compile
 from gatelearn.api.evaluate import evaluate_compiled
 from gatelearn.api.export import check_ready, export
-from gatelearn.api.interface import Interface
+from gatelearn.api.interface import FirmwareInterface
 from gatelearn.api.logic_files import read_circuit
 from gatelearn.api.model_columns import rows_as_trained
 from gatelearn.backends import Style
@@ -45,7 +45,7 @@ def convert(
     progress: ProgressCallback,
     missing: Sequence[str] = (),
     keep_model: bool = False,
-    interface: Interface | None = None,
+    interface: FirmwareInterface | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Write the bundle and give its report. `missing` lists marks, and `settings` go to `compile`."""
@@ -143,7 +143,7 @@ def convert(
     )
 
 
-def _check_grid_suffices(kept: Interface, circuit: Circuit, source: TableSource) -> None:
+def _check_grid_suffices(kept: FirmwareInterface, circuit: Circuit, source: TableSource) -> None:
     """Stop if the kept units change answers that a finer grid, chosen afresh, would keep."""
     ports = (port_of(name, port_specs(source.wires)) for name in circuit.box.names)
     can_refine = any(

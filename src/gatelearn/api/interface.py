@@ -31,7 +31,7 @@ _MAX_COARSENING = 50  # times the step that the readings would get afresh
 
 
 @dataclass(frozen=True)
-class Interface:
+class FirmwareInterface:
     """What firmware knows of an earlier bundle."""
 
     folder: Path

@@ -92,7 +92,7 @@ def build(
     """Learn from a table or from recordings, and write checked Verilog and C."""
     with show_progress() as progress:
         from gatelearn.api import build as api
-        from gatelearn.api.interface import Interface
+        from gatelearn.api.interface import FirmwareInterface
         from gatelearn.api.signals import Windowing
         from gatelearn.model_search.budget import Budget
         from gatelearn.model_search.config import SearchConfig
@@ -129,7 +129,7 @@ def build(
         machine = options.given(n_clauses=clauses, T=T, s=s, n_epochs=epochs, n_thresholds=thresholds)
         machine |= options.given(kind=kind)
         method = api.choose_method(api.SingleModel(model, machine, tolerance, scores, reject), config)
-        interface = Interface.find(like, new_interface, output, repeat)
+        interface = FirmwareInterface.find(like, new_interface, output, repeat)
         searches = isinstance(method, SearchConfig) and not (families or repeat)
         with on_cluster(cluster), compiling_in_background() if searches else nullcontext():
             report = api.build(

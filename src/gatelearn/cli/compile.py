@@ -98,7 +98,7 @@ def compile(
         )
     with show_progress() as progress:
         from gatelearn.api.convert import convert
-        from gatelearn.api.interface import Interface
+        from gatelearn.api.interface import FirmwareInterface
         from gatelearn.runtime.cluster import on_cluster
         from gatelearn.tables.examples import TableSource
         from gatelearn.tables.layout import ReadOptions
@@ -135,7 +135,7 @@ def compile(
                 progress=progress,
                 missing=missing or (),
                 keep_model=keep_model,
-                interface=Interface.find(like, new_interface, output),
+                interface=FirmwareInterface.find(like, new_interface, output),
                 **settings,
             )
     show_bundle(report, as_json, output)

@@ -10,7 +10,7 @@ from math import inf
 
 from gatelearn.backends import Style
 from gatelearn.backends.c.source import CSource, all_sources, recorded_form, source_text, write_header
-from gatelearn.backends.c.writer import Cost
+from gatelearn.backends.c.writer import CodeCost
 from gatelearn.devices.firmware import measure_c
 from gatelearn.devices.harness import DoesNotFit
 from gatelearn.devices.microcontroller import can_measure
@@ -19,7 +19,7 @@ from gatelearn.ir.circuit import Circuit
 _MAX_MEASURED = 3
 _NEAR = 1.25  # an estimate may be this much too high
 _ON_REAL_ROWS = 0.9  # of the mean on random points, where trees disagree more and so exit early less often
-_TOO_LARGE = Cost(inf, inf, inf)
+_TOO_LARGE = CodeCost(inf, inf, inf)
 
 
 def fit_c(
@@ -29,7 +29,7 @@ def fit_c(
     max_flash: float | None = None,
     max_ram: float | None = None,
     max_instructions: float | None = None,
-) -> tuple[Circuit, Cost]:
+) -> tuple[Circuit, CodeCost]:
     """Return the circuit with its best form recorded, and the measured cost of that form.
 
     The best is the cheapest by the style's goal among those that meet the limits, or else the nearest to
@@ -39,7 +39,7 @@ def fit_c(
     sources = all_sources(circuit, style)
     own = sources[0]
 
-    def ranking(cost: Cost, mean: float) -> tuple[float, float]:
+    def ranking(cost: CodeCost, mean: float) -> tuple[float, float]:
         shares = [
             found / max(1, limit) for found, limit in zip(cost, limits, strict=True) if limit is not None
         ]
@@ -53,7 +53,7 @@ def fit_c(
         """Rank a form by how its estimate differs from that of the one that was measured first."""
         flash, ram, steps = (guess - base for guess, base in zip(source.cost, own.cost, strict=True))
         share = 1 / circuit.stream.hop if circuit.stream else first.instructions / own.cost.instructions
-        cost = Cost(*(figure / error for figure in first.plus(Cost(flash, ram, steps * share))))
+        cost = CodeCost(*(figure / error for figure in first.plus(CodeCost(flash, ram, steps * share))))
         return ranking(cost, cost.instructions * mean / first.instructions)
 
     for source in sorted(sources[1:], key=expected):
@@ -74,7 +74,7 @@ def with_measured_form(circuit: Circuit, style: Style) -> Circuit:
     return fit_c(circuit, style, device)[0] if can_measure(device, style.cc) else circuit
 
 
-def _measured(circuit: Circuit, source: CSource, quick: bool) -> tuple[Cost, float]:
+def _measured(circuit: Circuit, source: CSource, quick: bool) -> tuple[CodeCost, float]:
     """Return the cost that limits hold for, and the mean instructions, by which forms are compared."""
     style = source.unit.style
     texts = {".c": source_text(circuit, source), ".h": write_header(circuit, style)}
@@ -83,6 +83,6 @@ def _measured(circuit: Circuit, source: CSource, quick: bool) -> tuple[Cost, flo
         figures = measure_c(str(style.device), circuit, style, files, quick)
         # A deadline must hold for every row, whereas a stream's buffer evens out its samples.
         instructions = figures["instructions"]["mean" if circuit.stream else "worst"]
-        cost = Cost(figures["flash"], figures["ram"] + figures["stack"], instructions)
+        cost = CodeCost(figures["flash"], figures["ram"] + figures["stack"], instructions)
         return cost, figures["instructions"]["mean"] * (_ON_REAL_ROWS if source.unit.exits_early else 1)
     return _TOO_LARGE, inf

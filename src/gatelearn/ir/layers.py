@@ -143,7 +143,7 @@ class Thresholds(NamedTuple):
         return among(0, len(bounds))
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     """Gives `entries[accumulator - first]`, or beyond the table its nearer end."""
 
     first: int
@@ -168,7 +168,7 @@ class Table(NamedTuple):
         )
 
 
-Requantiser = Rescale | Thresholds | Table
+Requantiser = Rescale | Thresholds | LookupTable
 
 
 class Axis(NamedTuple):
@@ -340,7 +340,7 @@ class Layer:
                 arrays += [[low, high, when], multiplier, offset, shift, nudge]
             case Thresholds(low, bounds, multiplier):
                 arrays += [[low, len(bounds)], bounds.ravel(), multiplier]
-            case Table(first, entries):
+            case LookupTable(first, entries):
                 arrays += [[first], entries]
         return tuple(value for array in arrays for value in (len(array), *np.asarray(array).tolist()))
 
@@ -358,7 +358,7 @@ def layer_of(node: Node) -> Layer:
         case [low, period]:
             requantiser = Thresholds(low, rest[1].reshape(period, -1), rest[2])
         case [first]:
-            requantiser = Table(first, rest[1])
+            requantiser = LookupTable(first, rest[1])
     rows, columns = Axis(*axes[:6]), Axis(*axes[6:])
     return Layer(
         channels,

@@ -67,7 +67,7 @@ class GraphPredictor:
         return FloatFilter(ReluNetwork(self._box, self._graph))
 
 
-class Affine(NamedTuple):
+class AffineForm(NamedTuple):
     """A node, to within `error`, as `offset` plus a weighted sum of units."""
 
     weights: dict[int, float]
@@ -79,36 +79,36 @@ class Affine(NamedTuple):
 class ReluNetwork:
     """A piecewise linear graph as layers of *units*, and the class scores that are sums of them.
 
-    The first units are the features. Each later one is `max(sum, -offset)` of an `Affine`, which is its ReLU
-    less the offset. A maximum or minimum of two nodes is one of them, plus or minus a ReLU.
+    The first units are the features. Each later one is `max(sum, -offset)` of an `AffineForm`, which is its
+    ReLU less the offset. A maximum or minimum of two nodes is one of them, plus or minus a ReLU.
     """
 
     def __init__(self, box: Box, graph: Graph) -> None:
         self.sizes: list[float] = np.maximum(-box.each("low"), box.each("top")).astype(float).tolist()
         self.errors = [_FLOAT32_ERROR * size for size in self.sizes]  # of each unit in float32
         self.depths = [0] * len(box)
-        self.layers: list[dict[int, Affine]] = [{unit: Affine({}, 0) for unit in range(len(box))}]
-        forms: list[Affine] = []
+        self.layers: list[dict[int, AffineForm]] = [{unit: AffineForm({}, 0) for unit in range(len(box))}]
+        forms: list[AffineForm] = []
         for node in graph[:-1]:
             forms.append(self._form(graph, node, [forms[arg] for arg in node.args]))
         self.scores = [forms[arg] for arg in graph[-1].args]
         if graph[-1].op is Op.AT_LEAST:
-            self.scores = [Affine({}, 0), _combined([(1, self.scores[0])], 0.5 - graph[-1].values[0])]
+            self.scores = [AffineForm({}, 0), _combined([(1, self.scores[0])], 0.5 - graph[-1].values[0])]
 
-    def depths_read(self, forms: Iterable[Affine]) -> list[int]:
+    def depths_read(self, forms: Iterable[AffineForm]) -> list[int]:
         return sorted({self.depths[unit] for form in forms for unit in form.weights})
 
-    def error_of(self, form: Affine) -> float:
+    def error_of(self, form: AffineForm) -> float:
         """Bound the distance from a node to its sum in float32, in whatever order that is added up."""
         terms = [(abs(weight), unit) for unit, weight in form.weights.items()]
         inherited = sum(weight * self.errors[unit] for weight, unit in terms)
         size = sum(weight * self.sizes[unit] for weight, unit in terms) + inherited + abs(form.offset)
         return form.error + inherited + (len(terms) + 4) * _FLOAT32_ERROR * size
 
-    def _form(self, graph: Graph, node: Node, args: list[Affine]) -> Affine:
+    def _form(self, graph: Graph, node: Node, args: list[AffineForm]) -> AffineForm:
         match node.op:
             case Op.INPUT:
-                return Affine({node.values[0]: 1}, 0, size=self.sizes[node.values[0]])
+                return AffineForm({node.values[0]: 1}, 0, size=self.sizes[node.values[0]])
             case Op.CONSTANT:
                 return _combined([], node.low)
             case Op.SUM:
@@ -127,7 +127,7 @@ class ReluNetwork:
         excess = self._relu(_combined([(sign, args[longer]), (-sign, args[shorter])]), highest)
         return _combined([(1, args[shorter]), (sign, excess)])
 
-    def _relu(self, form: Affine, highest: int) -> Affine:
+    def _relu(self, form: AffineForm, highest: int) -> AffineForm:
         unit, depth = len(self.sizes), 1 + max(self.depths_read([form]), default=0)
         if depth == len(self.layers):
             self.layers.append({})
@@ -135,10 +135,10 @@ class ReluNetwork:
         self.errors.append(self.error_of(form))
         self.sizes.append(max(0, highest) + abs(form.offset))
         self.depths.append(depth)
-        return Affine({unit: 1}, form.offset, size=self.sizes[unit] + abs(form.offset))
+        return AffineForm({unit: 1}, form.offset, size=self.sizes[unit] + abs(form.offset))
 
 
-def _combined(terms: Sequence[tuple[float, Affine]], offset: float = 0) -> Affine:
+def _combined(terms: Sequence[tuple[float, AffineForm]], offset: float = 0) -> AffineForm:
     """Return `offset` plus a weighted sum of forms. Its error includes that of this float64 arithmetic."""
     weights, error, size = defaultdict[int, float](float), 0.0, float(abs(offset))
     for factor, form in terms:
@@ -147,7 +147,7 @@ def _combined(terms: Sequence[tuple[float, Affine]], offset: float = 0) -> Affin
         offset += factor * form.offset
         error += abs(factor) * form.error
         size += abs(factor) * form.size
-    return Affine(weights, offset, error + (len(terms) + 2) * _FLOAT64_ERROR * size, size)
+    return AffineForm(weights, offset, error + (len(terms) + 2) * _FLOAT64_ERROR * size, size)
 
 
 class _Sums(NamedTuple):
@@ -157,7 +157,7 @@ class _Sums(NamedTuple):
     offsets: Floats  # [form, 1]
 
     @classmethod
-    def of(cls, network: ReluNetwork, forms: Sequence[Affine]) -> "_Sums":
+    def of(cls, network: ReluNetwork, forms: Sequence[AffineForm]) -> "_Sums":
         from scipy.sparse import csr_array  # a tenth of a second that other predictions do without
 
         weights = {}

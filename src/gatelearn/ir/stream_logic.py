@@ -2,7 +2,7 @@
 
 A sample is taken in one cycle, which runs the step. It marks as *pending* the slower work that it makes due,
 and each such *task* then takes a cycle of its own. So every graph reads the registers directly. The
-classifier's first sums may be such tasks too, as `folding` makes them.
+classifier's first sums may be such tasks too, as `distributed_arithmetic` makes them.
 
 Words are in two's complement here, unlike in `lowering`, and each node is computed modulo its width from
 whatever bits its arguments hold. The gates and the Verilog then agree at every node and in every state,
@@ -17,7 +17,7 @@ from gatelearn.ir import arithmetic
 from gatelearn.ir.aig import FALSE, TRUE, Aig, AigBuilder
 from gatelearn.ir.arithmetic import Word, constant_word, mux_word
 from gatelearn.ir.box import Box
-from gatelearn.ir.folding import Fold, fold_sums
+from gatelearn.ir.distributed_arithmetic import Fold, fold_sums
 from gatelearn.ir.graph import Graph, Node, Op, gates_of
 from gatelearn.ir.input_stage import clamp_aig
 from gatelearn.ir.lowering import lower, split_word

@@ -22,7 +22,7 @@ from gatelearn.ir.quantiser import lies_on
 from gatelearn.ir.rows import as_recordings, is_one_recording, present_values
 from gatelearn.limits import MAX_CELLS
 from gatelearn.signals.recordings import UNLABELLED
-from gatelearn.signals.segmentation import RATE_TOLERANCE, Clock, RawRecordings, describe_period, segment
+from gatelearn.signals.segmentation import RATE_TOLERANCE, RawRecordings, TimeColumn, describe_period, segment
 from gatelearn.tables.binary_formats import typed_column
 from gatelearn.tables.cells import Column, Table, counted, join_words, quoted
 from gatelearn.tables.column_roles import COUNTS_TIME, NAMES_GROUPS, Grouping, is_named_like_group
@@ -156,18 +156,18 @@ def label_codes(
     return codes, labels
 
 
-def _clocks(table: Table, layout: Layout) -> list[Clock]:
+def _clocks(table: Table, layout: Layout) -> list[TimeColumn]:
     """Return the table's clocks: its dates and times as one, and then its counters."""
     columns = list(columns_like(layout, table, layout.clocks).values())
     stamps = [read_timestamps(column, strict=True) for column in columns if column.is_text.any()]
     times, name, _ = row_times([each for each in stamps if each])
-    clocks = [] if times is None else [Clock(str(name), times, 1.0)]
+    clocks = [] if times is None else [TimeColumn(str(name), times, 1.0)]
     for column in columns:
         if not column.is_text.any() and np.isfinite(column.numbers).any():
             values = forward_filled(np.where(np.isfinite(column.numbers), column.numbers, np.nan))
             seconds = seconds_in_unit(column)
             only_counts = seconds is None and np.mean(np.abs(np.diff(values, prepend=np.inf)) == 1) > 0.5
-            clocks.append(Clock(column.name, values, seconds, not only_counts))
+            clocks.append(TimeColumn(column.name, values, seconds, not only_counts))
     return clocks
 
 
@@ -375,5 +375,5 @@ def array_recordings(
             raise InputError("expected times as numbers or datetime64, without missing values; convert them")
         is_dated = values.dtype.kind in "Mm"
         values = (values - values[0]) / np.timedelta64(1, "s") if is_dated else values.astype(np.float64)
-        clocks.append(Clock("times", values, 1.0 if is_dated else None))
+        clocks.append(TimeColumn("times", values, 1.0 if is_dated else None))
     return segment(readings, np.repeat(codes, repeats), labels, keys, clocks)

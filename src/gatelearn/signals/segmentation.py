@@ -30,7 +30,7 @@ _MIN_TURN, _LONG_TURN = 2**6, 2**16  # ticks and counts, before a counter overfl
 _UNSORTED = 0.25  # the share of backward steps from which rows are not in the order of their clock
 
 
-class Clock(NamedTuple):
+class TimeColumn(NamedTuple):
     """A column of times or sample numbers."""
 
     name: str
@@ -74,7 +74,7 @@ def segment(
     codes: NDArray[np.int32],
     labels: NDArray[Any],
     keys: Sequence[Grouping],
-    clocks: Sequence[Clock] = (),
+    clocks: Sequence[TimeColumn] = (),
 ) -> RawRecordings:
     """Cut rows into recordings. `keys` name them, the coarsest first, and the first clock is the main one.
 
@@ -123,7 +123,7 @@ def segment(
     )
 
 
-def _unwrapped(clocks: Sequence[Clock]) -> list[Clock]:
+def _unwrapped(clocks: Sequence[TimeColumn]) -> list[TimeColumn]:
     """Undo the overflows of counters with a fixed number of bits, such as a packet's number or `micros()`.
 
     One that makes only whole turns may as well number each recording's samples, unless another clock runs on.
@@ -144,7 +144,7 @@ def _unwrapped(clocks: Sequence[Clock]) -> list[Clock]:
     return clocks
 
 
-def _row_order(owner: Codes, clock: Clock | None) -> tuple[Codes, list[str]]:
+def _row_order(owner: Codes, clock: TimeColumn | None) -> tuple[Codes, list[str]]:
     """Order the rows so that each recording's are together, and in the order of time."""
     runs = np.diff(np.flatnonzero(np.diff(owner, prepend=-1, append=-1)))
     # Without a clock, a name that comes back after a long while starts another recording.
@@ -173,7 +173,7 @@ def _jumps(times: Floats) -> NDArray[np.int8]:
     return (steps > usual + max(tick, usual - tick) / 2).astype(np.int8) - (steps <= -tick)
 
 
-def _period(times: Floats, starts: NDArray[np.bool_], rows: Codes, clock: Clock) -> float | None:
+def _period(times: Floats, starts: NDArray[np.bool_], rows: Codes, clock: TimeColumn) -> float | None:
     """Return the time between samples, or None if too few tell. Raise InputError if it is not one."""
     for is_first, tolerance in (
         (starts | (np.arange(len(times)) % _BLOCK == 0), _DRIFT_TOLERANCE),

@@ -198,7 +198,7 @@ class _BitSlicedPredictor:
         powers = np.arange(self._planes)
         # Sums of 16 bits take half the vector instructions.
         fits_short = np.abs(weights).sum(axis=0).max() * LF <= np.iinfo(np.int16).max
-        self._sum_type: Any = np.int16 if fits_short else np.int32
+        self._sum_type = np.int16 if fits_short else np.int32
         self._terms = (
             (self._planes * clauses[:, None] + powers).ravel().astype(np.uint32),
             (weights[clauses, outputs][:, None] << powers).ravel().astype(self._sum_type),
@@ -307,7 +307,7 @@ def _evaluate_fuzzy(
 
 @kernel
 def _sum_votes(
-    terms: Literals, weights: NDArray[np.signedinteger], starts: Starts, planes: Words, start: int, sums: Any
+    terms: Literals, weights: NDArray[Any], starts: Starts, planes: Words, start: int, sums: Any
 ) -> None:
     """Add each term's weight to its output's sum, in the rows where the term's plane is set."""
     for output in range(len(sums)):

@@ -23,7 +23,7 @@ from gatelearn.backends.c.expressions import (
     storage_type,
 )
 from gatelearn.backends.c.tables import PackedTable, index
-from gatelearn.backends.c.writer import Array, Cost, Names, TranslationUnit
+from gatelearn.backends.c.writer import Array, CodeCost, Names, TranslationUnit
 from gatelearn.ir.graph import Graph, Op
 
 _OBSCURITY = 64  # of the loop that copies fields, as in `Option`
@@ -137,8 +137,8 @@ class Gathering(NamedTuple):
     low: int
     high: int
     write: Callable[[], Array]
-    cost: Cost = Cost()
-    later: Cost = Cost()  # as in `Option`
+    cost: CodeCost = CodeCost()
+    later: CodeCost = CodeCost()  # as in `Option`
 
 
 def in_place(body: FunctionBody, nodes: Sequence[int], compared: bool = False) -> Gathering | None:
@@ -168,7 +168,7 @@ def copied(
     scalings = {node: found for node in nodes if fields and (found := _field_scaling(body, node, fields))}
     looped = list(scalings) if in_order else sorted(scalings, key=lambda at: graph[scalings[at].base].values)
 
-    def by_statements(some: Sequence[int]) -> tuple[Cost, Cost]:
+    def by_statements(some: Sequence[int]) -> tuple[CodeCost, CodeCost]:
         return unit.code(4.5 * len(some), 2.2 * len(some)), reading_cost(body, some)
 
     fill: Callable[[Array], None] | None = None
@@ -198,7 +198,12 @@ def copied(
         return array
 
     return Gathering(
-        [places[node] for node in nodes], low, high, write, cost.plus(Cost(ram=size * size_of(ctype))), later
+        [places[node] for node in nodes],
+        low,
+        high,
+        write,
+        cost.plus(CodeCost(ram=size * size_of(ctype))),
+        later,
     )
 
 
@@ -227,7 +232,7 @@ def listed(body: FunctionBody, values: Sequence[Value], stem: str, ctype: str | 
     return array
 
 
-def reading_cost(body: FunctionBody, nodes: Sequence[int]) -> Cost:
+def reading_cost(body: FunctionBody, nodes: Sequence[int]) -> CodeCost:
     """Estimate the statements that clamp and scale those of the nodes that come straight from ports."""
     costs, seen = [], set[int]()
     for node in nodes:
@@ -239,7 +244,7 @@ def reading_cost(body: FunctionBody, nodes: Sequence[int]) -> Cost:
                 body.clamp_cost(at) if op is Op.INPUT else body.unit.code(2 if op is Op.SHIFT else 6, 2)
             )
             at = varying_argument(body.graph, at) if op in (Op.SHIFT, Op.SUM, Op.MAX, Op.MIN) else None
-    return Cost().plus(*costs)
+    return CodeCost().plus(*costs)
 
 
 def _is_condition(graph: Graph, node: int) -> bool:
@@ -288,7 +293,7 @@ def _field_scaling(body: FunctionBody, node: int, fields: Array) -> Scaling | No
 
 def _field_loop(
     body: FunctionBody, fields: Array, scalings: Sequence[Scaling]
-) -> tuple[Cost, Callable[[Array], None]]:
+) -> tuple[CodeCost, Callable[[Array], None]]:
     """Plan the loop that copies fields to the start of an array."""
     unit, count = body.unit, len(scalings)
     positions = [body.graph[each.base].values[0] for each in scalings]

@@ -22,7 +22,7 @@ from gatelearn.backends.c.expressions import (
     unsigned_type,
 )
 from gatelearn.backends.c.tables import PackedTable, index
-from gatelearn.backends.c.writer import Cost, Names, Option, TranslationUnit, Variable
+from gatelearn.backends.c.writer import CodeCost, Names, Option, TranslationUnit, Variable
 from gatelearn.ir.aig import Aig, AigBuilder
 from gatelearn.ir.arithmetic import constant_word, mux_word
 from gatelearn.ir.box import Box
@@ -189,7 +189,7 @@ def write_gates(unit: TranslationUnit, aig: Aig, word: str, array: str) -> GateC
         cost = table.cost.plus(unit.code(40, 14 * len(rows)))
         options.append(Option(cost, lambda: call(_interpreter(table, len(rows), word))))
     unit.write(unit.cheapest(options))
-    unit.spend(Cost(ram=count * size_of(word)))
+    unit.spend(CodeCost(ram=count * size_of(word)))
     return GateCode(count, calls, [(f"{array}[{slots[at >> 1]}]", bool(at & 1)) for at in outputs])
 
 

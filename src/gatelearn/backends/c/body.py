@@ -33,9 +33,9 @@ from gatelearn.backends.c.expressions import (
 )
 from gatelearn.backends.c.meanings import meaning, remark
 from gatelearn.backends.c.reductions import Reduction, find_reduction
-from gatelearn.backends.c.statements import MAX_INLINE_LENGTH, Statements
+from gatelearn.backends.c.statements import MAX_INLINE_LENGTH, StatementList
 from gatelearn.backends.c.tables import PackedTable
-from gatelearn.backends.c.writer import Array, Cost, Option, TranslationUnit, Variable
+from gatelearn.backends.c.writer import Array, CodeCost, Option, TranslationUnit, Variable
 from gatelearn.backends.text import as_word
 from gatelearn.ir.feature import FLOAT_INFINITY, Feature
 from gatelearn.ir.graph import Graph, Node, Op, as_comparison
@@ -65,7 +65,7 @@ _COSTS = {
 }
 
 
-class FunctionBody(Statements):
+class FunctionBody(StatementList):
     """The statements of a function, which reads the graph's features from `inputs`.
 
     `features` are those of the inputs, where they have a meaning to the user. `classes` are macros for the
@@ -183,10 +183,10 @@ class FunctionBody(Statements):
             self._ports[index] = port
         return self._ports[index]
 
-    def clamp_cost(self, index: int) -> Cost:
+    def clamp_cost(self, index: int) -> CodeCost:
         """Estimate what it takes to keep a port in its feature's range."""
         if (feature := self.feature(index)) is None:
-            return Cost()
+            return CodeCost()
         field = feature.wire.field
         ends = feature.missing + (feature.low > field.low) + (feature.high < field.high)
         return self.unit.code(ends * (7 if field.bits == 8 else 10), ends * 3.5, f"int{field.bits}_t")

@@ -36,7 +36,7 @@ from gatelearn.backends.c.statements import remarked
 from gatelearn.backends.c.tables import PackedTable, index
 from gatelearn.backends.c.tree_tables import Operands, TreeWalk, tree_walks
 from gatelearn.backends.c.trees import AdditiveEnsemble, EnsembleFinder, OperandTest, ScoringTree
-from gatelearn.backends.c.writer import Array, Cost, Names, Option, commented
+from gatelearn.backends.c.writer import Array, CodeCost, Names, Option, commented
 from gatelearn.ir.graph import Op
 
 _MAX_MASKED_OPERANDS = 24  # with more, a clause's first false condition is found sooner by itself
@@ -83,7 +83,7 @@ class _EnsembleWriter:
         shapes, count = [tree.shape for tree in ensemble.trees], len(ensemble.nodes)
         sizes = [shape.sizes[0] for shape in shapes]
         start = unit.code(4 * min(count, _MAX_STARTS_AS_STATEMENTS), 2 * count, self.ctype)
-        start = start.plus(Cost(ram=count * size_of(self.ctype) * (count > 1)))
+        start = start.plus(CodeCost(ram=count * size_of(self.ctype) * (count > 1)))
         options = []
         if (
             sum(sizes) <= _MAX_SPLITS_AS_BRANCHES
@@ -162,7 +162,7 @@ class _EnsembleWriter:
             if array and self.body.graph[node].op is Op.SUM and not self.finder.other_terms(node):
                 self.body.homes[node] = array, at
 
-    def _walking(self, operands: Operands, walk: TreeWalk, start: Cost) -> Option:
+    def _walking(self, operands: Operands, walk: TreeWalk, start: CodeCost) -> Option:
         def write() -> None:
             source = operands.write()
             self.body.lines += self._describe()
@@ -180,7 +180,7 @@ class _EnsembleWriter:
 
         return Option(walk.cost.plus(operands.cost, start), write, later=operands.later, obscurity=_OBSCURITY)
 
-    def _cost_of_branches(self, sizes: Sequence[int]) -> Cost:
+    def _cost_of_branches(self, sizes: Sequence[int]) -> CodeCost:
         unit, costs = self.body.unit, []
         for tree, size in zip(self.ensemble.trees, sizes, strict=True):
             bounds = [split.condition.bound for split in tree.shape.splits]
@@ -195,7 +195,7 @@ class _EnsembleWriter:
             costs.append(unit.code(each * size + leaves - 1, 3.4 * tree.shape.mean_path + 1))
             stores = len(amounts) if len(tree.adds) < 2 + (leaves == 1) else adds * leaves
             costs.append(unit.code(add * stores, add / 2 * adds, self.ctype))
-        return Cost().plus(*costs)
+        return CodeCost().plus(*costs)
 
     def _test(self, test: OperandTest) -> tuple[Value, str, str]:
         body = self.body
@@ -422,7 +422,7 @@ def _masks(body: FunctionBody, ensemble: AdditiveEnsemble, operands: Operands) -
     code = unit.code(
         50 + 8 * rows + 8 * len(bounds), 3.5 * searches + words * (4 * len(bounds) + 6) + 16 * true_votes
     )
-    return TreeWalk(code.plus(table.cost, Cost(4 * words * rows)), write)
+    return TreeWalk(code.plus(table.cost, CodeCost(4 * words * rows)), write)
 
 
 def _bounds_reached(value: Value, bounds: Sequence[int], passed: int = 0) -> Value:

@@ -16,7 +16,7 @@ from gatelearn.backends.c.body import FunctionBody, varying_argument
 from gatelearn.backends.c.ensembles import add_ensemble
 from gatelearn.backends.c.expressions import BOOL, choice, constant, loop
 from gatelearn.backends.c.layers import add_layers
-from gatelearn.backends.c.statements import Statements
+from gatelearn.backends.c.statements import StatementList
 from gatelearn.backends.c.sums import add_units, find_units
 from gatelearn.backends.c.trees import EnsembleFinder
 from gatelearn.backends.c.writer import Array, TranslationUnit, Variable
@@ -125,7 +125,7 @@ def assignments(
     """
     body = new_body(unit, graph, inputs)
     body.names = unit.shared_locals
-    body.names |= Statements(unit).names
+    body.names |= StatementList(unit).names
     nodes = graph[-1].args if graph[-1].op is Op.VECTOR else [len(graph) - 1]
     read = {inputs[node.values[0]].text: at for at, node in enumerate(graph) if node.op is Op.INPUT}
     stores = []  # the condition, whether it must hold, the target, and the node to store

@@ -31,9 +31,9 @@ from gatelearn.ir.layers import (
     Axis,
     Integers,
     Layer,
+    LookupTable,
     Nudge,
     Rescale,
-    Table,
     Thresholds,
     layer_of,
     periodic,
@@ -287,7 +287,7 @@ class _LayerWriter:
                 return self._rescaled(total, requantiser)
             case Thresholds():
                 return self._counted(total, requantiser)
-            case Table(first, entries):
+            case LookupTable(first, entries):
                 table = self.unit.constants(f"{self.stem}_table", entries.tolist())
                 last = first + len(entries) - 1
                 low = constant(first) if total.low < first else None

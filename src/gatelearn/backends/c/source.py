@@ -28,7 +28,15 @@ from gatelearn.backends.c.macros import (
     is_tensor,
     model_id,
 )
-from gatelearn.backends.c.writer import DEFAULT_FORMS, DEVICES, FORMS, Array, Cost, TranslationUnit, Variable
+from gatelearn.backends.c.writer import (
+    DEFAULT_FORMS,
+    DEVICES,
+    FORMS,
+    Array,
+    CodeCost,
+    TranslationUnit,
+    Variable,
+)
 from gatelearn.backends.text import c_string, c_type, port_names, render
 from gatelearn.errors import InputError
 from gatelearn.ir.box import Box
@@ -47,7 +55,7 @@ _OBSCURITY = 64  # of a table of answers, as in `writer.Option`
 _BYTES_WORTH_TILING = 400
 _STEPS_TO_INDEX = 12  # instructions for each feature, to find a point's entry
 _MIN_FIELDS_SET_AT_ONCE = 8
-_CALL = Cost(flash=8, ram=24, instructions=4)
+_CALL = CodeCost(flash=8, ram=24, instructions=4)
 
 
 class CSource(NamedTuple):
@@ -56,7 +64,7 @@ class CSource(NamedTuple):
     unit: TranslationUnit
     form: str
     bodies: dict[str, list[str]]
-    cost: Cost  # estimated, of `predict` and any `scores`
+    cost: CodeCost  # estimated, of `predict` and any `scores`
 
 
 def write_header(circuit: Circuit, style: Style = PLAIN) -> str:
@@ -81,7 +89,7 @@ def estimate(
     device: str = "cortex-m0",
     optimize: Literal["size", "speed"] = "size",
     form: str | None = None,
-) -> Cost:
+) -> CodeCost:
     """Estimate what the graph takes as `predict` under a budget, without gates or a compiler."""
     circuit = word_level_circuit(box, Scale.of(graph), graph)
     return _from_graph(
@@ -179,7 +187,7 @@ def source_in_form(circuit: Circuit, style: Style, form: str | None) -> CSource 
     return next((source for source in _lookups(circuit, style, own.cost) if source.form == form), None)
 
 
-def _lookups(circuit: Circuit, style: Style, own: Cost) -> Iterator[CSource]:
+def _lookups(circuit: Circuit, style: Style, own: CodeCost) -> Iterator[CSource]:
     """Yield the tables of answers that may beat code of the cost `own`."""
     box, for_speed = circuit.box, style.optimize == "speed"
     if style.constant_time or vector_size(circuit.labels) or has_layers(circuit.graph):
@@ -218,7 +226,7 @@ def _from_graph(circuit: Circuit, style: Style, form: str, graph: Graph) -> CSou
                 f"{style.name}_scores(input, scores);",
             ]
             body.hold(scores.nodes, array)
-            unit.spend(Cost(8, len(scores.nodes) * size_of(array.ctype), 4))
+            unit.spend(CodeCost(8, len(scores.nodes) * size_of(array.ctype), 4))
         else:  # only `predict` is timed
             unit.cost = unit.cost._replace(instructions=0)
     if vector_size(circuit.labels):

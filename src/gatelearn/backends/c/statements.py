@@ -17,7 +17,7 @@ from gatelearn.backends.c.expressions import (
     weighted_bit,
     wrapped,
 )
-from gatelearn.backends.c.writer import Cost, Names, TranslationUnit, commented
+from gatelearn.backends.c.writer import CodeCost, Names, TranslationUnit, commented
 
 WeightedValue = tuple[int, Value]  # a weight, and what it multiplies
 
@@ -29,7 +29,7 @@ _WIDE_PRODUCT_BYTES = 60  # of the library's routine
 _NARROW_BITS, _MIN_DIGIT_BITS = 28, 8  # of a product, so that eight add up in 32 bits; of a digit of a weight
 
 
-class Statements:
+class StatementList:
     """The statements of a function, and the names of its variables."""
 
     def __init__(self, unit: TranslationUnit) -> None:
@@ -159,7 +159,7 @@ def type_of_bits(bits: int) -> str:
     return arithmetic_type(0, 2 ** (bits - 1) - 1)
 
 
-def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[WeightedValue]) -> Cost:
+def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[WeightedValue]) -> CodeCost:
     """Estimate a weighted sum as straight code."""
     size, steps, products = 0.0, 0.0, 0
     for weight, _ in [*terms, *[(offset, None)] * bool(offset)]:
@@ -172,10 +172,10 @@ def sum_cost(unit: TranslationUnit, offset: int, terms: Sequence[WeightedValue])
     return cost.plus(product_cost(unit, products)) if ctype == "int64_t" and products else cost
 
 
-def product_cost(unit: TranslationUnit, count: float) -> Cost:
+def product_cost(unit: TranslationUnit, count: float) -> CodeCost:
     """Estimate what so many products of 64 bits take beyond those of 32, which is a library call on some."""
     is_call = count and unit.style.device in (None, "cortex-m0", "avr")
-    return unit.code(_WIDE_PRODUCT_BYTES, 26 * count, "int32_t") if is_call else Cost()
+    return unit.code(_WIDE_PRODUCT_BYTES, 26 * count, "int32_t") if is_call else CodeCost()
 
 
 def remarked(statement: str, remark: str) -> list[str]:

@@ -35,7 +35,7 @@ from gatelearn.backends.c.expressions import (
 )
 from gatelearn.backends.c.statements import WeightedValue, product_cost, sum_bits, sum_cost, type_of_bits
 from gatelearn.backends.c.tables import PackedTable, index
-from gatelearn.backends.c.writer import Array, Cost, Names, Option, commented
+from gatelearn.backends.c.writer import Array, CodeCost, Names, Option, commented
 from gatelearn.backends.text import in_comment
 from gatelearn.ir.graph import Graph, Op
 
@@ -84,7 +84,7 @@ def add_units(body: FunctionBody, units: Layer, reads: Mapping[int, Collection[i
     if len(layers) > 2 and not any(unit.of_magnitude or unit.squared for unit in units.values()):
         # Each layer is priced as if its operands had to be copied, as those of a chain mostly must be.
         parts = [body.unit.cheapest(_options(body, layer)) for layer in layers]
-        apart = Option(Cost().plus(*(part.cost.plus(part.later) for part in parts)), lambda: None, False)
+        apart = Option(CodeCost().plus(*(part.cost.plus(part.later) for part in parts)), lambda: None, False)
         if (chain := _sparse(body, dict(sorted(units.items())))) and body.unit.cheapest(
             [apart, chain]
         ) is chain:
@@ -113,7 +113,7 @@ def _options(body: FunctionBody, layer: Layer) -> list[Option]:
             for each in layer.values()
         )
         later = reading_cost(body, sources).plus(*sums, unit.code(2.4 * steps, steps))
-        options.append(Option(Cost(), lambda: None, False, later))
+        options.append(Option(CodeCost(), lambda: None, False, later))
     return [option for option in options if option]
 
 
@@ -150,14 +150,14 @@ class _Weights(NamedTuple):
 
     values: list[int]  # [unit, operand]
     packed: PackedTable | None
-    cost: Cost
+    cost: CodeCost
 
 
 def _stored(body: FunctionBody, values: list[int]) -> _Weights:
     """Store weights as a plain matrix, unless packing them pays."""
     unit, packed = body.unit, PackedTable(body.unit, "layer", {"weight": values}, len(values), ["weight"])
     plain = unit.code(10, 3 * len(values)).plus(
-        Cost(len(values) * size_of(storage_type(min(values), max(values))))
+        CodeCost(len(values) * size_of(storage_type(min(values), max(values))))
     )
     is_packed = unit.price(packed.cost) + 8 < unit.price(plain) or min(values) == max(values)
     return _Weights(values, packed, packed.cost) if is_packed else _Weights(values, None, plain)
@@ -206,7 +206,7 @@ def _dense(
         cost = cost.plus(
             scales.cost,
             unit.code(22, 9 * width, ctype),
-            Cost(ram=width * size_of(storage_type(*scaled_range))),
+            CodeCost(ram=width * size_of(storage_type(*scaled_range))),
         )
     if ctype == "int64_t" and not is_narrow:
         cost = cost.plus(product_cost(unit, count))
@@ -320,7 +320,7 @@ class _UnitLoop:
         self._scaling = ScalingTable(body.unit, "unit", list(layer.values()), ctype)
         self._low = min(body.graph[node].low for node in layer)
         self._high = max(body.graph[node].high for node in layer)
-        stack = Cost(ram=len(layer) * size_of(storage_type(self._low, self._high)))
+        stack = CodeCost(ram=len(layer) * size_of(storage_type(self._low, self._high)))
         self.cost = self._biases.cost.plus(self._scaling.cost, body.unit.code(22, 9 * len(layer)), stack)
 
     def write(

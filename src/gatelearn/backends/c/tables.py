@@ -19,7 +19,7 @@ from gatelearn.backends.c.expressions import (
     storage_type,
     unsigned_type,
 )
-from gatelearn.backends.c.writer import Cost, Names, TranslationUnit
+from gatelearn.backends.c.writer import CodeCost, Names, TranslationUnit
 
 _WIDEST_UNALIGNED = 25  # bits that a read of four bytes holds, from any bit of the first
 _ALIGNED_READ, _PART_OF_BYTE_READ, _UNALIGNED_READ = (10, 3), (20, 9), (16, 32)  # bytes and instructions
@@ -76,9 +76,9 @@ class PackedTable:
         return cls(unit, stem, columns, reads, repeated.split())
 
     @property
-    def cost(self) -> Cost:
+    def cost(self) -> CodeCost:
         """The estimated cost of the table and of reading it."""
-        own = Cost().plus(*(self._layouts[word][1] for word in self._words))
+        own = CodeCost().plus(*(self._layouts[word][1] for word in self._words))
         return own.plus(self._distinct.cost) if self._distinct else own
 
     def load(self, at: str | Value, names: Names, comment: str = "") -> tuple[list[str], Record]:
@@ -146,7 +146,7 @@ class PackedTable:
     def _width(self, word: Sequence[str]) -> int:
         return sum(self._widths[name] for name in word)
 
-    def _layout(self, word: _Word) -> tuple[int, Cost]:
+    def _layout(self, word: _Word) -> tuple[int, CodeCost]:
         """Return the best number of bits from one record's word to the next record's, and its cost."""
         width = self._width(word)
         aligned = 1 << (width - 1).bit_length()
@@ -158,7 +158,7 @@ class PackedTable:
             layouts, key=lambda layout: self._unit.price(layout[1], _OBSCURITY * (layout[0] != strides[0]))
         )
 
-    def _word_cost(self, word: _Word, stride: int) -> Cost:
+    def _word_cost(self, word: _Word, stride: int) -> CodeCost:
         is_aligned = stride.bit_count() == 1
         size, steps = (
             _UNALIGNED_READ if not is_aligned else _PART_OF_BYTE_READ if stride < 8 else _ALIGNED_READ
@@ -167,7 +167,7 @@ class PackedTable:
         size, steps = size + fields * _FIELD_READ[0], steps + fields * _FIELD_READ[1]
         code = self._unit.code(size, steps * self._reads, unsigned_type(2 ** self._width(word) - 1))
         helper = 0 if is_aligned else self._unit.helper_cost("bits_at").flash + _PADDING
-        return Cost(code.flash + helper + -(-self._count * stride // 8), 0, code.instructions)
+        return CodeCost(code.flash + helper + -(-self._count * stride // 8), 0, code.instructions)
 
     def _is_plain(self, word: _Word) -> bool:
         """Whether the word is one column, whose values are stored as they are."""

@@ -30,7 +30,7 @@ from gatelearn.backends.c.expressions import (
 )
 from gatelearn.backends.c.tables import PackedTable, Record, index
 from gatelearn.backends.c.trees import AdditiveEnsemble, OperandTest, ScoringTree, TreeShape
-from gatelearn.backends.c.writer import Array, Cost, Names, TranslationUnit
+from gatelearn.backends.c.writer import Array, CodeCost, Names, TranslationUnit
 
 _MAX_LINKED_TREES = 200  # splits
 _MAX_GROWTH = 2  # of the splits, when shared ones are written out for each parent
@@ -45,8 +45,8 @@ class Operands(NamedTuple):
     numbered: dict[OperandTest, tuple[int, int]]  # test -> (the position of its operand, its bound)
     of_bits: bool  # every test is of a bit, and its bound is the bit's place
     write: Callable[[], Array]
-    cost: Cost
-    later: Cost
+    cost: CodeCost
+    later: CodeCost
 
     @classmethod
     def of(cls, body: FunctionBody, tests: Sequence[OperandTest]) -> "Operands":
@@ -64,7 +64,7 @@ class Operands(NamedTuple):
             def codes() -> Array:
                 return listed(body, list(map(body.code, nodes)), "codes", ctype)
 
-            return cls(numbered, True, codes, Cost(), body.unit.code(5 * len(nodes), 2 * len(nodes)))
+            return cls(numbered, True, codes, CodeCost(), body.unit.code(5 * len(nodes), 2 * len(nodes)))
 
         keys = {
             key: at for at, key in enumerate(dict.fromkeys(t if t.of_bit else t.operand for t in distinct))
@@ -75,7 +75,7 @@ class Operands(NamedTuple):
             values = [body.value(key) if isinstance(key, int) else body.has_bit(*key[:2]) for key in keys]
             return listed(body, values, "operands")
 
-        return cls(numbered, False, mixed, Cost(), body.unit.code(10 * len(keys), 4 * len(keys)))
+        return cls(numbered, False, mixed, CodeCost(), body.unit.code(10 * len(keys), 4 * len(keys)))
 
     def holds(self, operand: Value, bound: Value) -> Value:
         if not self.of_bits:
@@ -89,7 +89,7 @@ class _Leaves(NamedTuple):
 
     codes: list[list[int]]  # [tree, leaf]
     columns: dict[str, list[int]]  # of the table of trees
-    cost: Cost
+    cost: CodeCost
     write: Callable[[Value, Record, Names, AddTo], list[str]]
     meaning: str
 
@@ -129,7 +129,7 @@ def _add_code(code: Value, tree: Record, names: Names, add_to: AddTo) -> list[st
 def _as_rows(unit: TranslationUnit, ensemble: AdditiveEnsemble) -> _Leaves:
     count, rows = len(ensemble.nodes), dict[tuple[int, ...], int]()
     if count * sum(len(tree.adds) for tree in ensemble.trees) > 2**22:
-        return _as_runs(unit, ensemble.trees, True, Cost())
+        return _as_runs(unit, ensemble.trees, True, CodeCost())
     codes = [
         [rows.setdefault(tuple(adds.get(at, 0) for at in range(count)), len(rows)) for adds in tree.adds]
         for tree in ensemble.trees
@@ -151,7 +151,7 @@ def _as_rows(unit: TranslationUnit, ensemble: AdditiveEnsemble) -> _Leaves:
     )
 
 
-def _as_runs(unit: TranslationUnit, trees: Sequence[ScoringTree], is_shared: bool, step: Cost) -> _Leaves:
+def _as_runs(unit: TranslationUnit, trees: Sequence[ScoringTree], is_shared: bool, step: CodeCost) -> _Leaves:
     """List each leaf's additions. Unless all the trees share them, codes count from a tree's first."""
     additions, bases, codes, starts = list[tuple[int, int, int]](), [], [], dict[object, int]()
     for tree in trees:
@@ -192,7 +192,7 @@ def _as_runs(unit: TranslationUnit, trees: Sequence[ScoringTree], is_shared: boo
 class TreeWalk(NamedTuple):
     """Tables of an ensemble. `write` returns the loop that adds every tree's leaf to the tallies."""
 
-    cost: Cost
+    cost: CodeCost
     write: Callable[[Array, Names, AddTo], list[str]]
 
 

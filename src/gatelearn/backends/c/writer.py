@@ -1,6 +1,6 @@
 """Collect the tables and static functions of a C file, and estimate what the file costs.
 
-Most parts of a graph can be written in several ways. Each way is an `Option` with an estimated `Cost`, and
+Most parts of a graph can be written in several ways. Each way is an `Option` with its `CodeCost`, and
 `TranslationUnit.cheapest` picks one by the file's *form*, which says what an instruction is worth in bytes.
 The estimates are fitted to Clang for a Cortex-M0, and scaled for other devices.
 """
@@ -46,24 +46,24 @@ _HELPER_BYTES = {"bits_at": 36, "rank_of": 12, "log_code": 24}
 _TABLE_WIDTH = 96
 
 
-class Cost(NamedTuple):
+class CodeCost(NamedTuple):
     """Bytes of flash, bytes of RAM with the stack, and the mean instructions of a call."""
 
     flash: float = 0
     ram: float = 0
     instructions: float = 0
 
-    def plus(self, *others: "Cost") -> "Cost":
-        return Cost(*map(sum, zip(self, *others, strict=True)))
+    def plus(self, *others: "CodeCost") -> "CodeCost":
+        return CodeCost(*map(sum, zip(self, *others, strict=True)))
 
 
 class Option(NamedTuple):
     """One way to write a part of a graph. Nothing is written until `write` is called."""
 
-    cost: Cost
+    cost: CodeCost
     write: Callable[[], None]
     is_table: bool = True
-    later: Cost = Cost()  # of the values that it leaves to be computed one by one, which count themselves
+    later: CodeCost = CodeCost()  # of the values left to be computed one by one, which count themselves
     obscurity: float = 0  # the bytes that it must save, where it is harder to read than another
 
 
@@ -117,7 +117,7 @@ class TranslationUnit:
     def __init__(self, style: Style, form: str | None = None) -> None:
         self.style, self.form = style, form or DEFAULT_FORMS[style.optimize]
         self.definitions: list[str] = []
-        self.cost = Cost()
+        self.cost = CodeCost()
         self.helpers: set[str] = set()  # the macros and functions of the prelude that are used
         self.exits_early = False  # some ensemble returns once the rest of it cannot change the answer
         self.field_type = ""  # of the input struct, if `field_at` reads it
@@ -125,13 +125,13 @@ class TranslationUnit:
         self.shared_locals = Names()  # of statements whose function is another module's
         self._defined: dict[object, str] = {}
 
-    def code(self, size: float, instructions: float, ctype: str = "int") -> Cost:
+    def code(self, size: float, instructions: float, ctype: str = "int") -> CodeCost:
         """Scale the bytes and instructions of 32-bit code on a Cortex-M0 to the device and to `ctype`."""
         scales = DEVICES[self.style.device or "cortex-m0"]
         size_scale, time_scale = scales[2 if "64" in ctype else 1 if "32" in ctype else 0]
-        return Cost(size * size_scale, 0, instructions * time_scale)
+        return CodeCost(size * size_scale, 0, instructions * time_scale)
 
-    def price(self, cost: Cost, obscurity: float = 0) -> float:
+    def price(self, cost: CodeCost, obscurity: float = 0) -> float:
         return cost.flash + FORMS[self.form] * cost.instructions + obscurity * (self.form == "plain")
 
     def cheapest(self, options: Iterable[Option]) -> Option:
@@ -148,20 +148,20 @@ class TranslationUnit:
         option.write()
         self.spend(option.cost)
 
-    def spend(self, cost: Cost) -> None:
+    def spend(self, cost: CodeCost) -> None:
         self.cost = self.cost.plus(cost)
 
     def stack(self, size: int) -> None:
-        self.spend(Cost(ram=size))
+        self.spend(CodeCost(ram=size))
 
-    def helper_cost(self, name: str) -> Cost:
+    def helper_cost(self, name: str) -> CodeCost:
         """Return what the first use of a helper adds, and nothing after that."""
-        return Cost() if name in self.helpers else self.code(_HELPER_BYTES[name], 0, "int32_t")
+        return CodeCost() if name in self.helpers else self.code(_HELPER_BYTES[name], 0, "int32_t")
 
     def constants(self, stem: str, values: Sequence[int], comment: str = "") -> Array:
         """Define an array in flash, in the narrowest type, and count its bytes."""
         before, array = len(self.definitions), self.table(stem, values, comment)
-        self.spend(Cost((len(self.definitions) - before) * len(values) * size_of(array.ctype)))
+        self.spend(CodeCost((len(self.definitions) - before) * len(values) * size_of(array.ctype)))
         return array
 
     def table(

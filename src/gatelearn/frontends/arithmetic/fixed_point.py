@@ -25,10 +25,10 @@ from gatelearn.frontends.arithmetic.network import (
     Dense,
     FloatNetwork,
     Layer,
-    Layout,
     Logistic,
     MaxPool,
     Squares,
+    WindowLayout,
 )
 from gatelearn.frontends.arithmetic.shift_add import IntegerSum, integer_sums, whole_sums
 from gatelearn.frontends.numerics import Floats, common_power_of_two
@@ -236,7 +236,9 @@ def _with_sliding_sums(
     return _with_layer(graph, values, layer.layout._replace(shape=shape), nodes)
 
 
-def _with_layer(graph: GraphBuilder, values: FixedPointValues, layout: Layout, nodes: list[int]) -> list[int]:
+def _with_layer(
+    graph: GraphBuilder, values: FixedPointValues, layout: WindowLayout, nodes: list[int]
+) -> list[int]:
     """Replace the layout's targets among `nodes` by the elements of its layer, which equal them."""
     shape, sources, targets = layout
     if shape.size < _MIN_POSITIONS * shape.filters and shape.groups == 1:

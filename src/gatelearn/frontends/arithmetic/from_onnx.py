@@ -19,10 +19,10 @@ from gatelearn.frontends.arithmetic.network import (
     Argmax,
     FloatNetwork,
     LabelledArgmax,
-    Layout,
     NetworkAndDecision,
     RoundedScore,
     ScoreSigns,
+    WindowLayout,
     refuse_if_too_many,
 )
 from gatelearn.frontends.arithmetic.onnx_graph import Index, OnnxReader, pad_widths, reduced_axes, window_axes
@@ -40,7 +40,7 @@ _PADDING = -1
 _NORMALISING_ROUNDINGS = 8
 
 
-class Tensor(np.ndarray):
+class IndexTensor(np.ndarray):
     """Holds indices of values. Its type tells it from a constant."""
 
 
@@ -53,9 +53,9 @@ def read_onnx(adapter: ModelAdapter) -> NetworkAndDecision:
     # Readings round on their way into the model's type, unless it holds them all.
     fits = network.quantum and (network.magnitudes < network.quantum / reader.rounding).all()
     network.scale(1, error=0 if fits else reader.rounding * network.magnitudes)
-    first, *_ = endings = reader.read(np.arange(len(network)).reshape(1, *model.shape).view(Tensor))
+    first, *_ = endings = reader.read(np.arange(len(network)).reshape(1, *model.shape).view(IndexTensor))
     reader.live = {}
-    reader.scaled(np.concatenate([each.scores for each in endings], axis=None).view(Tensor), 1)
+    reader.scaled(np.concatenate([each.scores for each in endings], axis=None).view(IndexTensor), 1)
     if model.output in ("number", "numbers") and first.labels is None:
         if any(each.kinds for each in endings):
             raise Unsupported(
@@ -85,10 +85,10 @@ class FloatOnnx(OnnxReader[Any]):
         return np.asarray(tensor)
 
     def moved(self, tensor: Any, index: Index) -> Any:
-        return index.view(Tensor)
+        return index.view(IndexTensor)
 
     def is_tensor(self, value: Any) -> bool:
-        return isinstance(value, Tensor)
+        return isinstance(value, IndexTensor)
 
     def Cast(self, tensor: Any, *, to: int, **_: Any) -> Any:
         if to != helper.np_dtype_to_tensor_dtype(np.dtype(self.model.dtype)):
@@ -163,7 +163,7 @@ class FloatOnnx(OnnxReader[Any]):
     def Concat(self, *tensors: Any, axis: int) -> Any:
         if not all(map(self.is_tensor, tensors)):
             raise Unsupported("the ONNX operator Concat joins a constant to a layer")
-        return np.concatenate(tensors, axis).view(Tensor)
+        return np.concatenate(tensors, axis).view(IndexTensor)
 
     def Pad(
         self, tensor: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: bytes = b"constant"
@@ -216,7 +216,7 @@ class FloatOnnx(OnnxReader[Any]):
             raise Unsupported("the ONNX operator MaxPool has a window of padding alone")
         return self._maxima(windows, _layout(tensor, placing))
 
-    def _maxima(self, windows: Any, layout: Layout | None = None) -> Any:
+    def _maxima(self, windows: Any, layout: WindowLayout | None = None) -> Any:
         own = np.asarray(windows).reshape(-1, windows.shape[-1])
         self.network.pool(
             np.vstack([own, self._carry(len(own))[:, None].repeat(own.shape[1], axis=1)]), layout
@@ -269,7 +269,7 @@ class FloatOnnx(OnnxReader[Any]):
         return self.sums(tensor[..., None], factors[..., None], bias, error)
 
     def sums(
-        self, inputs: Any, weights: Any, bias: Any = 0, error: Any = 0, layout: Layout | None = None
+        self, inputs: Any, weights: Any, bias: Any = 0, error: Any = 0, layout: WindowLayout | None = None
     ) -> Any:
         """Append the sums of `inputs * weights` along the last axis, as a dense layer."""
         inputs, weights = np.broadcast_arrays(inputs, as_float64(weights))
@@ -294,13 +294,13 @@ class FloatOnnx(OnnxReader[Any]):
         )
         for name, each in self.live.items():
             self.live[name] = each._replace(
-                scores=(start + np.searchsorted(carried, each.scores)).view(Tensor)
+                scores=(start + np.searchsorted(carried, each.scores)).view(IndexTensor)
             )
         return np.asarray(carried)
 
 
 def _numbered(shape: tuple[int, ...]) -> Any:
-    return np.arange(math.prod(shape)).reshape(shape).view(Tensor)
+    return np.arange(math.prod(shape)).reshape(shape).view(IndexTensor)
 
 
 def _reduced(tensor: Any, axes: Any, keepdims: int) -> Any:
@@ -310,14 +310,14 @@ def _reduced(tensor: Any, axes: Any, keepdims: int) -> Any:
     return np.expand_dims(moved.reshape(*moved.shape[: -len(axes)], -1), axes if keepdims else ())
 
 
-def _layout(tensor: Any, placing: dict[str, Any], filters: int = 0, groups: int = 0) -> Layout | None:
+def _layout(tensor: Any, placing: dict[str, Any], filters: int = 0, groups: int = 0) -> WindowLayout | None:
     """Describe a convolution, or without `filters` a pool, that slides along one axis or two."""
     if tensor.ndim > 4 or len(tensor) > 1:
         return None
     channels, (rows, columns) = tensor.shape[1], [Axis(), *window_axes(tensor.shape[2:], **placing)][-2:]
     shape = Layer(channels, filters or channels, groups=groups or channels, rows=rows, columns=columns)
     targets = np.arange(shape.size).reshape(shape.filters, -1).T.ravel()
-    return Layout(shape, np.moveaxis(np.asarray(tensor), 1, -1).ravel(), targets)
+    return WindowLayout(shape, np.moveaxis(np.asarray(tensor), 1, -1).ravel(), targets)
 
 
 def _windows(tensor: Any, **placing: Any) -> Any:

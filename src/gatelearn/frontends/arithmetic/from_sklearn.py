@@ -15,10 +15,10 @@ from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.arithmetic.network import (
     Argmax,
     FloatNetwork,
+    InputBits,
     NetworkAndDecision,
     OneVsOneVotes,
     RoundedScore,
-    Thresholds,
 )
 from gatelearn.frontends.columns import column_sources
 from gatelearn.frontends.numerics import (
@@ -276,5 +276,5 @@ def _threshold_network(
         raise NotAffine(f"{name} takes no missing values, and the box has some")
     features = sources[columns]
     return FloatNetwork(
-        box, Thresholds(features, first_points(box, features, columns, adapter.transformed, holds))
+        box, InputBits(features, first_points(box, features, columns, adapter.transformed, holds))
     )

@@ -37,7 +37,7 @@ _SMALL_WEIGHT = 2**20  # in quanta; wider weights are better rounded, even where
 _EXACT_FLOAT32, _EXACT_FLOAT64 = 2**24, 2**48
 
 
-class Layout(NamedTuple):
+class WindowLayout(NamedTuple):
     """Says that a layer slides a window: the `shape` of one that would read `sources` and give `targets`."""
 
     shape: layers.Layer
@@ -54,14 +54,14 @@ class Dense(NamedTuple):
     quantum: float  # every result is a multiple of it; 0 once anything has been rounded
     has_relu: bool = False
     is_kept: bool = False  # apart from the next layer, whose weights it would double
-    layout: Layout | None = None
+    layout: WindowLayout | None = None
 
 
 class MaxPool(NamedTuple):
     """Takes the greatest value of each window."""
 
     windows: NDArray[np.intp]  # [output, place]
-    layout: Layout | None = None
+    layout: WindowLayout | None = None
 
 
 class Squares(NamedTuple):
@@ -88,7 +88,7 @@ class Logistic(NamedTuple):
 Layer = Dense | MaxPool | Squares | Clip | Logistic
 
 
-class Thresholds(NamedTuple):
+class InputBits(NamedTuple):
     """Lists the bits `point >= first`, for a model that reads those instead of the points."""
 
     features: NDArray[np.intp]
@@ -101,7 +101,7 @@ class FloatNetwork:
     `quantum` is a power of two that divides every value while all arithmetic is exact, and 0 after that.
     """
 
-    def __init__(self, box: Box, thresholds: Thresholds | None = None) -> None:
+    def __init__(self, box: Box, thresholds: InputBits | None = None) -> None:
         self.box, self.thresholds = box, thresholds
         self.layers: list[Layer] = []
         if thresholds is None:
@@ -134,7 +134,7 @@ class FloatNetwork:
         bias: Any = 0,
         error: Any = 0,
         in_float32: bool = False,
-        layout: Layout | None = None,
+        layout: WindowLayout | None = None,
     ) -> None:
         """Append a dense layer. `error` is the model's error beyond rounding these products and sums."""
         weights = sparse.csc_array(weights, dtype=np.float64, copy=True)
@@ -197,7 +197,7 @@ class FloatNetwork:
         self.logistic(members, in_float32)
         self.scale(1.0 + members, -1.0 * members)
 
-    def pool(self, windows: NDArray[np.intp], layout: Layout | None = None) -> None:
+    def pool(self, windows: NDArray[np.intp], layout: WindowLayout | None = None) -> None:
         self.layers.append(MaxPool(windows, layout))
         self.low, self.high, self._max_magnitude = (
             ends[windows].max(axis=1) for ends in (self.low, self.high, self._max_magnitude)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatelearn.frontends.numerics import Floats, common_power_of_two
-from gatelearn.ir.layers import Integers, Nudge, Requantiser, Rescale, Table, Thresholds
+from gatelearn.ir.layers import Integers, LookupTable, Nudge, Requantiser, Rescale, Thresholds
 
 MAX_STEPS = 2**22  # of all the channels together
 _FEW_STEPS = 3  # so many comparisons are cheaper than a multiplication
@@ -60,7 +60,7 @@ class Staircase(NamedTuple):
         thresholds = Thresholds(self.low, self.bounds.T)
         first, last = int(self.sums.min()), int(self.sums.max())
         if channels == 1 and steps > _FEW_STEPS and last - first < min(_MAX_TABLE, 4 * steps):
-            return Table(first, thresholds.apply(np.arange(first, last + 1)))
+            return LookupTable(first, thresholds.apply(np.arange(first, last + 1)))
         return (factors is not None and channels > 2 and self._shared_thresholds(factors)) or thresholds
 
     def _shared_thresholds(self, factors: Floats) -> Thresholds | None:

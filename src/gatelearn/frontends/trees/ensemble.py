@@ -23,7 +23,7 @@ from gatelearn.ir.graph import DecisionNode, GraphBuilder
 Span = tuple[int, int]  # a half-open range
 
 
-class Split(NamedTuple):
+class SplitNode(NamedTuple):
     """Sends a value right if it is at or above an odd number of the ascending `cuts`.
 
     A threshold is one cut, and a set of categories is several.
@@ -42,7 +42,7 @@ class Split(NamedTuple):
 class Tree(NamedTuple):
     """Holds a library's tree. Node 0 is the root, and a node without a split is a leaf."""
 
-    splits: dict[int, Split]
+    splits: dict[int, SplitNode]
     values: Floats  # [node, score]: what a leaf adds to the scores from `first_score` on
     first_score: int = 0
 
@@ -106,7 +106,7 @@ def cuts_among(edges: Iterable[float], goes_right: Callable[[float], bool]) -> t
     return tuple(cuts)
 
 
-def with_missing_range(split: Split, start: float, stop: float) -> Split:
+def with_missing_range(split: SplitNode, start: float, stop: float) -> SplitNode:
     """Return the split with the values from `start` until just below `stop` treated as missing."""
 
     def goes_right(value: float) -> bool:
@@ -142,7 +142,7 @@ class PrunedTree(NamedTuple):
         return made[0 if self.nodes else ~0]
 
 
-def prune(tree: Tree, test_of: Callable[[Split], SplitTest], spans: Sequence[Span]) -> PrunedTree:
+def prune(tree: Tree, test_of: Callable[[SplitNode], SplitTest], spans: Sequence[Span]) -> PrunedTree:
     """Drop the branches that no operands within `spans` can reach.
 
     A split that always goes one way stays, with a test that is never true.

@@ -26,7 +26,7 @@ from gatelearn.frontends.terms import Terms
 from gatelearn.frontends.trees import from_sklearn
 from gatelearn.frontends.trees.ensemble import (
     PrunedTree,
-    Split,
+    SplitNode,
     SplitTest,
     TreeEnsemble,
     as_float32,
@@ -126,7 +126,7 @@ class PlacedTrees:
             return self._unmixed, operands, 0.0
         projected = self._projection.add_to(graph, self._terms.add_terms(graph, box), margin)
 
-        def test_of(split: Split) -> SplitTest:
+        def test_of(split: SplitNode) -> SplitTest:
             if (place := self.mixed.get(split.column)) is None:
                 return self._tests[Rule(*split[:3])]
             return SplitTest(len(operands) + place, projected.bounds(place, split.cuts))
@@ -177,7 +177,7 @@ class PlacedTrees:
         return self._pruned(lambda split: self._tests[split[:3]], ranges)  # type: ignore[index]
 
     def _pruned(
-        self, test_of: Callable[[Split], SplitTest], ranges: Sequence[tuple[int, int]]
+        self, test_of: Callable[[SplitNode], SplitTest], ranges: Sequence[tuple[int, int]]
     ) -> TreeTranslator:
         spans = [(low, high + 1) for low, high in ranges]
         return TreeTranslator(

@@ -15,7 +15,7 @@ from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.columns import Columns, Rule
 from gatelearn.frontends.numerics import Floats, above, toggling_at
 from gatelearn.frontends.plan import Link, Unsupported, refuse_unknown_fields
-from gatelearn.frontends.trees.ensemble import Split, Tree, TreeEnsemble, as_float32
+from gatelearn.frontends.trees.ensemble import SplitNode, Tree, TreeEnsemble, as_float32
 from gatelearn.ir.graph import GraphBuilder
 from gatelearn.wrappers.catboost import (
     CLASSIFYING,
@@ -158,7 +158,9 @@ def _symmetric_tree(tree: dict[str, Any], number: int, splits: _Splits) -> Tree:
     rules = [splits.rule(split, number, level) for level, split in enumerate(tree["splits"] or ())][::-1]
     leaves = np.reshape(tree["leaf_values"], (1 << len(rules), -1))
     inner = range(len(leaves) - 1)
-    nodes = {node: Split(*rules[(node + 1).bit_length() - 1], 2 * node + 1, 2 * node + 2) for node in inner}
+    nodes = {
+        node: SplitNode(*rules[(node + 1).bit_length() - 1], 2 * node + 1, 2 * node + 2) for node in inner
+    }
     return Tree(nodes, np.vstack([0 * leaves[1:], leaves]))
 
 
@@ -166,7 +168,7 @@ def _nested_tree(root: dict[str, Any], splits: _Splits) -> Tree:
     nodes, found = [root], {}
     for at, node in enumerate(nodes):  # the list grows as it is read
         if "split" in node:
-            found[at] = Split(*splits.rule(node["split"]), len(nodes), len(nodes) + 1)
+            found[at] = SplitNode(*splits.rule(node["split"]), len(nodes), len(nodes) + 1)
             nodes += [node["left"], node["right"]]
     zeros = 0 * np.atleast_1d(nodes[-1]["value"])
     return Tree(found, np.array([zeros + node.get("value", 0.0) for node in nodes], np.float64))

@@ -11,7 +11,7 @@ from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.numerics import Floats, above
 from gatelearn.frontends.plan import Link, Unsupported, refuse_unknown, refuse_unknown_fields
 from gatelearn.frontends.trees.ensemble import (
-    Split,
+    SplitNode,
     Tree,
     TreeEnsemble,
     bitset_members,
@@ -103,7 +103,7 @@ def _tree(block: dict[str, str], score: int) -> Tree:
     splits = {}
     for node, (threshold, column, kind, *children) in enumerate(zip(thresholds, *fields, strict=True)):
         left, right = (child if child >= 0 else len(thresholds) + ~child for child in children)
-        split = Split(column, (above(threshold),), not kind & _DEFAULT_LEFT, left, right)
+        split = SplitNode(column, (above(threshold),), not kind & _DEFAULT_LEFT, left, right)
         if kind >> 2 not in (_MISSING_NONE, _MISSING_ZERO, _MISSING_NAN):
             raise Unsupported(f"LightGBM's decision_type {kind} has no translation")
         if kind & _CATEGORICAL:

@@ -13,7 +13,7 @@ import numpy as np
 from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.numerics import Floats, above
 from gatelearn.frontends.plan import Link, Unsupported, refuse_unknown_fields
-from gatelearn.frontends.trees.ensemble import Split, Tree, TreeEnsemble, summed_leaves
+from gatelearn.frontends.trees.ensemble import SplitNode, Tree, TreeEnsemble, summed_leaves
 
 _FIELDS = """aggregate_function base_values class_ids class_nodeids class_treeids class_weights
     classlabels_int64s classlabels_strings n_targets nodes_falsenodeids nodes_featureids nodes_hitrates
@@ -84,7 +84,7 @@ def _trees(fields: dict[str, Any], prefix: str, count: int, dtype: Any) -> tuple
             right_is_true = kind in ("GT", "GTE", "EQ")
             children = (if_false, if_true) if right_is_true else (if_true, if_false)
             missing_goes_right = bool(missing_is_true or kind == "NEQ") == right_is_true
-            trees[tree].splits[own[node]] = Split(
+            trees[tree].splits[own[node]] = SplitNode(
                 column,
                 cuts.get(kind, (value, above(value))),
                 missing_goes_right,

@@ -20,7 +20,7 @@ from gatelearn.frontends.plan import (
 )
 from gatelearn.frontends.steps import sklearn_name
 from gatelearn.frontends.trees.ensemble import (
-    Split,
+    SplitNode,
     Tree,
     TreeEnsemble,
     as_float32,
@@ -235,7 +235,7 @@ def _tree(member: Any, categories: Categories, scale: float = 1.0, score: int = 
                 raise Unsupported(f"{name} has split_kind={kind}, which gatelearn cannot translate")
             on_left = _on_left(kind, threshold, nodes["left_cat_bitset"][node], len(categories[column]))
             cuts = _category_cuts(categories[column], on_left, not missing_goes_left)
-        splits[node] = Split(column, cuts, not missing_goes_left, left, right)
+        splits[node] = SplitNode(column, cuts, not missing_goes_left, left, right)
     return Tree(splits, scale * member.tree_.value[:, 0], score)
 
 
@@ -263,7 +263,9 @@ def _histogram_tree(predictor: Any, score: int, columns: list[int], categories: 
         if node["is_categorical"]:
             on_left = bitset_members(predictor.raw_left_cat_bitsets[node["bitset_idx"]].tolist())
             cuts = _category_cuts(categories[column], on_left, missing_goes_right)
-        splits[at] = Split(columns[column], cuts, missing_goes_right, int(node["left"]), int(node["right"]))
+        splits[at] = SplitNode(
+            columns[column], cuts, missing_goes_right, int(node["left"]), int(node["right"])
+        )
     return Tree(splits, predictor.nodes["value"][:, None], score)
 
 

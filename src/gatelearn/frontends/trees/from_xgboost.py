@@ -11,7 +11,7 @@ from gatelearn.frontends.adapter import ModelAdapter
 from gatelearn.frontends.numerics import Floats, above
 from gatelearn.frontends.plan import Link, Unsupported, refuse_unknown, refuse_unknown_fields
 from gatelearn.frontends.trees.ensemble import (
-    Split,
+    SplitNode,
     Tree,
     TreeEnsemble,
     as_float32,
@@ -130,7 +130,7 @@ def _tree(tree: dict[str, Any], score: int, weight: float, missing_value: float)
     for node, (left, right) in enumerate(zip(tree["left_children"], tree["right_children"], strict=True)):
         if left >= 0:
             cuts = _category_cuts(on_right[node]) if node in on_right else (float(numbers[node]),)
-            split = Split(tree["split_indices"][node], cuts, not tree["default_left"][node], left, right)
+            split = SplitNode(tree["split_indices"][node], cuts, not tree["default_left"][node], left, right)
             splits[node] = (
                 split
                 if math.isnan(missing_value)

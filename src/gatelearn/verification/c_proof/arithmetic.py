@@ -46,7 +46,7 @@ EXACT: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class Fault(Exception):
+class CodeFault(Exception):
     """The C is wrong where the variables have the values `at`. Those that are absent do not matter."""
 
     def __init__(self, message: str, at: dict[str, int]) -> None:
@@ -141,10 +141,10 @@ class Arithmetic:
 
     def require(self, number: Number, low: int, high: int, fault: str) -> None:
         if (at := self._outside(number, low, high)) is not None:
-            raise Fault(fault, at)
+            raise CodeFault(fault, at)
 
     def fail(self, fault: str) -> None:
-        """Raise `Fault` unless no input reaches this code."""
+        """Raise `CodeFault` unless no input reaches this code."""
         self.require(1, 0, 0, fault)
 
     def converted(self, number: Number, ctype: Scalar, where: str) -> Number:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pycparser import c_ast
 
-from gatelearn.verification.c_proof.arithmetic import COMPARISONS, EXACT, Arithmetic, Fault
+from gatelearn.verification.c_proof.arithmetic import COMPARISONS, EXACT, Arithmetic, CodeFault
 from gatelearn.verification.c_proof.memory import CObject, Memory, Pointer, State
 from gatelearn.verification.c_proof.reading import (
     BYTE,
@@ -59,7 +59,7 @@ class ExpressionCompiler:
         self.keys: set[str] = set()  # names of variables from which a packed table's position is worked out
 
     def constant(self, node: Any) -> int:
-        with suppress(Fault):  # such as a read of a variable, for the length of an array
+        with suppress(CodeFault):  # such as a read of a variable, for the length of an array
             if isinstance(value := self.scalar(node).evaluate({}), int):
                 return value
         raise unknown(node)

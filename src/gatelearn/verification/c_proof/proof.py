@@ -20,7 +20,7 @@ from gatelearn.ir.graph import Graph
 from gatelearn.ir.layers import expanded, multiplications
 from gatelearn.ir.outputs import Scale, vector_size
 from gatelearn.ir.stream import Register, Stream, smoothing_graph, smoothing_registers
-from gatelearn.verification.c_proof.arithmetic import Arithmetic, Fault, Number
+from gatelearn.verification.c_proof.arithmetic import Arithmetic, CodeFault, Number
 from gatelearn.verification.c_proof.execution import Program
 from gatelearn.verification.c_proof.memory import CObject, Pointer, State
 from gatelearn.verification.c_proof.reading import (
@@ -76,7 +76,7 @@ def prove_c(
         return Verdict(Finding.UNDECIDED, str(reason))
     except RecursionError:
         return Verdict(Finding.UNDECIDED, "its branches or loops run too deep")
-    except Fault as fault:
+    except CodeFault as fault:
         unread = {} if circuit.stream or _CLASS in fault.at else dict.fromkeys(circuit.box.names, 0)
         return Verdict(Finding.COUNTEREXAMPLE, f"in {style.name}.c, {fault}", None, unread | fault.at)
     what = "its reset, its step and its classifier" if circuit.stream else "every value of every field"
@@ -154,9 +154,9 @@ class _Proof:
         """Yield the program on one platform, and name that in any fault."""
         try:
             yield Program(self._units[platform], platform, self._arithmetic)
-        except Fault as fault:
+        except CodeFault as fault:
             where = {AVR: ", where int has 16 bits", LP64: ", where long has 64 bits"}.get(platform, "")
-            raise Fault(f"{fault}{where}", fault.at) from None
+            raise CodeFault(f"{fault}{where}", fault.at) from None
 
     def _fields(self, box: Box) -> tuple[list[Value], list[Value]]:
         """Return a variable for each field, over its whole type, and the points that they stand for."""
@@ -226,17 +226,17 @@ class _Proof:
             state, wanted = {text: (None,) * ctype.length}, (*str(label).encode().partition(b"\0")[0], 0)
             try:
                 returned = program.call(function, state, [index, text.address])
-            except Fault as fault:
-                raise Fault(str(fault), {_CLASS: index}) from None
+            except CodeFault as fault:
+                raise CodeFault(str(fault), {_CLASS: index}) from None
             if returned != text.address or state[text][: len(wanted)] != wanted:
-                raise Fault(f"{function} gives another label", {_CLASS: index})
+                raise CodeFault(f"{function} gives another label", {_CLASS: index})
 
     def _compare(self, given: Sequence[Any], wanted: Sequence[Value], fault: str) -> None:
         if len(given) != len(wanted) or not all(isinstance(own, Number) for own in given):
             raise GaveUp("an output may be left unset, or is no number")
         for own, expected in zip(given, wanted, strict=True):
             if (at := self._solver.difference(self._arithmetic.plain(own), expected)) is not None:
-                raise Fault(fault, at)
+                raise CodeFault(fault, at)
 
     def of_stream(self, stream: Stream, counters: Mapping[str, _Phases] | None) -> float:
         """Prove one step with the counters in one case, or with None the reset and a clip's end."""

@@ -1,7 +1,5 @@
 """Add the sums of a signal's classifier bit-serially, by distributed arithmetic (Peled and Liu, 1974).
 
-This is part of a signal's stream, and is not `--fold`, which `backends.hdl.folded` writes for rows.
-
 A window has many clocks to spare, so its sums need not be added in one. The operands are loaded into shift
 registers. Each clock then adds up the weights of those whose lowest bit is set, and halves what was there
 before. That takes as many clocks as an operand has bits, and about that many times fewer adders.
