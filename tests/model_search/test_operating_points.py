@@ -103,6 +103,22 @@ def test_unsure_answers_go_with_a_budget_and_a_rate_and_repeat(tmp_path):
         search(repeat=record, reject=2, only=None)
 
 
+def test_a_model_that_is_never_sure_does_not_win_where_few_rows_are_clear():
+    rows = np.random.default_rng(0).normal(size=(6000, 6))
+    y = np.where(rows[:, :5].sum(axis=1) + 2.2 * rows[:, 5] > 0, "worn", "ok")
+    rows = np.rint(16 * rows[:, :5])
+    answers = search((rows[:1500], y[:1500]), reject=2, families=["tree", "dense"]).predict(rows[1500:])
+    sure = answers != "unsure"
+    assert sure.mean() > 0.15  # The Bayes rule is sure of 24%.
+    assert np.mean((answers == y[1500:])[sure]) > 0.88
+
+
+def test_an_unsure_fault_is_missed_in_the_recall_that_is_searched_for():
+    found = search(reject=2, false_alarms=0.01, families=["tree", "dense"])
+    assert found.best.validation == pytest.approx(rates(found)[1], abs=0.08)
+    assert np.mean(found.predict(X) == Y) > 0.5
+
+
 def test_a_tree_s_leaves_give_the_odds_of_three_classes():
     rows, y = machine(40_000, 1, labels := ("ok", "worn", "bent"))
     found = search(machine(4000, 0, labels), scores=True, families="tree")

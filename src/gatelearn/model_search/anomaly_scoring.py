@@ -117,7 +117,7 @@ class AnomalyDetection(Objective):
         scores = model.predict(train.points[:: 1 + len(train.points) // _MAX_TYPICAL_ROWS])
         return Alarm(model, max(1, int(np.quantile(scores, _TYPICAL))), len(train.points))
 
-    def losses(self, outputs: Outputs, held_out: Task) -> Losses:
+    def losses(self, model: CandidateModel, outputs: Outputs, held_out: Task) -> Losses:
         """Rank each row among the healthy ones, from 0 above them all to 1 below. Ties count half."""
         healthy = np.sort(outputs[held_out.classes == 0])
         below = np.searchsorted(healthy, outputs, "left") + np.searchsorted(healthy, outputs, "right")

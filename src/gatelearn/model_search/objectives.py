@@ -61,8 +61,8 @@ class Objective:
         """Return a tuned model with that setting."""
         return model
 
-    def losses(self, outputs: Outputs, held_out: Task) -> Losses:
-        """Return the loss of each validation row of one fold."""
+    def losses(self, model: CandidateModel, outputs: Outputs, held_out: Task) -> Losses:
+        """Return the loss of each validation row of one fold, for which the model gave `outputs`."""
         raise NotImplementedError
 
     def tolerance_scale(self, score: float) -> float:
@@ -109,7 +109,7 @@ class Classification(Objective):
     takes_rules: ClassVar[bool] = True
     shrinks: ClassVar[bool] = True
 
-    def losses(self, outputs: Outputs, held_out: Task) -> Losses:
+    def losses(self, model: CandidateModel, outputs: Outputs, held_out: Task) -> Losses:
         return outputs != held_out.classes
 
     def tolerance_scale(self, score: float) -> float:
@@ -142,7 +142,7 @@ class Regression(Objective):
         ends += [earlier.low, earlier.high] if earlier and earlier.step == step else []
         return cls(Scale(min(ends), max(ends), step), (deviation / step) ** 2)
 
-    def losses(self, outputs: Outputs, held_out: Task) -> Losses:
+    def losses(self, model: CandidateModel, outputs: Outputs, held_out: Task) -> Losses:
         return (np.square(outputs - held_out.targets) / self.variance).astype(np.float32)
 
     def tolerance_scale(self, score: float) -> float:

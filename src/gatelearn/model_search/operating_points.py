@@ -79,7 +79,9 @@ class ScoredModel:
 class OperatingPoint(Classification):
     """The weighted accuracy of a classifier with scores, or with the metric "recall" that on faults alone.
 
-    An unsure answer loses what an answer at the lead `reject` is expected to, which is Chow's rule.
+    By Chow's rule, an unsure answer loses what an answer at the lead `reject` is expected to. That alone
+    would let a tiny model that is never sure come close to the best, so it is averaged with the loss of the
+    class that leads. For recall, a fault that gets "unsure" is missed, as it raises no alarm.
     """
 
     normal: int = 0  # the class that is no alarm
@@ -137,11 +139,14 @@ class OperatingPoint(Classification):
             return scored
         return replace(scored, lead=math.ceil(self.reject / scored.unit - 1e-9))
 
-    def losses(self, outputs: Outputs, held_out: Task) -> Losses:
-        if self.reject is None:
-            return outputs != held_out.classes
-        doubt = 1 / (1 + math.exp(min(self.reject, 30)))
-        return np.where(outputs == len(self.labels), doubt, outputs != held_out.classes).astype(np.float32)
+    def losses(self, model: CandidateModel, outputs: Outputs, held_out: Task) -> Losses:
+        wrong, unsure = outputs != held_out.classes, outputs == len(self.labels)
+        if self.reject is None or self.metric == "recall" or not unsure.any():
+            return wrong
+        guesses = _as_scored(model).class_scores(held_out.points[unsure]).argmax(axis=1)
+        doubt, losses = 1 / (1 + math.exp(min(self.reject, 30))), wrong.astype(np.float32)
+        losses[unsure] = (doubt + (guesses != held_out.classes[unsure])) / 2
+        return losses
 
     def threshold_rows(self, folds: Sequence[Task]) -> tuple[int, float] | None:
         rows = int((folds[-1].classes == self.normal).sum())

@@ -274,13 +274,16 @@ class TrialRunner:
         candidates = []
         for index, model in enumerate(folds[-1].size_path):
             predictions = [fold.predictions[min(index, len(fold.predictions) - 1)] for fold in folds]
-            losses = np.concatenate(list(map(self.objective.losses, predictions, self.validation_tasks)))
-            correct = None
-            if self.task.kind == "classify":
-                correct = np.concatenate(predictions) == self.task.classes[self._held_out]
             models = [fold.size_path[min(index, len(fold.size_path) - 1)] for fold in folds]
+            losses = np.concatenate(
+                list(map(self.objective.losses, models, predictions, self.validation_tasks))
+            )
+            # An unsure answer loses under a half if the right class leads.
+            correct = losses < 0.5 if self.task.kind == "classify" else None
             if (level := self.objective.level(models, predictions, self.validation_tasks)) is not None:
                 model = self.objective.at_level(model, level)
+                if self.task.kind == "classify":  # At that level, it may be unsure of every row.
+                    predictions[-1] = model.predict(self.validation_tasks[-1].points)
             recipe = Recipe(family, dict(trial.settings), index, level=level)
             # A small fold, or one group, may hold only one class.
             varies = bool(
