@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_classification
 
 import gatelearn as gl
 from gatelearn.api.measure import measure
@@ -180,3 +181,13 @@ def test_gates_that_differ_from_what_was_learned_are_caught(bits):
 def test_bad_options_are_refused(options, words):
     with pytest.raises(InputError, match=words):
         gl.search(**{"X": X, "y": Y, **options})
+
+
+def test_c_alone_is_priced_by_its_flash_and_not_by_gates_that_are_never_written(monkeypatch):
+    monkeypatch.setattr(schedule, "_MIN_WORK", 2.5)
+    rows, y = make_classification(4000, 8, n_informative=5, n_classes=3, random_state=0)
+    rows = np.rint(100 * rows)
+    options = {"test": (rows[800:], y[800:]), "only": "c", "families": ["forest", "boosting", "dense"]}
+    found = gl.search(rows[:800], y[:800], **options)
+    assert found.record["recipe"]["family"] == "dense"
+    assert found.best.size < 600

@@ -70,6 +70,8 @@ class Budget:
     microcontroller: str = _DEFAULT_MICROCONTROLLER
     # What is taken whatever the model, by the setters or by a signal's features. Estimates leave it out.
     overhead: Sizes = field(default_factory=dict, compare=False)
+    # With neither limits nor gates to write, models are priced by their estimated flash.
+    is_gateless: bool = field(default=False, compare=False)
 
     @classmethod
     def of(
@@ -109,7 +111,7 @@ class Budget:
     @property
     def unit(self) -> Unit:
         """The leading unit, in which models are ranked. RAM hardly grows with a model, so flash stands in."""
-        return "flash" if self.units == ["ram"] else self.units[0]
+        return "flash" if self.is_gateless or self.units == ["ram"] else self.units[0]
 
     @property
     def limit(self) -> int | None:
@@ -186,7 +188,7 @@ class Budget:
     def estimates(self, model: CandidateModel) -> Estimates:
         """Return a model's sizes by its own quick estimates, without overhead. Only gates must be given."""
         luts = getattr(model, "luts", None) if self.lut_inputs == 6 else None
-        flash = getattr(model, "flash", None) if self.counts_c else None
+        flash = getattr(model, "flash", None) if self.counts_c or self.is_gateless else None
         flash = model.gates / _GATES_PER_BYTE if flash is None else flash
         return {
             "gates": model.gates,

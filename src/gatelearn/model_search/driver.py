@@ -125,7 +125,7 @@ def _search(
     start, seconds = time.time(), config.seconds
     synthesiser = _make_synthesiser(box, rows, structure, config)
     runner = synthesiser.runner
-    budget = replace(config.budget, overhead=synthesiser.overhead())
+    budget = replace(synthesiser.budget, overhead=synthesiser.overhead())
     synthesiser = replace(synthesiser, budget=budget)
     families, clock, limit = config.families_for(runner.task, timed=False), Clock(), None
     if seconds is not None:
@@ -151,7 +151,7 @@ def _search(
     points = tuple(_point(each._replace(circuit=circuit) if each is best else each) for each in front)
 
     notes = [*_threshold_note(runner, structure), *_smaller_circuit_note(front, best, config)]
-    notes += ["These sizes are estimates; `gatelearn measure` counts them."] * synthesiser.only_estimates
+    notes += ["These sizes are estimates; `gatelearn measure` counts them."] * budget.is_gateless
     record = {
         "version": _RECORD_VERSION,
         "task": runner.task.kind,
@@ -223,9 +223,8 @@ def _make_synthesiser(
         rows, structure = Samples(rows.X[order], rows.y[order]), structure.part(order)
     task, objective = config.pose(box, rows)
     folds = validation_folds(task.classes, task.weights, structure, config.seed)
-    return CandidateSynthesiser(
-        TrialRunner(task, folds, objective), config.budget, config.style, config.attach
-    )
+    budget = replace(config.budget, is_gateless=not (config.budget.limits or config.style.needs_gates))
+    return CandidateSynthesiser(TrialRunner(task, folds, objective), budget, config.style, config.attach)
 
 
 def _threshold_note(runner: TrialRunner, structure: RowStructure) -> list[str]:

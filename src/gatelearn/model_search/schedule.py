@@ -244,7 +244,7 @@ def distilling_trial(
         max((each.score for each in found if each.recipe.family in families), default=0)
         for families in (("linear", "network", "dense"), ("tree", "forest", "boosting"))
     )
-    if runner.task.kind != "classify" or not budget.counts_gates or sums <= trees:
+    if runner.task.kind != "classify" or budget.is_gateless or not budget.counts_gates or sums <= trees:
         return None
     return network_distillation_trial(runner.task, budget.max_gates, work / runner.passes)
 
@@ -261,7 +261,7 @@ def shrinking_trial(
         _MAX_START_GATES if limit is None or limit <= _SMALL_GATES else max(_MAX_START_GATES, 1.5 * limit)
     )
     starts = [each for each in found if each.model.gates <= ceiling]
-    if budget.counts_c or not runner.objective.shrinks or not starts:
+    if budget.counts_c or budget.is_gateless or not runner.objective.shrinks or not starts:
         return None
     start = max(starts, key=lambda each: (each.score, -each.model.gates))
     gates = start.model.gates
@@ -287,7 +287,7 @@ def _best_scores(found: Sequence[ScoredCandidate], budget: Budget) -> dict[str, 
     if budget.limits:
         scores = [each.score * budget.may_fit(each.model) for each in found]
     else:
-        scores = net_scores(found, lambda each: each.model.gates)[0].tolist()
+        scores = net_scores(found, lambda each: budget.estimate(each.model))[0].tolist()
     best: dict[str, float] = {}
     for each, score in zip(found, scores, strict=True):
         best[each.recipe.family] = max(best.get(each.recipe.family, 0), score)

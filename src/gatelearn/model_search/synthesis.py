@@ -42,6 +42,7 @@ _GRACE_SECONDS = 0.7  # A better model is worth this much synthesis, even once t
 _FEW_GATES = 500
 _FEW_POINTS, _FAR_SMALLER, _LARGE_GATES = 0.035, 4, 1000
 _LAST_TRIES = 3  # the smallest candidates that are still measured once none is likely to fit
+_MAX_REFINEMENTS = 12  # of estimates of flash, in a search without a budget
 _USUAL_TRIES = 3  # before a candidate fits
 _ESTIMATE_MARGIN = 0.93  # A family's next size may be this much below what its last measurement suggests.
 _HURRIED_RATIO = 1.2  # Once the time is up, a size is expected to be at least this multiple of its estimate.
@@ -85,8 +86,8 @@ class CandidateSynthesiser:
         return unit in ("gates", "luts") or id(model) in self._estimates
 
     def refine(self, model: CandidateModel) -> bool:
-        """If the C is limited, get the C writer's slower estimates. Return whether they are new."""
-        if not self.budget.counts_c or id(model) in self._estimates:
+        """If the C is what counts, get the C writer's slower estimates. Return whether they are new."""
+        if not (self.budget.counts_c or self.budget.is_gateless) or id(model) in self._estimates:
             return False
         estimates = {**self.budget.estimates(model), **self._estimate_c(self._word_level(model))}
         self._estimates[id(model)] = model, estimates  # The entry keeps the model, and so its id.
@@ -117,7 +118,7 @@ class CandidateSynthesiser:
         if (self.runner.objective.outputs(circuit, points) != model.predict(points)).any():
             raise ProofError(f"the circuit of {model.summary} gives other answers; please report this")
         circuit = self.attach(circuit) if self.attach else circuit
-        if self.only_estimates:
+        if self.budget.is_gateless:  # With no limit to keep, no compiler is needed.
             return circuit, {"flash": round(self._estimate_c(circuit)["flash"] + _stream_flash(circuit))}
         return self.budget.fit(self.budget.squeeze(circuit) if recipe.thorough else circuit, self.style)
 
@@ -127,11 +128,6 @@ class CandidateSynthesiser:
             return circuit
         in_time = model.gates <= _FEW_GATES or clock.has(_gate_seconds(model, True))
         return optimise_circuit(circuit) if in_time else with_gates(circuit)
-
-    @property
-    def only_estimates(self) -> bool:
-        """Whether sizes are those of the C writer's estimate, as there are neither gates nor a budget."""
-        return not (self.budget.limits or self.style.needs_gates)
 
     def overhead(self) -> Sizes:
         """Measure what the smallest model takes: the setters, and for a signal all its features.
@@ -243,7 +239,12 @@ def choose(
     """
     if synthesiser.budget.limits:
         return _best_that_fits(candidates, untimed, synthesiser, clock)
-    return synthesiser.finalise(_pick(candidates, untimed, synthesiser, clock), clock)
+    pick = _pick(candidates, untimed, synthesiser, clock)
+    for _ in range(_MAX_REFINEMENTS):
+        if not (synthesiser.is_in_time(pick.model, clock, False) and synthesiser.refine(pick.model)):
+            break
+        pick = _pick(candidates, untimed, synthesiser, clock)
+    return synthesiser.finalise(pick, clock)
 
 
 class _SizeRatios:
@@ -401,9 +402,17 @@ def synthesise_front(
             return other.candidate.finds >= own.finds
         return other.size > choice.size and (not budget.limits or bool(budget.excess(other.sizes)))
 
-    kept = [choice, *filter(may_join_front, others)]
-    points = pareto_front(kept, lambda each: each.size, lambda each: each.candidate.score)
-    return points, [each for each in points if may_replace(each)][-1]
+    def front_of(kept: list[SynthesisedCandidate]) -> tuple[list[SynthesisedCandidate], SynthesisedCandidate]:
+        points = pareto_front(kept, lambda each: each.size, lambda each: each.candidate.score)
+        return points, [each for each in points if may_replace(each)][-1]
+
+    points, best = front_of([choice, *filter(may_join_front, others)])
+    if best is choice or not synthesiser.is_in_time(best.candidate.model, clock, True):
+        return points, best
+    refitted = synthesiser.finalise(best.candidate, clock)
+    if not may_replace(refitted):
+        return points, best
+    return front_of([refitted if each is best else each for each in points])
 
 
 def is_far_smaller(size: float, small: ScoredCandidate, large_size: float, large: ScoredCandidate) -> bool:
