@@ -261,6 +261,7 @@ def test_the_header_drives_the_registers(case, tmp_path):
         ("lite rows", "_axi_lite.v", "s_axi_wstrb[1]", "s_axi_wstrb[0]"),
         ("lite rows", "_axi_lite.v", "!s_axi_rready", "!s_axi_bready"),
         ("lite rows", "_axi_lite.v", "wire rst", "reg rst"),
+        ("lite rows", "_axi_lite.v", "wire s_axi_bvalid", "reg s_axi_bvalid"),
         ("lite rows", "_axi_lite.h", "IN_Y 0x014u", "IN_Y 0x018u"),
         ("lite rows", "_axi_lite.h", "!= 0u", "== 0u"),
         ("beats", ".sdc", "6.666", "6.667"),

@@ -213,6 +213,7 @@ def test_the_testbenches_can_fail(suffix, form, old, new, tmp_path):
         ("assign next1[0]", "assign #20 next1[0]", Finding.UNDECIDED),
         ("assign next1[0]", "always @* next1[0]", Finding.UNDECIDED),
         ("held1 <= next1", "held1 = next1", Finding.UNDECIDED),
+        ("= next1;", "= next1; wire [1:0] spare = s_data[0:1];", Finding.UNDECIDED),
         ("!m_valid || m_ready", "m_valid ? m_ready : 1'b1", Finding.EQUIVALENT),
         ("  reg ", '  (* keep = "true" *) reg ', Finding.EQUIVALENT),
     ],

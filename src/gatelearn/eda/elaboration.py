@@ -39,6 +39,9 @@ _ATTRIBUTE = re.compile(rb"\(\*(?!\s*\)).*?\*\)", re.DOTALL)
 _NUMBER = rb"\s*(?:\d*'s?[bodh])?[\da-f_]+\s*"
 _ROM_CONTENTS = re.compile(rb"\binitial\s+begin(?:\s*\w+\[\d+\]\s*=%s;)*\s*end\b" % _NUMBER)
 _CONTINUOUS = re.compile(rb"\b(?:wire|assign)\b[^;]*;|\breg\b[^;=]*=%s;" % _NUMBER)
+_REGS = re.compile(rb"\breg\b\s*(?:signed\s*)?(?:\[[^]]*\]\s*)?(\w+(?:\s*,\s*\w+)*)")
+_CONCATENATED = re.compile(rb"\bassign\s*\{\s*([^=;]*)=")
+_PART_SELECT = re.compile(rb"\breg\b[^;]*;|\b(\w+)\[(\d{1,9}):(\d{1,9})\]")  # no memory's range is one
 _BLOCKING = re.compile(rb"=(?<![<>=!]=)(?!=)")
 _UNCLOCKED = re.compile(rb"\binitial\b|\balways\b(?!\s*@\s*\(\s*(?:pos|neg)edge\b)")
 # GHDL ignores delays too, reads 'H' as '1', and passes over sensitivity lists.
@@ -281,6 +284,12 @@ def _refuse_mismatch(code: bytes) -> None:
     """Raise ValueError for Verilog, without its comments, that may simulate otherwise than it synthesises."""
     if b"#" in code:
         raise ValueError("it holds a `#` delay, which synthesis ignores")
+    # Yosys warns of a `reg` that is assigned alone, but not of one in a concatenation.
+    if regs := _names([_REGS.findall(code)]) & _names([_CONCATENATED.findall(code)]):
+        raise ValueError(f"the reg {min(regs).decode():.60} has a continuous assignment")
+    for name, left, right in _PART_SELECT.findall(code):
+        if name and int(left) < int(right):
+            raise ValueError(f"a select of {name.decode():.60} is reversed, which simulators refuse")
     procedural = _CONTINUOUS.sub(b";", _ROM_CONTENTS.sub(b" ", _ATTRIBUTE.sub(b" ", code)))
     if found := _UNCLOCKED.search(procedural):
         raise ValueError(f"it holds an `{found[0].decode()}` block that has no clock and fills no ROM")
