@@ -48,3 +48,26 @@ def test_other_kinds_are_refused():
     X, y = rows(2, 4, 30)
     with pytest.raises(InputError, match="FuzzyTsetlinClassifier"):
         with_automata(gl.FuzzyTsetlinClassifier(2, n_epochs=1).fit(X, y).prune())
+
+
+@pytest.mark.parametrize("classes", [["z", "a"], ["b", "c", "a"], [2, 1, 0]])
+def test_classes_that_are_not_sorted_learn_on_as_the_chip_numbers_them(classes):
+    includes, weights = np.eye(8, dtype=int)[: len(classes)], np.eye(len(classes), dtype=int)
+    named, numbered = (
+        with_automata(gl.machine_from_includes(includes, weights, classes=own)) for own in (classes, None)
+    )
+    X, y = rows(len(classes), 4, 50)
+    named.partial_fit(X, np.array(classes)[y], classes)
+    numbered.partial_fit(X, y)
+    assert np.array_equal(named.automata_.states, numbered.automata_.states)
+    assert np.array_equal(named.automata_.weights, numbered.automata_.weights)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"drop_clause": 0.3}, {"d": 2}, {"class_weight": {0: 2}}, {"shuffle": "source"}]
+)
+def test_a_pruned_machine_starts_a_chip_however_it_was_trained(settings):
+    pruned = machine(clauses=4, bits=4, **settings).prune()
+    assert np.array_equal((started := with_automata(pruned)).predict(EVERY_ROW), pruned.predict(EVERY_ROW))
+    assert plan_for(started).classes == 2
+    assert pruned.get_params().items() >= settings.items()

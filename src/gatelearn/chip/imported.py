@@ -45,6 +45,8 @@ def with_automata(model: Any) -> Any:
     # The settings that training chose stand, though a pruned machine has fewer clauses than chose them.
     machine.T = clauses.vote_limit or model.T or getattr(model, "T_", None)
     machine.s = model.s or getattr(model, "s_", None)
+    # These only shaped the training that is over, and a chip has none of them.
+    machine.set_params(drop_clause=0.0, d=None, class_weight=None, shuffle=bool(model.shuffle))
     settings.check_settings(machine.get_params(deep=False))
     design = machine._design(count, clauses.clause_bits)
     design = replace(design, patch=clauses.patch, multilabel=clauses.multilabel)

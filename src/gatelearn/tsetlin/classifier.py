@@ -95,7 +95,7 @@ class BaseTsetlinClassifier(ClassifierMixin, BaseTsetlinEstimator):
         return settings.count_outputs(len(self.classes_), self.one_bank), {}
 
     def _check_label_range(self, label_range: Any) -> None:
-        if not np.array_equal(np.unique(label_range), self.classes_):
+        if not np.array_equal(np.unique(label_range), np.unique(self.classes_)):
             raise InputError(f"expected the classes of the first call, {self.classes_}, got {label_range}")
 
     def _targets(self, y: NDArray[Any], design: Design) -> NDArray[Any]:
@@ -110,14 +110,19 @@ class BaseTsetlinClassifier(ClassifierMixin, BaseTsetlinEstimator):
                 f"expected labels among {self.classes_.tolist()}, got {unknown.tolist()}; "
                 "name every class in the first call, with classes="
             )
-        return np.searchsorted(self.classes_, y)
+        return self._class_indices(y)
+
+    def _class_indices(self, y: NDArray[Any]) -> NDArray[np.intp]:
+        """Look up known labels. An imported machine's classes are in the order of its outputs, not sorted."""
+        order = np.argsort(self.classes_, kind="stable")
+        return order[np.searchsorted(self.classes_, y, sorter=order)]
 
     def _score_answers(self, y: NDArray[Any], answers: NDArray[Any]) -> float:
         from sklearn.metrics import accuracy_score  # 10 MB of imports that most fits do not need
 
         if y.ndim == 2:
             return accuracy_score(y, answers)
-        weights = self._class_weights(targets := np.searchsorted(self.classes_, y))[targets]
+        weights = self._class_weights(targets := self._class_indices(y))[targets]
         return accuracy_score(targets, answers, sample_weight=weights)
 
     def _strata(self, y: NDArray[Any]) -> NDArray[Any] | None:
