@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import gatelearn as gl
+from gatelearn.api.train import read_windows
+from gatelearn.tables.examples import TableSource
 from tests.cli.running import run
 from tests.samples import MOTOR, gatelearn
 
@@ -62,3 +64,23 @@ def test_a_patch_keeps_every_pixel(tmp_path):
 )
 def test_settings_that_do_not_apply_are_named(options, words, tmp_path):
     assert words in gatelearn("train", MOTOR, "-o", tmp_path / "a.glz", *options).stderr
+
+
+def test_text_among_pixels_is_refused(tmp_path):
+    arguments = "--patch", "1x1", "--target", "speed", "--image", "2x2"
+    frame = pd.read_csv(MOTOR, comment="#", nrows=50).assign(speed=[0, 1] * 25)
+    frame.to_csv(table := tmp_path / "t.csv", index=False)
+    assert 'got text in "state"' in gatelearn("train", table, "-o", tmp_path / "a.glz", *arguments).stderr
+
+
+def test_rules_of_a_signal_are_scored_on_recordings(tmp_path):
+    fan, folder, file = MOTOR.with_name("fan.csv"), tmp_path / "fan", tmp_path / "a.glz"
+    small = "--clauses", 2, "--thresholds", 2, "--epochs", 2
+    run("build", fan, "--model", "tsetlin", "--window", 32, *small, "--only", "c", "-o", folder)
+    assert any(rule["precision"] for rule in run("rules", folder, fan)["rules"])
+
+    run("train", fan, "--features", folder, *small, "-o", file)
+    windows = read_windows(TableSource([fan]), folder)[1]
+    assert gatelearn("rules", file, fan, "--features", folder).stdout == f"{gl.load(file).rules(*windows)}\n"
+    run("train", MOTOR, *small, "-o", file)
+    assert 'lacks "speed"' in gatelearn("rules", file, fan, "--features", folder).stderr

@@ -24,6 +24,7 @@ from gatelearn.io import bundle, glz
 from gatelearn.ir.box import Box
 from gatelearn.ir.explanation import stream_facts
 from gatelearn.runtime.progress import ProgressCallback, no_progress
+from gatelearn.tables.cells import join_words
 from gatelearn.tables.columns import find_column
 from gatelearn.tables.examples import Examples, TableSource, examples_in, read_examples
 from gatelearn.tables.reading import read_tables
@@ -64,7 +65,7 @@ def train(
     progress("reading")
     box: Box | None
     if features:
-        (box, rows, facts), layout = _read_windows(source, features), None
+        (box, rows, facts), layout = read_windows(source, features), None
     else:
         examples = _read_images(source) if "patch" in machine else read_examples(source)
         dataset, box = examples.dataset, None if "patch" in machine else examples.box
@@ -78,7 +79,7 @@ def train(
     return {"train_rows": len(rows.y), **facts, "model": described}
 
 
-def _read_windows(source: TableSource, folder: Path) -> tuple[Box, Samples, dict[str, Any]]:
+def read_windows(source: TableSource, folder: Path) -> tuple[Box, Samples, dict[str, Any]]:
     """Read recordings as the bundle's were. Return its features of their labelled windows, and some facts."""
     circuit, layout = glz.read(bundle.open_bundle(folder) / bundle.CIRCUIT)
     if not (stream := getattr(circuit, "stream", None)) or layout is None:
@@ -102,7 +103,14 @@ def _read_images(source: TableSource) -> Examples:
     label = table.columns[-1] if source.target is None else find_column(table, source.target, "--target")
     others = {label, *(find_column(table, name, "--ignore") for name in source.ignore)}
     pixels = [column.name for column in table.columns if column not in others]
-    return examples_in(table, replace(source, keep=[*source.keep, *pixels]))
+    examples = examples_in(table, replace(source, keep=[*source.keep, *pixels]))
+    # All pixels share one encoding, so a column of text would make a category of every grey level.
+    if 0 < len(texts := examples.dataset.layout.text_features) < len(pixels):
+        raise InputError(
+            f"expected pixels that are numbers, got text in {join_words(texts)}; correct those cells, "
+            "or leave out with --ignore what is no pixel"
+        )
+    return examples
 
 
 def _on_image(patch: Patch, columns: int) -> Patch:

@@ -100,6 +100,10 @@ def rules(
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="The label column. Default: that of training.")
     ] = None,
+    features: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The signal's bundle whose window features the machine learned from."),
+    ] = None,
     header: options.Header = None,
     decimal: options.Decimal = None,
     missing: options.Missing = None,
@@ -114,7 +118,7 @@ def rules(
 
     with reporting_compiles(print_note):
         source = TableSource(data or (), target, reading=ReadOptions(header, decimal, tuple(missing or ())))
-        found, notes = saved_rules(saved, source)
+        found, notes = saved_rules(saved, source, features)
     # A rule that covers no row has a precision of NaN, which JSON lacks.
     records = [
         {key: each if each == each else None for key, each in rule._asdict().items()} for rule in found
