@@ -108,3 +108,20 @@ def test_a_damaged_image_is_refused():
     ):
         with pytest.raises(InputError, match=message):
             image.automata_from(plan, image.read_words(plan, content))
+
+
+@pytest.mark.parametrize("change", [{"max_literals": None}, {"T": None}, {"s": None}, {"clamp": True}])
+def test_a_setting_with_which_the_estimator_would_learn_otherwise_is_refused(change):
+    with pytest.raises(InputError, match=f"{next(iter(change))} was changed"):
+        plan_for(machine(max_literals=2).set_params(**change))
+
+
+def test_an_image_of_a_shared_selector_names_the_source_that_reads_it(tmp_path):
+    plan, model = plan_for(machine("bank:8,selector=shared")), machine("bank:8")
+    words = image.words_of(plan, plan.automata)
+    for content in image.as_text(words), image.as_saved(plan, words):
+        (file := tmp_path / "learned").write_bytes(content)
+        with pytest.raises(InputError, match="is now called bank:8,selector=shared"):
+            gl.read_chip(model, file)
+        read = gl.read_chip(model, file, rng="bank:8,selector=shared")
+        assert np.array_equal(read.automata_.states, plan.automata.states)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from typer.testing import CliRunner
 
 import gatelearn as gl
@@ -175,12 +176,17 @@ def test_an_imported_machine_starts_a_chip_with_the_given_settings(tmp_path):
 def test_what_does_not_fit_together_is_refused(windows, tmp_path):
     X, y = table()
     model, plain = small_machine().fit(X, y), small_machine().fit(X[["n */"]].to_numpy(), y)
+    adaptive = (
+        small_machine().set_params(encoder=gl.AdaptiveBooleanizer((2, 2), 3)).fit(np.eye(4), [0, 1] * 2)
+    )
     for complaint, given, options in (
         ("got one on", model, {"raw": windows[1]}),
         ("on the 3 window features", plain, {"raw": windows[0][0]}),
         ("found neither", model, {"raw": tmp_path}),
         ("expected raw to be", model, {"raw": X}),
         ("box of 3 features", model, {"raw": gl.Box([(0, 1)])}),
+        ("a pipeline of other steps", make_pipeline(StandardScaler(), plain), {}),
+        (r"Box\(\[\(0, 255\)\] \* 4", adaptive, {"raw": True}),
         ("expected s to be", model, {"s": 0}),
         ("clamps its sums", small_machine().set_params(clamp=True).fit(X, y), {"T": 9}),
     ):

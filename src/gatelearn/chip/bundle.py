@@ -13,6 +13,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sklearn.pipeline import Pipeline
+
 from gatelearn.chip import encoder as encoder_files
 from gatelearn.chip import image, sensor
 from gatelearn.chip.codegen import render, write_c, write_datasheet, write_verilog
@@ -52,7 +54,7 @@ def export_chip(
     folder: str | PathLike[str],
     *,
     lanes: int | str = 1,
-    rng: Source | None = None,
+    rng: Source | str | None = None,
     raw: Any = None,
     T: int | None = None,
     s: float | None = None,
@@ -69,7 +71,7 @@ def export_chip(
         pipeline; or the path of a .glz file, a study, a chip or a bundle that holds one.
     folder : where the bundle goes.
     lanes : the input bits of one clause that are updated per cycle, or "all" for every clause at once.
-    rng : a random source to replace the model's own.
+    rng : a random source to replace the model's own, its text, or the folder of a study.
     raw : also write `sensor_chip`, which takes raw inputs. True uses the model's own ports, and a `Box` gives
         others. `WindowFeatures`, or a signal's circuit or folder, gives the features that the machine
         learned from. By default it is True for a pipeline, a signal's bundle and a chip that has it.
@@ -115,7 +117,7 @@ def export_chip(
         return bundle.commit(draft, {"version": __version__, "chip": _description(plan), **checks})
 
 
-def read_chip(model: Any, learned: str | PathLike[str], *, rng: Source | None = None) -> Any:
+def read_chip(model: Any, learned: str | PathLike[str], *, rng: Source | str | None = None) -> Any:
     """Return a copy of `model` with the state that its chip has learned.
 
     `learned` is a file with the Verilog's dump, or with the bytes of the C's `chip_save`. Give `rng` if it
@@ -144,13 +146,13 @@ def plan_for(model: Any, lanes: int | str = 1) -> ChipPlan:
             f"expected a machine without {name}, as a chip learns from each example in the order given; "
             "train without it, and choose the examples yourself"
         )
-    design = model.automata_.design
-    for name in ("T", "s", "boost", "max_literals", "drop_clause", "d"):
-        if hasattr(design, name) and getattr(model, name, None) not in (None, getattr(design, name)):
+    plan = ChipPlan.of(model.automata_, model.rng, lanes)
+    upcoming = replace(model._design(plan.prng.clauses, plan.prng.features), drop_clause=model.drop_clause)
+    for name in ("T", "s", "boost", "clamp", "max_literals", "drop_clause", "d"):
+        if getattr(upcoming, name) != getattr(plan.design, name):
             raise InputError(
                 f"{name} was changed since the machine last learned; call fit or partial_fit first"
             )
-    plan = ChipPlan.of(model.automata_, model.rng, lanes)
     return replace(plan, identity=_identity(model, plan))
 
 
@@ -251,14 +253,19 @@ def _bit_meanings(model: Any) -> list[str]:
     return [decoder.describe([2 * bit]) for bit in range(len(model.encoder_.columns_))]
 
 
-def _with_source(model: Any, rng: Source | None) -> Any:
+def _with_source(model: Any, rng: Source | str | None) -> Any:
+    if isinstance(model, Pipeline):
+        raise InputError(
+            "expected a Tsetlin machine, alone or after WindowFeatures, got a pipeline of other steps; "
+            "fit the machine on the readings themselves, as its thresholds need no scaling"
+        )
     if not isinstance(model, TsetlinMachine):
         raise InputError(
             f"expected a Tsetlin machine, got a {type(model).__name__}; make one with `gatelearn train`"
         )
     has_only_clauses = model.__sklearn_is_fitted__() and not hasattr(model, "automata_")
     model = with_automata(model) if has_only_clauses else copy.copy(model)
-    return model if rng is None else model.set_params(rng=rng)
+    return model if rng is None else model.set_params(rng=source_named(rng) if isinstance(rng, str) else rng)
 
 
 def _with_settings(model: Any, T: int | None, s: float | None) -> Any:

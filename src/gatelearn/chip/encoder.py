@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gatelearn.backends import Style
 from gatelearn.backends.registry import backends_for
+from gatelearn.encoding.booleanizer import AdaptiveBooleanizer
 from gatelearn.errors import InputError, ProofError
 from gatelearn.frontends.adapter import ModelAdapter, feature_names, without_name_warnings
 from gatelearn.frontends.plan import Unsupported
@@ -138,6 +139,11 @@ def _box_for(machine: Any, raw: Any) -> Box:
     if box := own_box(machine):
         return box
     encoder = machine.encoder_
+    if isinstance(encoder, AdaptiveBooleanizer):
+        raise InputError(
+            "expected the range of the pixels for adaptive thresholds; "
+            f"give one such as raw=gatelearn.Box([(0, 255)] * {machine.n_features_in_})"
+        )
     names = feature_names(machine) or Box([(0, 1)] * machine.n_features_in_).names
     return Box(map(_whole_port, names, encoder.gaps_.tolist(), encoder.categories_))
 

@@ -20,8 +20,6 @@ from gatelearn.tsetlin.automata import Automata
 
 Words = NDArray[np.uint32]
 
-_ADVICE = "give the chip.glz of the bundle that the chip was made from"
-
 
 def words_of(plan: ChipPlan, automata: Automata) -> Words:
     """Return the image of `automata`, with states sign-extended and no tag."""
@@ -41,7 +39,9 @@ def automata_from(plan: ChipPlan, words: Words) -> Automata:
     """Decode untagged words, or raise `InputError` if their count or a value is out of range."""
     start, counts = plan.automata, word_counts(plan)
     if len(words) != sum(counts):
-        raise InputError(f"expected the {sum(counts):,} words of this model's chip, got {len(words):,}")
+        raise InputError(
+            f"expected the {sum(counts):,} words of this model's chip, got {len(words):,}; {_advice(plan)}"
+        )
     states, weights, rest = np.split(words.view(np.int32), np.cumsum(counts[:2]))
     registers = rest.view(np.uint32).tolist()
     weights = weights.reshape(start.weights.shape).copy() if plan.learns_weights else start.weights
@@ -89,7 +89,7 @@ def read_words(plan: ChipPlan, content: bytes) -> Words:
         if int.from_bytes(content[-4:], "little") not in checksums:
             raise InputError(
                 "expected a state that this model's C saved, but its checksum is wrong: it is damaged, or "
-                f"from another chip; {_ADVICE}"
+                f"from another chip; {_advice(plan)}"
             )
         count, size = word_counts(plan)[0], state_bytes(plan)
         states, rest = np.frombuffer(content, f"<i{size}", count), content[count * size : -4]
@@ -99,14 +99,14 @@ def read_words(plan: ChipPlan, content: bytes) -> Words:
     except (ValueError, OverflowError):
         raise InputError(
             f"expected a hexadecimal word of 32 bits on each line, or the {saved_bytes(plan):,} bytes "
-            f"that the C saves, got {len(content):,} other bytes"
+            f"that the C saves, got {len(content):,} other bytes; {_advice(plan)}"
         ) from None
     if len(words) == sum(counts := word_counts(plan)):  # else `automata_from` refuses them
         states = words[: counts[0]]
         if others := set(np.unique(states >> STATE_BITS).tolist()) - {plan.tag, 0, 0xFFFF}:
             raise InputError(
                 f"expected a dump of this model's chip, {plan.tag:04x}, got one of another chip, "
-                f"{min(others):04x}; {_ADVICE}"
+                f"{min(others):04x}; {_advice(plan)}"
             )
         states[:] = states.astype(np.int16).astype(np.uint32)
     return words
@@ -136,3 +136,11 @@ def word_counts(plan: ChipPlan) -> tuple[int, int, int]:
         plan.automata.weights.size * plan.learns_weights,
         len(plan.prng.register_ranges),
     )
+
+
+def _advice(plan: ChipPlan) -> str:
+    """Say how to find the model of a chip whose image does not fit `plan`."""
+    advice = "give the chip.glz of the bundle that the chip was made from"
+    if plan.prng.selector:
+        return f"{advice}. A bank of gatelearn 0.2.0 is now called {plan.prng.source},selector=shared"
+    return advice

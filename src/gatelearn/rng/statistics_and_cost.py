@@ -42,6 +42,10 @@ class Statistics:
 
 def statistics(source: Source, shape: tuple[int, int, int] | None = None) -> Statistics:
     """Measure a source, or a bank's register 0. The machine's `shape` says how many literals a bank has."""
+    if not isinstance(source, Source):
+        raise InputError(
+            f"expected a source such as LFSR(16), got {source!r}; gatelearn.rng.parse reads text"
+        )
     draws = _sample(source) / source.scale
     high, centred = draws >= 0.5, draws - draws.mean()
     starts = np.flatnonzero(high != np.roll(high, 1))
