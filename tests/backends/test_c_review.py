@@ -102,6 +102,13 @@ def test_the_heading_tells_the_models_story_and_verify_writes_it_again(tmp_path)
     assert passed and not record["not_repeated"]
 
 
+def test_a_signals_heading_gives_its_window_hop_and_smoothing():
+    circuit = shaped_circuit("smoothed")
+    stream, heading = circuit.stream, write_source(circuit).partition("*/")[0]
+    for words in (f"windows of {stream.window} ", f"every {stream.hop},", f"last {stream.smoothing}"):
+        assert words in heading
+
+
 def test_gates_from_a_bdd_leave_the_tree_to_the_c():
     box = gl.Box([(0, 15)] * 3)
     X = np.random.default_rng(0).integers(0, 16, (300, 3))

@@ -60,7 +60,7 @@ _TRIALS = [  # parents, bits of a prototype's coordinate, squared
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class InputScaling:
     """How a feature's point becomes the number that is weighted."""
 
     box: Box
@@ -121,7 +121,7 @@ class Whitening(NamedTuple):
 class Detector:
     """Gives the distance from a row's residuals to the nearest prototype, squared or else Chebyshev's."""
 
-    inputs: Inputs
+    inputs: InputScaling
     whitening: Whitening
     prototypes: Integers  # [prototype, feature], in steps of their grid; one at the origin unless `squared`
     squared: bool
@@ -265,7 +265,7 @@ def learn_density(task: Task, parents: int, bits: int, squared: bool) -> list[De
     return size_path
 
 
-def _prepared(task: Task) -> tuple[Inputs, Integers, Floats]:
+def _prepared(task: Task) -> tuple[InputScaling, Integers, Floats]:
     """Return the inputs, their numbers on evenly spaced rows in order, and the numbers' deviations."""
     box, points = task.box, task.points[:: 1 + len(task.points) // _MAX_ROWS]
     medians = np.take_along_axis(
@@ -279,13 +279,15 @@ def _prepared(task: Task) -> tuple[Inputs, Integers, Floats]:
             rarities[at] = np.rint(_INPUT_DEVIATION * np.sqrt(2 * np.log(counts.max() / counts))).astype(
                 np.int64
             )
-    numbers = Inputs(box, np.zeros(len(box), np.int64), medians.astype(np.int64), rarities).numbers(points)
+    numbers = InputScaling(box, np.zeros(len(box), np.int64), medians.astype(np.int64), rarities).numbers(
+        points
+    )
     deviations = np.clip(numbers, *np.quantile(numbers, [_WINSORISED, 1 - _WINSORISED], axis=0)).std(axis=0)
     deviations = np.where(deviations > 0, deviations, numbers.std(axis=0)).clip(min=_MIN_DEVIATION)
     deviations[list(rarities)] = np.maximum(deviations[list(rarities)], _INPUT_DEVIATION)
     shifts = np.log2(deviations / _INPUT_DEVIATION).clip(min=0).astype(np.int64)
     return (
-        Inputs(box, shifts, medians.astype(np.int64), rarities),
+        InputScaling(box, shifts, medians.astype(np.int64), rarities),
         numbers >> shifts,
         deviations / 2.0**shifts,
     )

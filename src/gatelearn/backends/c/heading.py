@@ -14,7 +14,7 @@ from gatelearn.backends.c.macros import TENSOR, is_tensor, model_id
 from gatelearn.backends.text import c_type, describe, in_comment, port_names
 from gatelearn.ir.circuit import Circuit
 from gatelearn.ir.outputs import Scale
-from gatelearn.report.text import changes_summary
+from gatelearn.report.text import changes_summary, window_summary
 
 _MAX_LISTED = 24  # fields or classes
 _SHARES = {"accuracy": "right", "recall": "of anomalies found", "false_alarms": "false alarms"}
@@ -75,6 +75,9 @@ def heading_lines(circuit: Circuit, style: Style) -> Iterator[str]:
         )
     rows = {_unquoted(title): _unquoted(text) for title, text in about.items()}
     rows.setdefault("Accuracy", "not measured, as no labelled rows were given")
+    if stream := circuit.stream:
+        timing = {key: getattr(stream, key) for key in ("window", "hop", "rate", "smoothing")}
+        rows["Signal"] = window_summary(timing)
     if circuit.margin:
         rows["Margin"] = (
             f"it may differ from the trained model only within {circuit.margin:.2g} of a decision"

@@ -17,7 +17,7 @@ from gatelearn.backends.hdl.microcode import (
     Opcode,
     Operation,
     Split,
-    Term,
+    WeightedTerm,
     compile_microcode,
     signed_bits,
 )
@@ -220,7 +220,7 @@ def _design(circuit: Circuit, beat_bits: int | None) -> _FoldedDesign:
         for name, word, fields, rows in (
             ("calls", "call", Call._fields, code.calls),
             ("operations", "operation", Operation._fields, code.operations),
-            ("terms", "term", Term._fields, code.terms),
+            ("terms", "term", WeightedTerm._fields, code.terms),
             ("splits", "split", Split._fields, code.splits),
             ("entries", "entry", ("value",), [[entry] for entry in code.entries]),
         )

@@ -67,7 +67,7 @@ class Operation(NamedTuple):
     number: int
 
 
-class Term(NamedTuple):
+class WeightedTerm(NamedTuple):
     weight: int
     gap: int  # to the next term's value
     last: int
@@ -93,7 +93,7 @@ class Microcode(NamedTuple):
 
     calls: list[Call]
     operations: list[Operation]
-    terms: list[Term]
+    terms: list[WeightedTerm]
     splits: list[Split]
     entries: list[int]
     depth: int  # of the RAM, a power of two
@@ -322,7 +322,7 @@ class _Assembler:
         for address, routine in enumerate(routines, loaded):
             self._homes.setdefault(routine.node, address)
         self._operations, self._splits, self._entries = _Rom[Operation](), _Rom[Split](), _Rom[int]()
-        self._terms, self._cycles = _Rom[Term](), 0
+        self._terms, self._cycles = _Rom[WeightedTerm](), 0
 
     def filling(self) -> float:
         """Return by what factor weights of 0 would lengthen the sums."""
@@ -332,7 +332,7 @@ class _Assembler:
 
     def term_bits(self) -> int:
         """Return the size of the table of terms."""
-        terms = _Rom[Term]()
+        terms = _Rom[WeightedTerm]()
         for step in (step for routine in self._routines for step in routine.steps):
             if step.code in (Opcode.DOT, Opcode.LOOK):
                 terms.add(self._term_list(step))
@@ -393,7 +393,7 @@ class _Assembler:
             )
         return Operation(step.code, bool(step.reads), 0, offset, step.number)
 
-    def _term_list(self, step: _Step) -> list[Term]:
+    def _term_list(self, step: _Step) -> list[WeightedTerm]:
         graph, weights = self._graph, step.weights
         if step.code is Opcode.LOOK:
             weights = [self._entries.add(graph[at].values) - graph[graph[at].args[0]].low for at in weights]
@@ -404,8 +404,11 @@ class _Assembler:
                 filled[address] += weight
             terms = list(filled.items())
         return [
-            *(Term(weight, following - address, 0) for (address, weight), (following, _) in pairwise(terms)),
-            Term(terms[-1][1], 1, 1),
+            *(
+                WeightedTerm(weight, following - address, 0)
+                for (address, weight), (following, _) in pairwise(terms)
+            ),
+            WeightedTerm(terms[-1][1], 1, 1),
         ]
 
 
