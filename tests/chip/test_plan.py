@@ -7,8 +7,9 @@ import gatelearn as gl
 from gatelearn.chip import image
 from gatelearn.chip.bundle import plan_for
 from gatelearn.chip.prng import ChipPrng, apply_map
+from gatelearn.chip.simulation import find_simulator
 from gatelearn.errors import InputError
-from tests.chip.samples import machine, rows
+from tests.chip.samples import machine, needs, rows
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -125,3 +126,11 @@ def test_an_image_of_a_shared_selector_names_the_source_that_reads_it(tmp_path):
             gl.read_chip(model, file)
         read = gl.read_chip(model, file, rng="bank:8,selector=shared")
         assert np.array_equal(read.automata_.states, plan.automata.states)
+
+
+@needs("iverilog")
+@needs("verilator")
+def test_many_lanes_are_simulated_with_verilator():
+    model = machine(bits=16)
+    found = [find_simulator(plan_for(model, lanes)) for lanes in (1, "all", 16)]
+    assert found == ["iverilog", "iverilog", "verilator"]

@@ -30,6 +30,7 @@ from gatelearn.tsetlin.exact.training import train_exact
 
 _SECONDS = 3600.0
 _MAX_FOR_ICARUS = 2**12  # automata; beyond them, compiling with Verilator pays
+_MAX_LANES_FOR_ICARUS = 8  # it is slow on the XOR networks that give each lane its numbers
 _BUILDS = {
     "iverilog": ("iverilog -o sim chip_tb.v chip.v", "vvp -n sim"),
     "verilator": (
@@ -162,8 +163,9 @@ class SimulationRunner:
 
 
 def find_simulator(plan: ChipPlan) -> str:
-    """Choose Icarus for a small chip and Verilator for a large one, or whichever is installed."""
+    """Choose Icarus for a small chip and Verilator for a large or wide one, or whichever is installed."""
     small = plan.automata.states.size <= _MAX_FOR_ICARUS // (32 if plan.parallel else 1)
+    small &= plan.parallel or int(plan.lanes) <= _MAX_LANES_FOR_ICARUS
     if found := next(filter(shutil.which, sorted(_BUILDS, reverse=not small)), None):
         return found
     raise ToolError("expected iverilog or verilator to check the chip, found neither; install one of them")
