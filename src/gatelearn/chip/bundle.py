@@ -79,10 +79,12 @@ def export_chip(
     layout : the columns of the model's table, to be saved with it.
     announce : is called with a line of text at each step.
     """
-    opened, folder = _opened(model), Path(folder)
+    bundle.check_writable(folder := Path(folder), _FILES)
+    opened = _opened(model)
     model = _with_settings(_with_source(opened.machine, rng), T, s)
     plan, encoder = plan_for(model, lanes), _encoder_for(model, opened, raw)
-    bundle.check_writable(folder, [*_FILES, *(encoder_files.FILES + sensor.FILES if encoder else ())])
+    if encoder:
+        bundle.check_writable(folder, [*_FILES, *encoder_files.FILES, *sensor.FILES])
     if bundle.listed_files(folder) and not is_chip(folder):
         raise InputError(f"{folder} holds another kind of bundle, which a chip would replace; choose another")
     simulator = find_simulator(plan)
