@@ -150,6 +150,10 @@ def test_healthy_rows_alone_are_scored_on_labelled_ones(tmp_path):
     built = run("build", table(tmp_path, a=A, b=B), "--no-target", "--test", test, "--only", "c", "-o", out)
     assert (built["recall"], built["auc"], built["fault_rows"]) == (1, 1, 50) and built["false_alarms"] < 0.06
     assert run("evaluate", out, test)["false_alarms"] == built["false_alarms"]
+    faults = np.column_stack([B, 0 * A + 3000])
+    with pytest.raises(InputError, match='all rows have "jam", which may be a fault'):
+        gl.evaluate(out, faults, ["jam"] * 400)
+    assert gl.evaluate(out, faults, ["jam"] * 400, normal="ok")["recall"] == 1
     assert "Recall against false alarms" in (out / "report.html").read_text()
     assert gatelearn("predict", out, test).stdout.startswith("anomaly\tb\n")
     found = gl.search(np.column_stack([B, np.where(broken, 3000, A)]), broken, normal=False, only="c")

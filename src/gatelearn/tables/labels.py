@@ -109,6 +109,11 @@ def normal_label(y: np.ndarray, wanted: object = None, required: bool = True) ->
     named = [label for label in labels if folded(label) in _NORMAL_WORDS]
     if not named and {*map(_meaning, labels)} == {0, 1}:
         named = labels
+    if not (named or required) and len(labels) == 1 and _meaning(labels[0]) != 0:
+        raise InputError(
+            f"Expected to know which label is normal, but all rows have {quoted(labels[0])}, which may be a "
+            "fault. Name the normal label with --normal, even if no row has it."
+        )
     normal = named[0] if named else labels[int(counts.argmax())]
     return normal, [f"Took {quoted(normal)} for the normal label; --normal names another."]
 
