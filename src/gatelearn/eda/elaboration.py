@@ -7,12 +7,12 @@ as cells, for `word_cells`. VHDL, and the chip's RTLIL, are converted to Verilog
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gatelearn.eda.rtl_lint import check_verilog_text, check_vhdl_text, without_comments
 from gatelearn.eda.tools import ToolResult, find_ghdl, run, run_yosys, workspace, written_by_yosys
 from gatelearn.eda.word_cells import CellNetlist, ports_of
 from gatelearn.eda.word_cells import PortPins as PortPins
@@ -20,39 +20,9 @@ from gatelearn.ir.aig import Aig, read_aiger
 
 _SECONDS = 1800.0
 _HARNESS = "gatelearn__harness"
-_DIRECTIVE = re.compile(rb"`(?!default_nettype)\w+")
-_PRAGMA = re.compile(rb"(?:/\*|//)\s*(?:synopsys|synthesis|pragma)")
-_VHDL_PRAGMA = re.compile(
-    rb'^[^"\n]*?(?:--|/\*)\s*(?:synopsys|synthesis|pragma|rtl_synthesis)', re.IGNORECASE | re.MULTILINE
-)
 # The AIGER writer takes bitwise cells as they are. Mapping or flattening them first takes far longer.
 _NOT_BITWISE = "t:* t:$and t:$or t:$xor t:$not %u %u %u %d"
 # It also writes x and z as 0, so every source of them is refused: in the text, the log or the netlist.
-_NOT_CODE = re.compile(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|\\\S+', re.DOTALL)
-# Parameters and functions are folded into ranges and conditions, where an x would vanish without a warning.
-_MAY_GIVE_X = re.compile(
-    rb"(?i:'\s*s?[bodh]\s*[\da-f_]*[xz?]\w*)|[/%]|\*\*"
-    rb"|\b(?:(?:buf|not|r?tran)if[01]|r?[cnp]mos|parameter|localparam|specparam|function|task)\b"
-)
-# Yosys ignores delays and the order in which processes run, where a simulator does not.
-_ATTRIBUTE = re.compile(rb"\(\*(?!\s*\)).*?\*\)", re.DOTALL)
-_NUMBER = rb"\s*(?:\d*'s?[bodh])?[\da-f_]+\s*"
-_ROM_CONTENTS = re.compile(rb"\binitial\s+begin(?:\s*\w+\[\d+\]\s*=%s;)*\s*end\b" % _NUMBER)
-_CONTINUOUS = re.compile(rb"\b(?:wire|assign)\b[^;]*;|\breg\b[^;=]*=%s;" % _NUMBER)
-_REGS = re.compile(rb"\breg\b\s*(?:signed\s*)?(?:\[[^]]*\]\s*)?(\w+(?:\s*,\s*\w+)*)")
-_CONCATENATED = re.compile(rb"\bassign\s*\{\s*([^=;]*)=")
-_PART_SELECT = re.compile(rb"\breg\b[^;]*;|\b(\w+)\[(\d{1,9}):(\d{1,9})\]")  # no memory's range is one
-_BLOCKING = re.compile(rb"=(?<![<>=!]=)(?!=)")
-_UNCLOCKED = re.compile(rb"\binitial\b|\balways\b(?!\s*@\s*\(\s*(?:pos|neg)edge\b)")
-# GHDL ignores delays too, reads 'H' as '1', and passes over sensitivity lists.
-_VHDL_COMMENT = re.compile(rb"""('.'|"[^"\n]*")|--[^\n]*|/\*.*?\*/""", re.DOTALL)
-_VHDL_UNSYNTHESISED = re.compile(
-    rb"""\b(?:after|wait)\b|'[UXZWLH-]'|"[\dA-F_]*[UXZWLH-][\dA-FUXZWLH_-]*["]""", re.IGNORECASE
-)
-_VHDL_PROCESS = re.compile(rb"\bprocess\s*\(([^)]*)\)(.*?)\bend\s+(?:postponed\s+)?process\b", re.DOTALL)
-_VHDL_SIGNALS = re.compile(rb"\bsignal\s([^:]*):|[;(]([\w\s,]+):\s*(?:in|out|inout|buffer)\b")
-_VHDL_CLOCK = re.compile(rb"_edge\s*\(\s*(\w+)|\b(\w+)\s*'\s*event\b")
-_VHDL_TARGET = re.compile(rb"(?:;|\b(?:begin|then|else)\b)\s*\w+(?=\s*(?:\([^()]*\)\s*)?<=)")
 _WARNING = re.compile(
     rf"^design\.v:.*Warning.*|^Warning: Resizing cell port (?!{_HARNESS}).*"
     r"|^Warning: (?:wire|reg) .* is assigned in .*",
@@ -101,7 +71,7 @@ def elaborate(
     """
     # Flattening the gates is slow. Bundles of 0.2.0 have them in a module of their own, behind the clamps.
     kept = (
-        f"{name}_core" if re.search(rf"\bmodule\s+{name}_core\b".encode(), _without_comments(model)) else name
+        f"{name}_core" if re.search(rf"\bmodule\s+{name}_core\b".encode(), without_comments(model)) else name
     )
     steps = [
         f"select -assert-count {n_inputs} {name}/i:*",
@@ -134,9 +104,7 @@ def read_module(source: bytes, name: str, from_ghdl: bool = False) -> dict[str, 
 
 def vhdl_to_verilog(sources: Mapping[str, bytes], entity: str) -> bytes:
     """Analyse VHDL files in order, and convert the first one's entity with GHDL, or raise ValueError."""
-    if any(map(_VHDL_PRAGMA.search, sources.values())):
-        raise ValueError("tools differ on what its pragma means")
-    _refuse_vhdl_mismatch(next(iter(sources.values())))
+    check_vhdl_text(list(sources.values()))
     ghdl = find_ghdl()
     with workspace(sources) as folder:
         for step in (["-a", "--std=08", *sources], ["--synth", "--std=08", "--out=verilog", entity]):
@@ -243,20 +211,12 @@ def _read_cells(source: bytes, name: str, steps: list[str], from_ghdl: bool) -> 
 def _after_yosys(sources: Mapping[str, bytes], steps: list[str], from_ghdl: bool = False) -> Iterator[Path]:
     """Read the sources and run the steps. Yield the folder, or raise ValueError if anything was amiss."""
     for source in () if from_ghdl else sources.values():
-        _refuse_tool_dependence(source)
-        if found := _MAY_GIVE_X.search(code := _without_comments(source)):
-            raise ValueError(f"it holds `{found[0].decode():.40}`, which may give x or z")
-        _refuse_mismatch(code)
+        check_verilog_text(source)
     with workspace(sources) as folder:
         script = "; ".join(filter(None, [f"read_verilog -noopt {' '.join(sources)}", *steps]))
         if error := _elaboration_error(run_yosys(script, folder, _SECONDS)):
             raise ValueError(error)
         yield folder
-
-
-def _without_comments(source: bytes) -> bytes:
-    """Return the Verilog without its comments, strings and escaped names."""
-    return _NOT_CODE.sub(b" ", source)
 
 
 def _elaboration_error(outcome: ToolResult) -> str | None:
@@ -270,46 +230,3 @@ def _elaboration_error(outcome: ToolResult) -> str | None:
         if "t:$shiftx" in outcome.error_line
         else outcome.error_line
     )
-
-
-def _refuse_tool_dependence(source: bytes) -> None:
-    """Raise ValueError for a directive or pragma, on which simulators and synthesis tools may differ."""
-    for found in (*_DIRECTIVE.finditer(source), *_PRAGMA.finditer(source)):
-        line = source[source.rfind(b"\n", 0, found.start()) + 1 : found.start()]
-        if not (found[0].startswith(b"//") and b'"' in line):  # a label, quoted in a comment
-            raise ValueError(f"tools differ on what {found[0].decode()!r} means")
-
-
-def _refuse_mismatch(code: bytes) -> None:
-    """Raise ValueError for Verilog, without its comments, that may simulate otherwise than it synthesises."""
-    if b"#" in code:
-        raise ValueError("it holds a `#` delay, which synthesis ignores")
-    # Yosys warns of a `reg` that is assigned alone, but not of one in a concatenation.
-    if regs := _names([_REGS.findall(code)]) & _names([_CONCATENATED.findall(code)]):
-        raise ValueError(f"the reg {min(regs).decode():.60} has a continuous assignment")
-    for name, left, right in _PART_SELECT.findall(code):
-        if name and int(left) < int(right):
-            raise ValueError(f"a select of {name.decode():.60} is reversed, which simulators refuse")
-    procedural = _CONTINUOUS.sub(b";", _ROM_CONTENTS.sub(b" ", _ATTRIBUTE.sub(b" ", code)))
-    if found := _UNCLOCKED.search(procedural):
-        raise ValueError(f"it holds an `{found[0].decode()}` block that has no clock and fills no ROM")
-    if found := _BLOCKING.search(procedural):
-        statement = b" ".join(procedural[: found.end()].rpartition(b";")[2].split()[-2:]).decode("latin-1")
-        raise ValueError(f"`{statement:.60}` is neither a continuous nor a non-blocking assignment")
-
-
-def _refuse_vhdl_mismatch(source: bytes) -> None:
-    """Raise ValueError for VHDL that may simulate otherwise than it synthesises."""
-    code = _VHDL_COMMENT.sub(lambda found: found[1] or b" ", source)
-    if found := _VHDL_UNSYNTHESISED.search(code):
-        raise ValueError(f"a simulator and synthesis differ on its {found[0].decode():.40}")
-    signals = _names(_VHDL_SIGNALS.findall(code := code.lower()))
-    for sensitive, body in _VHDL_PROCESS.findall(code):
-        needed = _names(_VHDL_CLOCK.findall(body)) or signals & _names([[_VHDL_TARGET.sub(b" ", body)]])
-        if b"all" not in (listed := _names([[sensitive]])) and (missing := needed - listed):
-            raise ValueError(f"a process reads {min(missing).decode():.60}, and is not sensitive to it")
-
-
-def _names(matches: Iterable[Iterable[bytes]]) -> set[bytes]:
-    """Return the identifiers in all groups of these matches."""
-    return set(re.findall(rb"\w+", b" ".join(chain(*matches))))
