@@ -162,9 +162,7 @@ def learn_votes(
     A formula has at most `literals` literals, and each size gets `sweeps` sweeps. `price` is that of a gate,
     in rows. A vote is worth `sharpness / sqrt(formulas per class)` in log-odds.
     """
-    matrix = (
-        task.once(BitMatrix) if len(task.points) <= _MAX_ROWS else BitMatrix(sample_rows(task, _MAX_ROWS))
-    )
+    matrix = task.once(_sampled_matrix if len(task.points) > _MAX_ROWS else BitMatrix)
     if not matrix.signals:
         sizes = [matrix.weight_of(matrix.class_mask(label)) for label in range(task.n_classes)]
         return [
@@ -177,6 +175,10 @@ def learn_votes(
             trainer.sweep(sharpness / count**0.5, _MOVES)
         size_path.append(trainer.ensemble())
     return size_path
+
+
+def _sampled_matrix(task: Task) -> BitMatrix:
+    return BitMatrix(sample_rows(task, _MAX_ROWS))
 
 
 class EnsembleTrainer:

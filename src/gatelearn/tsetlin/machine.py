@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gatelearn.encoding.booleanizer import Booleanizer
 from gatelearn.errors import InputError
+from gatelearn.runtime.arrays import row_chunks
 from gatelearn.runtime.processes import map_in_threads
 from gatelearn.tsetlin.automata import Automata
 from gatelearn.tsetlin.clauses import ClauseSet
@@ -21,7 +22,8 @@ from gatelearn.tsetlin.patches import Patch
 if TYPE_CHECKING:  # these load on first use, as training and prediction need none of them
     from gatelearn.tsetlin.rules import Explanation, Rules
 
-_MIN_ROWS_PER_TASK, _CELLS_PER_TASK = 4096, 2**22  # a cell is a bit or a clause, on one row
+_CELLS_PER_TASK = 2**22  # a cell is a bit or a clause, on one row
+_MAX_CELLS_PER_ROW = 1024  # that count, so that a large machine's task still has 4,096 rows
 
 
 class TsetlinMachine(BaseEstimator):
@@ -130,14 +132,13 @@ class TsetlinMachine(BaseEstimator):
         check_is_fitted(self)
         rows = checked_rows(self, X, self.encoder_.box, self._image(self.clauses_.patch), reset=False)
         rows = self._comparable(rows)
-        cells = _MIN_ROWS_PER_TASK * (self.clauses_.n_bits + len(self.clauses_))
-        size = _MIN_ROWS_PER_TASK * max(1, _CELLS_PER_TASK // cells)
+        cells = min(self.clauses_.n_bits + len(self.clauses_), _MAX_CELLS_PER_ROW)
 
-        def run(start: int) -> NDArray[Any]:
-            return finish(self.encoder_.pack(rows[start : start + size]))
+        def run(chunk: slice) -> NDArray[Any]:
+            return finish(self.encoder_.pack(rows[chunk]))
 
-        starts = range(0, rows.shape[0], size)
-        return np.concatenate(map_in_threads(run, starts, effective_n_jobs(self.n_jobs)))
+        chunks = row_chunks(rows.shape[0], cells, _CELLS_PER_TASK)
+        return np.concatenate(map_in_threads(run, chunks, effective_n_jobs(self.n_jobs)))
 
     def _comparable(self, rows: NDArray[Any]) -> NDArray[Any]:
         return self.encoder_.comparable(rows, getattr(self, "feature_names_in_", None))
