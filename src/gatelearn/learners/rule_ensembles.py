@@ -40,7 +40,7 @@ _UNITS_PER_WEIGHT = (2.5, 4.0, 6.0)  # The median weight is rounded to about eac
 _DIGIT_PRICE = 0.35  # of a second binary digit in a weight, relative to the last term that was dropped
 
 
-class RulePair(NamedTuple):
+class SplitRules(NamedTuple):
     """The rules of a split's two branches, or the one of a clause, and the class for which they count."""
 
     label: int
@@ -62,22 +62,22 @@ def rule_students(
         ensemble.prune(int((_FAST_SHRINKAGE if is_far or is_large else _SHRINKAGE) * ensemble.n_terms))
 
 
-def splits_of(graph: Graph, n_classes: int) -> list[RulePair]:
+def splits_of(graph: Graph, n_classes: int) -> list[SplitRules]:
     """Return the ANDs that a graph's scores add up, and the splits of its trees, level by level."""
     last = graph[-1]
     scores = {Op.ARGMAX: list(enumerate(last.args)), Op.AT_LEAST: [(1, at) for at in last.args]}
     level = [(label, at, Rule()) for label, at in scores.get(last.op, [(n_classes - 1, len(graph) - 1)])]
-    splits: list[RulePair] = []
+    splits: list[SplitRules] = []
     while level and len(splits) < _MAX_SPLITS:
         below: list[tuple[int, int, Rule]] = []
         for label, at, path in list(dict.fromkeys(level))[:_MAX_SPLITS]:
             op, args = graph[at][:2]
             if op is Op.SELECT:
                 sides = [_tightest(graph, path | {2 * args[0] + inverted}) for inverted in (0, 1)]
-                splits.append(RulePair(label, sides))
+                splits.append(SplitRules(label, sides))
                 below += zip((label, label), args[1:], sides, strict=True)
             elif op is Op.ALL:
-                splits.append(RulePair(label, [path | {2 * arg for arg in args}]))
+                splits.append(SplitRules(label, [path | {2 * arg for arg in args}]))
             elif op in (Op.SUM, Op.LOOKUP, Op.NOT):
                 below += ((label, arg, path) for arg in args)
         level = below
@@ -100,7 +100,7 @@ def _tightest(graph: Graph, rule: Rule) -> Rule:
 class _RuleEnsemble:
     """Terms with real weights. The first are the classes' offsets, whose rule is empty, and these stay."""
 
-    def __init__(self, teacher: Graph, rows: TransferSet, splits: list[RulePair]) -> None:
+    def __init__(self, teacher: Graph, rows: TransferSet, splits: list[SplitRules]) -> None:
         self._teacher, self._task = teacher, rows.task
         self._targets = rows.probabilities.T.astype(np.float32)  # [class, row]
         self._shares = (rows.task.weights / rows.task.weights.sum()).astype(np.float32)

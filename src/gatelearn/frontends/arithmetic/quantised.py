@@ -22,8 +22,8 @@ from gatelearn.frontends.arithmetic.tensors import (
     BOTH_SIDES,
     MAX_ACCUMULATOR,
     MIDDLE,
-    CodeGrid,
     Function,
+    Quantisation,
     Tensor,
     rounded_to_float32,
     unchanged,
@@ -93,9 +93,9 @@ class QuantisedNetwork:
             (one.step, one.origin, one.wire.floating, one.high if one.wire.floating else 0) for one in box
         ]
         is_alike = len(set(kinds)) == 1 and not adapter.steps
-        grid: CodeGrid | None = None
+        grid: Quantisation | None = None
         if not (adapter.steps or box.each("wire.floating").any()):
-            exact = CodeGrid(box.each("step") + 0.0, box.each("origin") + 0.0, np.zeros(size))
+            exact = Quantisation(box.each("step") + 0.0, box.each("origin") + 0.0, np.zeros(size))
             grid = rounded_to_float32(exact, low, high)
         tensor = self._of_array(self.points, low, high, np.arange(size).reshape(1, *shape))
         if is_alike:  # any feature's readings serve, if they are not taken for missing beyond its range
@@ -156,7 +156,7 @@ class QuantisedNetwork:
         low, high = np.hstack([(part.low, part.high) for part in parts])
         return replace(
             self._of_array(self._picked(parts, np.arange(starts[-1])), low, high, index),
-            grid=CodeGrid(*np.hstack(grids)) if len(grids) == len(parts) else None,
+            grid=Quantisation(*np.hstack(grids)) if len(grids) == len(parts) else None,
             tail=tail,
             tail_period=int(starts[-1]),
             error=max(part.error for part in parts),
@@ -172,7 +172,9 @@ class QuantisedNetwork:
         layer = replace(layer, weights=shortened(layer.weights), bias=shortened(layer.bias))
         index = np.arange(layer.size).reshape(1, layer.rows.positions, layer.columns.positions, -1)
         arrays = tuple(tensor.arrays[0] for tensor in tensors)
-        return Tensor(layer, arrays, *layer.sum_bounds(low, high), index, CodeGrid.of_integers(layer.size))
+        return Tensor(
+            layer, arrays, *layer.sum_bounds(low, high), index, Quantisation.of_integers(layer.size)
+        )
 
     def moved_by(self, layer: Layer, image: Tensor) -> Tensor:
         """Apply a max pool or a padding to an arranged image. Each channel keeps the meaning of its codes."""
@@ -317,7 +319,9 @@ class QuantisedNetwork:
 
     @staticmethod
     def _of_array(array: int, low: Integers, high: Integers, index: Integers) -> Tensor:
-        return Tensor(Layer.elementwise(len(low)), (array,), low, high, index, CodeGrid.of_integers(len(low)))
+        return Tensor(
+            Layer.elementwise(len(low)), (array,), low, high, index, Quantisation.of_integers(len(low))
+        )
 
 
 def added(size: int, weights: Integers) -> Layer:
@@ -330,7 +334,8 @@ def _with_values_of(tensor: Tensor, source: Tensor, origins: Integers) -> Tensor
     own = source.grid
     return replace(
         tensor,
-        grid=own and CodeGrid(own.scale[origins], own.offset[origins], np.full(tensor.size, own.slack.max())),
+        grid=own
+        and Quantisation(own.scale[origins], own.offset[origins], np.full(tensor.size, own.slack.max())),
         tail=lambda codes, at, sides: source.tail(codes, origins[at], sides),
         tail_period=shortest_period(origins % source.tail_period),
         error=source.error,

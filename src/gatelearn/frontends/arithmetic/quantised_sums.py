@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gatelearn.frontends.arithmetic.quantised import QuantisedNetwork, added
 from gatelearn.frontends.arithmetic.staircases import MAX_STEPS
-from gatelearn.frontends.arithmetic.tensors import BOTH_SIDES, CodeGrid, Tensor
+from gatelearn.frontends.arithmetic.tensors import BOTH_SIDES, Quantisation, Tensor
 from gatelearn.frontends.numerics import (
     EPSILON,
     FLOAT32_ROUNDOFF,
@@ -109,7 +109,7 @@ def code_of(image: Tensor, value: float) -> int:
     return code
 
 
-def grid_of(tensor: Tensor, reader: str) -> CodeGrid:
+def grid_of(tensor: Tensor, reader: str) -> Quantisation:
     if tensor.grid is None:
         raise Unsupported(f"{reader} reads values that are not quantised; put a quantiser before it")
     return tensor.grid
@@ -172,7 +172,7 @@ def _float_layer(network: QuantisedNetwork, layer: Layer, tensors: list[Tensor],
         error += (layer.terms + 4) * EPSILON * (magnitude + np.abs(constant))
 
     found = network.applied(replace(layer, weights=whole.ravel(), bias=carried.astype(np.int64)), *tensors)
-    grid = CodeGrid(*(as_float64(periodic(part, layer.size)) for part in (units, rest, error)))
+    grid = Quantisation(*(as_float64(periodic(part, layer.size)) for part in (units, rest, error)))
 
     def values(sums: NDArray[Any], at: Integers, sides: Floats) -> NDArray[Any]:
         return (sums * grid.scale[at] + grid.offset[at] + sides * grid.slack[at]).astype(np.float32)

@@ -28,7 +28,7 @@ MIDDLE, BOTH_SIDES = np.zeros((1, 1, 1)), np.array([-1.0, 1.0]).reshape(2, 1, 1)
 MAX_ACCUMULATOR = 2**52
 
 
-class CodeGrid(NamedTuple):
+class Quantisation(NamedTuple):
     """Says that each element's value is within `slack` of `scale * code + offset`."""
 
     scale: Floats
@@ -36,7 +36,7 @@ class CodeGrid(NamedTuple):
     slack: Floats
 
     @classmethod
-    def of_integers(cls, size: int) -> "CodeGrid":
+    def of_integers(cls, size: int) -> "Quantisation":
         return cls(np.ones(size), np.zeros(size), np.zeros(size))
 
 
@@ -58,7 +58,7 @@ class Tensor:
     low: Integers
     high: Integers
     index: Integers
-    grid: CodeGrid | None  # None once the values are no longer evenly spaced
+    grid: Quantisation | None  # None once the values are no longer evenly spaced
     head: Function = unchanged
     tail: Function = unchanged
     head_period: int = 1
@@ -121,7 +121,7 @@ class Tensor:
         if self.grid is None:
             return found
         factor, added = self.per_element(np.float64(factor)), self.per_element(np.float64(added))
-        grid = CodeGrid(
+        grid = Quantisation(
             self.grid.scale * factor, self.grid.offset * factor + added, self.grid.slack * abs(factor)
         )
         return replace(found, grid=rounded_to_float32(grid, *self.code_bounds))
@@ -134,7 +134,7 @@ class Tensor:
         factor, added, error = map(self.per_element, (factor, added, error))
         scale, offset, slack = self.grid
         return replace(
-            found, grid=CodeGrid(scale * factor, offset * factor + added, slack * abs(factor) + error)
+            found, grid=Quantisation(scale * factor, offset * factor + added, slack * abs(factor) + error)
         )
 
     def clipped(self, least: float, most: float) -> "Tensor":
@@ -155,7 +155,7 @@ class Tensor:
             found,
             head=lambda sums, at, sides: before(sums, at, sides).clip(*ends[:, at]),
             head_period=math.lcm(self.head_period, *map(shortest_period, ends)),
-            grid=CodeGrid(scale, offset, slack + misses),
+            grid=Quantisation(scale, offset, slack + misses),
         )
 
     def as_codes(self) -> "Tensor":
@@ -169,11 +169,11 @@ class Tensor:
             tail=lambda codes, at, sides: codes.astype(np.float32),
             head_period=math.lcm(self.head_period, self.tail_period),
             tail_period=1,
-            grid=CodeGrid.of_integers(self.size),
+            grid=Quantisation.of_integers(self.size),
         )
 
 
-def rounded_to_float32(grid: CodeGrid, low: Integers, high: Integers) -> CodeGrid:
+def rounded_to_float32(grid: Quantisation, low: Integers, high: Integers) -> Quantisation:
     """Add the slack of rounding the values to float32, unless it holds them all."""
     ends = np.abs(grid.scale * np.stack([low, high]) + grid.offset).max(axis=0) + grid.slack
     quantum = common_power_of_two(np.append(grid.scale, grid.offset))
